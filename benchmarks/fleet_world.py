@@ -10,9 +10,9 @@ import tempfile
 from typing import Any
 
 from aiohttp import web
-from tornado.websocket import WebSocketClientConnection
 
-from gateway_agent.gateway_link import GatewayLink
+from gateway_agent.gateway_link import GatewayLink, WebSocket
+from gateway_agent.tornado_socket import dial
 
 members: set[str] = set()
 schedulers: dict[str, "Scheduler"] = {}
@@ -23,7 +23,7 @@ class Scheduler:
     def __init__(self) -> None:
         self.workers: dict[str, str] = {}
         self.orders: dict[str, Any] | None = None
-        self._gateway: WebSocketClientConnection | None = None
+        self._gateway: WebSocket | None = None
 
     async def start(self, files: dict[str, str]) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -31,7 +31,7 @@ class Scheduler:
             print(files["cert.pem"] + files["key.pem"], file=file, flush=True)
             context.load_cert_chain(file.name)
         self._port = await asyncio.start_server(lambda _, w: w.close(), "127.0.0.1", 0, ssl=context)
-        self._link = GatewayLink(json.loads(files["agent.json"]))
+        self._link = GatewayLink(json.loads(files["agent.json"]), dial)
         self._holding = asyncio.create_task(self._link.hold(self._converse))
 
     def report(self) -> None:
@@ -40,7 +40,7 @@ class Scheduler:
             report = {"instance": "one", "scheduler_port": port, "workers": self.workers}
             self._gateway.write_message(json.dumps(report))
 
-    async def _converse(self, gateway: WebSocketClientConnection) -> None:
+    async def _converse(self, gateway: WebSocket) -> None:
         self._gateway = gateway
         try:
             self.report()

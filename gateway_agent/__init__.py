@@ -1,4 +1,5 @@
-"""What travels to a cluster and runs on its Python, with only what `distributed` needs.
+"""What travels to a cluster and runs on its Python. None of it is public.
 
-The gateway and the client import their own ends of the protocols from here. None of it is public.
+Dask's agent needs what `distributed` needs; Spark's agent and a job's driver, only the standard
+library. The gateway and the client import their own ends of the protocols from here.
 """

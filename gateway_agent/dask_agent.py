@@ -26,13 +26,13 @@ import dask
 import distributed
 from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.netutil import bind_sockets
-from tornado.websocket import WebSocketClientConnection
 
 from .dashboard import open_dashboard
 from .dask_comm import dask_comm
 from .demand import demands
-from .gateway_link import GatewayLink
+from .gateway_link import GatewayLink, WebSocket
 from .stream_server import StreamServer
+from .tornado_socket import dial
 
 log = logging.getLogger("distributed.gateway_agent")
 
@@ -48,7 +48,7 @@ async def dask_setup(scheduler: Any) -> None:
         "dashboard_port": await open_dashboard(scheduler, files),
         "stream_port": _open_streams(scheduler, settings["token"]),
     }
-    scheduler.add_plugin(Agent(scheduler, GatewayLink(settings), ports))
+    scheduler.add_plugin(Agent(scheduler, GatewayLink(settings, dial), ports))
 
 
 def _open_streams(scheduler: Any, token: str) -> int:
@@ -110,7 +110,7 @@ class Agent(SchedulerPlugin):
         atexit.register(os._exit, os.EX_UNAVAILABLE)
         await asyncio.shield(self._scheduler.close())
 
-    async def _converse(self, gateway: WebSocketClientConnection) -> None:
+    async def _converse(self, gateway: WebSocket) -> None:
         reporting = self._spawn(self._report_changes(gateway))
         try:
             while (message := await gateway.read_message()) is not None:
@@ -134,7 +134,7 @@ class Agent(SchedulerPlugin):
         self._leaving = {member: step for member, step in self._leaving.items() if member in known}
         self._stirred.set()
 
-    async def _report_changes(self, gateway: WebSocketClientConnection) -> None:
+    async def _report_changes(self, gateway: WebSocket) -> None:
         sent = None
         with contextlib.closing(gateway):
             while True:

@@ -79,6 +79,7 @@ def _local_facts(files: Path, requested: dict[str, int]) -> dict[str, str]:
     told, processes = os.environ.get, requested["processes"]
     scheduler_host = _bracketed(told("CLUSTER_GATEWAY_SCHEDULER_HOST", ""))
     return {
+        "python": sys.executable,
         "files": str(files),
         "member": os.environ["CLUSTER_GATEWAY_MEMBER"],
         "host": _bracketed(told("CLUSTER_GATEWAY_HOST") or socket.getfqdn()),

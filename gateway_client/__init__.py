@@ -17,15 +17,20 @@ from ._errors import (
     GatewayServerError,
     GatewayTimeoutError,
     GatewayWarning,
+    JobError,
+    JobNotFoundError,
     QuotaError,
     WorkerStartError,
 )
 from ._gateway import Gateway
+from ._job import Job
+from ._job_reports import Attempt, JobReport, JobStatus
 from ._options import Options
 from ._reports import ClusterReport, ClusterStatus, Event, Quota, Reason, Share, WorkerGroup
 from ._version import __version__
 
 __all__ = [
+    "Attempt",
     "BasicAuth",
     "ClusterNotFoundError",
     "ClusterReport",
@@ -42,6 +47,11 @@ __all__ = [
     "GatewayServerError",
     "GatewayTimeoutError",
     "GatewayWarning",
+    "Job",
+    "JobError",
+    "JobNotFoundError",
+    "JobReport",
+    "JobStatus",
     "JupyterHubAuth",
     "KerberosAuth",
     "Options",

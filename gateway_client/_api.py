@@ -17,17 +17,18 @@ from ._errors import (
     GatewayWarning,
 )
 from ._http import Http
+from ._job_api import JobApi
+from ._progress import LONGEST_HOLD
 from ._reports import ClusterReport, ClusterStatus, Event, cluster_report, event
 from ._settings import Settings
 from ._streams import Streams
-
-LONGEST_HOLD = 20
 
 
 class Api:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._http = Http(settings)
+        self.jobs = JobApi(self._http)
 
     async def version(self) -> Any:
         return await self._http.json("GET", "/version")
@@ -51,13 +52,10 @@ class Api:
         self, status: str | None, scope: str | None = None, owner: str | None = None
     ) -> list[ClusterReport]:
         """Oldest first."""
-        query, found = {"status": status, "scope": scope, "owner": owner, "limit": 500}, []
-        while True:
-            page = await self._http.json("GET", "/v2/clusters", query=query)
-            found += page["items"]
-            if page["next"] is None:
-                return [cluster_report(raw, self.settings) for raw in reversed(found)]
-            query["cursor"] = page["next"]
+        found = await self._http.pages(
+            "/v2/clusters", {"status": status, "scope": scope, "owner": owner}
+        )
+        return [cluster_report(raw, self.settings) for raw in reversed(found)]
 
     async def create(self, wish: Mapping[str, Any]) -> ClusterReport:
         headers = {"Idempotency-Key": uuid.uuid4().hex}

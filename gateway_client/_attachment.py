@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib
 import logging
 from collections.abc import Callable, Coroutine, Mapping
 from enum import StrEnum
@@ -13,10 +14,13 @@ from ._api import Api
 from ._background import background
 from ._errors import ClusterNotFoundError, GatewayAuthError, GatewayClusterError, GatewayError
 from ._reports import ClusterReport
+from ._versions import warn_of_other_versions
 from ._waiting import until_running
 
 if TYPE_CHECKING:
     from distributed import Security
+
+    from ._spark import SparkLink
 
 log = logging.getLogger("gateway_client")
 
@@ -50,6 +54,8 @@ class Attachment:
         self.state = State.CREATED
         self.name = target if isinstance(target, str) else None
         self.report: ClusterReport | None = None
+        self.with_credentials: ClusterReport | None = None
+        self.spark: SparkLink | None = None
         self.scheduler_address: str | None = None
         self.security: Security | None = None
         self.scheduler_info: dict[str, Any] = {}
@@ -119,6 +125,7 @@ class Attachment:
         count = sum(group.running * group.processes for group in report.groups)
         if self.state is State.RUNNING and report.reason:
             self.state = State.CLOSED
+            await self._close_spark(is_running=False)
         elif self.state is State.RUNNING and count != len(self.scheduler_info.get("workers", ())):
             await self._ask_scheduler()
         for observer in self.observers:
@@ -137,9 +144,10 @@ class Attachment:
     async def _start(self, finding: asyncio.Task[ClusterReport]) -> None:
         report = await asyncio.shield(finding)
         self.tend_lease()
-        from ._comm import warn_of_other_versions  # Dask loads while the cluster starts.
-
+        if report.engine == "dask":
+            importlib.import_module("._comm", __package__)  # Dask loads while the cluster starts.
         self.report = await self.api.with_credentials(await until_running(self.api, report))
+        self.with_credentials = self.report
         self.scheduler_address, self.security = self.report.scheduler_address, self.report.security
         warn_of_other_versions(self.report.versions)
         self.state, self.scheduler_info = State.RUNNING, {"workers": {}}
@@ -150,6 +158,7 @@ class Attachment:
         for task in filter(None, [self._starting, self._leasing, self._watching]):
             task.cancel()
         try:
+            await self._close_spark(is_running=True)
             async with asyncio.timeout(_LONGEST_CLOSE):
                 if self._finding:
                     await asyncio.wait([self._finding])  # A create in flight still makes a cluster.
@@ -200,10 +209,15 @@ class Attachment:
             else:
                 await self._take(report)
 
+    async def _close_spark(self, *, is_running: bool) -> None:
+        if self.spark:
+            await self.spark.close(is_running=is_running)
+
     async def _ask_scheduler(self) -> None:
+        if self.security is None:
+            return
         from distributed.core import rpc
 
-        assert self.security is not None
         arguments = self.security.get_connection_args("client")
         # This is for display only, so a scheduler that is busy or cannot be read is passed over.
         with contextlib.suppress(Exception):

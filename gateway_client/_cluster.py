@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 from ._attachment import Attachment
 from ._auth import GatewayAuth
 from ._background import background
-from ._errors import GatewayClusterError
-from ._gateway import Gateway, WorkerGroups, create_request
+from ._cluster_request import WorkerGroups, create_request
+from ._errors import GatewayClusterError, GatewayRequestError
+from ._gateway import Gateway
 from ._reports import ClusterReport
 from ._settings import seconds
 from ._waiting import until_workers
@@ -25,7 +26,7 @@ _LONGEST_CLIENT_CLOSE = 5
 
 
 class GatewayCluster:
-    """A Dask cluster on a gateway. For the arguments, see `Gateway` and its `new_cluster`.
+    """A cluster on a gateway. For the arguments, see `Gateway` and its `new_cluster`.
 
     Other keywords are cluster options, so `ca_file` and the timeouts come from Dask's settings.
     With `asynchronous=True`, await the cluster itself and whatever its methods return.
@@ -136,15 +137,20 @@ class GatewayCluster:
 
     def get_client(self, set_as_default: bool = True) -> Client:
         """A `distributed.Client` of this cluster. It is closed with the cluster."""
+        self._running("dask", "get_spark_session")
         from ._comm import ClusterClient
 
-        if self.status != "running":
-            reason = self.report.reason if self.report else None
-            message = f"The cluster is {self.status}, not running. {reason or ''}"
-            raise GatewayClusterError(message.strip(), self.name, reason)
         client = ClusterClient(self, set_as_default=set_as_default, asynchronous=self.asynchronous)
         self._clients.add(client)
         return client
+
+    def get_spark_session(self) -> Any:
+        """A new Spark Connect session of this cluster. It is stopped with the cluster."""
+        report, attachment = self._running("spark", "get_client"), self._attachment
+        from ._spark import SparkLink
+
+        attachment.spark = attachment.spark or SparkLink(report, self.gateway._api.settings)
+        return attachment.spark.session()
 
     def scale(
         self,
@@ -263,6 +269,19 @@ class GatewayCluster:
             return self._panel
 
         return mime_bundle(repr(self), self._repr_html_(), panel)
+
+    def _running(self, engine: str, otherwise: str) -> ClusterReport:
+        """The report with the credentials."""
+        report = self._attachment.with_credentials
+        if self.status != "running" or report is None:
+            reason = self.report.reason if self.report else None
+            message = f"The cluster is {self.status}, not running. {reason or ''}"
+            raise GatewayClusterError(message.strip(), self.name, reason)
+        if report.engine != engine:
+            raise GatewayRequestError(
+                f"This cluster's engine is {report.engine}. Use {otherwise}()."
+            )
+        return report
 
     def _change(self, request: Callable[[str], Coroutine[Any, Any, ClusterReport]]) -> Any:
         return self.gateway._run(self._attachment.change, request)

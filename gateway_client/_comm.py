@@ -6,23 +6,18 @@ gateway+ws://host:port/name   rides on a resumable stream
 
 from __future__ import annotations
 
-import platform
-import warnings
-from collections.abc import Mapping
 from typing import Any, NoReturn
 
-import dask
 import distributed
 from distributed.comm.addressing import parse_host_port
 from distributed.comm.core import Comm, CommClosedError, Connector, FatalCommClosedError
 from distributed.comm.registry import Backend, backends
 from distributed.comm.tcp import TLSBackend, TLSConnector
-from distributed.versions import VersionMismatchWarning
 
 from gateway_agent.dask_comm import dask_comm
 
 from ._background import background
-from ._errors import GatewayError, GatewayRequestError, GatewayWarning
+from ._errors import GatewayError, GatewayRequestError
 from ._streams import PASSING_ERRORS, Streams
 
 
@@ -103,30 +98,3 @@ def security(chain: str, key: str, streams: Streams | None) -> distributed.Secur
         require_encryption=True,
         extra_conn_args={"streams": streams},
     )
-
-
-def warn_of_other_versions(theirs: Mapping[str, str]) -> None:
-    ours = {
-        "python": platform.python_version(),
-        "dask": dask.__version__,
-        "distributed": distributed.__version__,
-    }
-
-    def significant(name: str, version: str) -> list[str]:
-        return version.split(".")[: 2 if name == "python" else None]
-
-    differences = [
-        f"{name} {version} here and {theirs[name]} there"
-        for name, version in ours.items()
-        if name in theirs and significant(name, version) != significant(name, theirs[name])
-    ]
-    if differences:
-        # Dask would say the same again, as a table, if the connection gets that far.
-        warnings.filterwarnings(
-            "ignore", r"(?s).*\| (python|dask|distributed) ", VersionMismatchWarning
-        )
-        warnings.warn(
-            f"This client and its cluster differ, so work may fail: {'; '.join(differences)}.",
-            GatewayWarning,
-            stacklevel=1,
-        )

@@ -22,6 +22,10 @@ class ClusterNotFoundError(GatewayRequestError):
     """There is no cluster of that name."""
 
 
+class JobNotFoundError(GatewayRequestError):
+    """There is no job of that id."""
+
+
 class GatewayAuthError(GatewayError):
     """The credentials were refused, or do not permit this."""
 
@@ -31,7 +35,7 @@ class LoginThrottled(GatewayAuthError):
 
 
 class QuotaError(GatewayError):
-    """A new cluster does not fit a quota, or its backend is being drained."""
+    """A new cluster or job does not fit a quota, or its backend is being drained."""
 
 
 class GatewayServerError(GatewayError):
@@ -43,7 +47,7 @@ class GatewayConnectionError(GatewayError, ConnectionError):
 
 
 class GatewayTimeoutError(GatewayError, TimeoutError):
-    """A cluster or its workers were not ready in time."""
+    """A cluster or its workers were not ready in time, or a job had not ended."""
 
 
 class GatewayClusterError(GatewayError):
@@ -59,3 +63,14 @@ class GatewayClusterError(GatewayError):
 
 class WorkerStartError(GatewayClusterError):
     """Workers keep failing to start. The cluster lives, and the gateway goes on trying."""
+
+
+class JobError(GatewayError):
+    """A job failed or was stopped, and `reason` says why. Or it cannot be deleted yet."""
+
+    def __init__(
+        self, message: str, job_id: str | None = None, reason: Reason | None = None
+    ) -> None:
+        super().__init__(message)
+        self.job_id = job_id
+        self.reason = reason

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import functools
+import io
 import json
 import random
 import time
@@ -18,6 +18,7 @@ from ._settings import Settings
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientWebSocketResponse
 
+_LARGEST_PIECE = 512 * 1024
 _PASSING_TROUBLE = (429, 502, 503, 504)
 # A gateway that never answered is more likely mistyped than restarting.
 _RETRY_TIME_AT_FIRST_CONTACT = 2
@@ -27,11 +28,16 @@ _ERRORS: dict[int, type[errors.GatewayError]] = {
     404: errors.ClusterNotFoundError,
     409: errors.GatewayClusterError,
 }
-_ERRORS_BY_CODE = {"over_quota": errors.QuotaError, "throttled": errors.LoginThrottled}
+_ERRORS_BY_CODE: dict[str, type[errors.GatewayError]] = {
+    "over_quota": errors.QuotaError,
+    "throttled": errors.LoginThrottled,
+    "no_job": errors.JobNotFoundError,
+    "job_conflict": errors.JobError,
+}
 
 
 class Http:
-    """Every route of v2 is safe to repeat; a create is, because it carries an idempotency key.
+    """Every route of v2 is safe to repeat; a create has a key for that, and a job its id.
 
     A token that is made twice leaves one that nobody knows, and that expires.
     """
@@ -46,6 +52,16 @@ class Http:
             return json.loads(await reply.read())
         except ValueError:
             raise self._not_a_gateway(reply) from None
+
+    async def pages(self, path: str, query: Mapping[str, Any]) -> list[Any]:
+        """The items of all."""
+        query, items = {**query, "limit": 500}, []
+        while True:
+            page = await self.json("GET", path, query=query)
+            items += page["items"]
+            if page["next"] is None:
+                return items
+            query["cursor"] = page["next"]
 
     async def request(
         self,
@@ -62,8 +78,8 @@ class Http:
         import aiohttp
 
         limit = None if stream else self.settings.timeout + hold
+        data = None if body is None else _encoded(body)
         details: dict[str, Any] = {
-            "data": None if body is None else _encoded(body),
             "params": {k: str(v) for k, v in (query or {}).items() if v is not None},
             "timeout": aiohttp.ClientTimeout(total=limit, connect=self.settings.timeout),
             "allow_redirects": False,  # A redirect would turn a POST into a GET.
@@ -72,7 +88,14 @@ class Http:
         }
         headers = {"Content-Type": "application/json", **(headers or {})}
         url, failing_since, delay = f"{self.settings.address}/api{path}", None, 0.05
-        send = functools.partial(background().session.request, method, url, **details)
+
+        def send(headers: dict[str, str]) -> Any:
+            # aiohttp writes a file in pieces, so that a job's files hold up nothing else.
+            content = io.BytesIO(data) if data and len(data) > _LARGEST_PIECE else data
+            return background().session.request(
+                method, url, data=content, headers=headers, **details
+            )
+
         while True:
             try:
                 reply: ClientResponse = await self._logged_in(send, headers)

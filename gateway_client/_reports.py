@@ -112,6 +112,8 @@ class ClusterReport:
     owner: str
     shares: list[Share]
     backend: str
+    engine: str
+    job: str | None
     status: ClusterStatus
     options: dict[str, Any]
     scheduler_address: str | None
@@ -130,10 +132,10 @@ class ClusterReport:
     @property
     def security(self) -> Security | None:
         """For `distributed.Client`. Given for a running cluster that was asked for by name."""
+        if not (self.tls_cert and self.tls_key and self.engine == "dask"):
+            return None
         from ._comm import security
 
-        if not (self.tls_cert and self.tls_key):
-            return None
         return security(self.tls_cert, self.tls_key, self._streams)
 
     def __repr__(self) -> str:
@@ -142,44 +144,44 @@ class ClusterReport:
 
 def cluster_report(raw: Mapping[str, Any], settings: Settings) -> ClusterReport:
     status, route = ClusterStatus[raw["status"].upper()], raw["dashboard_route"]
-    is_running = status is ClusterStatus.RUNNING
-    return _record(
+    has_scheduler = status is ClusterStatus.RUNNING and raw["engine"] == "dask"
+    return record(
         ClusterReport,
         raw,
         status=status,
-        scheduler_address=settings.scheduler_address(raw["name"]) if is_running else None,
+        scheduler_address=settings.scheduler_address(raw["name"]) if has_scheduler else None,
         dashboard_link=route and settings.public_address + route,
-        start_time=_local(raw["created_at"]),
-        stop_time=raw["ended_at"] and _local(raw["ended_at"]),
-        reason=_reason(raw["reason"]),
+        start_time=local_time(raw["created_at"]),
+        stop_time=raw["ended_at"] and local_time(raw["ended_at"]),
+        reason=reason_of(raw["reason"]),
         groups=[_group(group) for group in raw["groups"]],
-        shares=[_record(Share, share) for share in raw["shares"]],
+        shares=[record(Share, share) for share in raw["shares"]],
         _raw=raw,
     )
 
 
 def event(raw: Mapping[str, Any]) -> Event:
-    return _record(Event, raw, time=_local(raw["time"]))
+    return record(Event, raw, time=local_time(raw["time"]))
 
 
 def quota(raw: Mapping[str, Any]) -> Quota:
-    return _record(Quota, raw)
+    return record(Quota, raw)
 
 
 def _group(raw: Mapping[str, Any]) -> WorkerGroup:
     bounds = raw["adaptive"] or {"minimum": None, "maximum": None}
-    return _record(WorkerGroup, raw, problem=_reason(raw["problem"]), **bounds)
+    return record(WorkerGroup, raw, problem=reason_of(raw["problem"]), **bounds)
 
 
-def _reason(raw: Mapping[str, Any] | None) -> Reason | None:
-    return _record(Reason, raw) if raw else None
+def reason_of(raw: Mapping[str, Any] | None) -> Reason | None:
+    return record(Reason, raw) if raw else None
 
 
-def _record(cls: type[_Record], raw: Mapping[str, Any], **derived: Any) -> _Record:
+def record(cls: type[_Record], raw: Mapping[str, Any], **derived: Any) -> _Record:
     """Keys that a newer gateway adds are passed over."""
     values = {**raw, **derived}
     return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
 
 
-def _local(time: str) -> datetime:
+def local_time(time: str) -> datetime:
     return datetime.fromisoformat(time).astimezone().replace(tzinfo=None)

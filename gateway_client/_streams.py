@@ -9,7 +9,7 @@ import random
 import socket
 import time
 import uuid
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gateway_agent.resumable import Stream, socket_pair
 
@@ -79,6 +79,21 @@ class Streams:
 
         background().closers.add(end)
         keeping.add_done_callback(lambda _: background().closers.discard(end))
+
+    async def admit(self, listener: socket.socket) -> NoReturn:
+        """Carry each connection that comes. It owns `listener`."""
+        listener.setblocking(False)
+        with listener:
+            while True:
+                local, _ = await asyncio.get_running_loop().sock_accept(listener)
+                local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                try:
+                    await self.carry(local)
+                except BaseException as error:
+                    local.close()
+                    if not isinstance(error, PASSING_ERRORS):
+                        raise
+                    log.warning("Cannot reach cluster %s now. %s", self._cluster, error)
 
     async def _keep(self, name: str, stream: Stream, link: _Link | None) -> None:
         is_resumed = False

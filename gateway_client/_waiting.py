@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import sys
-import time
 from collections.abc import Callable
 
-from ._api import LONGEST_HOLD, Api
+from ._api import Api
 from ._errors import GatewayClusterError, GatewayRequestError, GatewayTimeoutError, WorkerStartError
+from ._progress import Progress
 from ._reports import ClusterReport, ClusterStatus, WorkerGroup
-
-_SILENT_FOR = 3
 
 
 async def until_running(api: Api, report: ClusterReport) -> ClusterReport:
@@ -66,7 +63,7 @@ async def _wait(
     describe: Callable[[ClusterReport], str],
     timeout: float | None,
 ) -> ClusterReport:
-    progress = _Progress(api.settings.progress)
+    progress = Progress(api.settings.progress)
     try:
         async with asyncio.timeout(timeout):
             while report.reason is None and not is_ready(report):
@@ -89,32 +86,3 @@ def _describe_start(report: ClusterReport) -> str:
     if report.status is ClusterStatus.RUNNING:
         return f"Cluster {report.name} is running."
     return f"Cluster {report.name} is starting. {report.waiting or ''}".strip()
-
-
-class _Progress:
-    """Unless told otherwise, it speaks only to a person, and only when the wait is noticeable."""
-
-    def __init__(self, choice: bool | Callable[[str], object] | None) -> None:
-        self._silent_until = time.monotonic() + (_SILENT_FOR if choice is None else 0)
-        if choice is None:
-            choice = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-        self._say = choice if callable(choice) else _print if choice else None
-        self._said: str | None = None
-
-    @property
-    def hold(self) -> float:
-        silence = self._silent_until - time.monotonic()
-        return silence if self._say and silence > 0 else LONGEST_HOLD
-
-    def show(self, text: str) -> None:
-        if self._say and text != self._said and time.monotonic() >= self._silent_until:
-            self._said = text
-            self._say(text)
-
-    def finish(self, text: str) -> None:
-        if self._said:
-            self.show(text)
-
-
-def _print(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -188,6 +188,6 @@ async def _stop_clusters(server: Server, signals: asyncio.Queue[signal.Signals])
     if live := len(server.registry.live()):
         log.info("Stopping %s; Ctrl-C again to stop waiting", counted(live, "cluster"))
     try:
-        await first_of(server.clusters.stop_all(), impatience())
+        await first_of(server.stop_everything(), impatience())
     except (TimeoutError, Unavailable) as error:
         log.warning("Could not stop every cluster. %s", error)

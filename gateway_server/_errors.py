@@ -29,12 +29,20 @@ class NotFound(Refusal):
     status, code = 404, "not_found"
 
 
+class NoJob(Refusal):
+    status, code = 404, "no_job"
+
+
 class TooSlow(Refusal):
     status, code = 408, "request_timeout"
 
 
 class Conflict(Refusal):
     status, code = 409, "conflict"
+
+
+class JobConflict(Refusal):
+    status, code = 409, "job_conflict"
 
 
 class OverQuota(Refusal):

@@ -3,6 +3,7 @@
 import difflib
 import re
 import reprlib
+import signal
 import unicodedata
 from collections.abc import Iterable
 
@@ -29,6 +30,12 @@ def listed(names: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def how_it_exited(status: int) -> str:
+    if -status in list(signal.Signals):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}"
 
 
 def is_one_line(text: str) -> bool:

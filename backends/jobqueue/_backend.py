@@ -202,9 +202,10 @@ class JobQueueBackend(MemberBackend):
     async def list_members(self) -> Sequence[Member]:
         found = []
         for name, jobs in (await self._snapshots.fresh()).items():
-            if match := re.fullmatch(r"cg-(([0-9a-z]+)-(scheduler|worker)(-\d+)?)-\w+", name):
+            if match := re.fullmatch(r"cg-(([0-9a-z]+)-([a-z]+)(-\d+)?)-\w+", name):
+                role = Role.WORKER if match[3] == "worker" else Role.SCHEDULER
                 users = {job.user for job in jobs if job.state is not State.EXITED}
-                found += [Member(match[1], Role(match[3]), match[2], user) for user in users]
+                found += [Member(match[1], role, match[2], user) for user in users]
         return found
 
     @default("submit_command")

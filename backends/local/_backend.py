@@ -73,7 +73,10 @@ class LocalBackend(MemberBackend):
     ).tag(config=True)
     inherited_environment = List(
         Unicode(),
-        ["PATH", "PYTHONPATH", "CONDA_ROOT", "CONDA_DEFAULT_ENV", "VIRTUAL_ENV", "LANG", "LC_ALL"],
+        [
+            *("PATH", "PYTHONPATH", "CONDA_ROOT", "CONDA_DEFAULT_ENV", "VIRTUAL_ENV"),
+            *("JAVA_HOME", "SPARK_HOME", "LANG", "LC_ALL"),
+        ],
         help="The variables of the gateway that members inherit.",
     ).tag(config=True)
     sigterm_timeout = Duration(

@@ -1,6 +1,6 @@
 """The `gateway` command."""
 
-from . import clusters, identity, outside, site
+from . import clusters, identity, jobs, outside, site
 from .app import main
 
-__all__ = ["clusters", "identity", "main", "outside", "site"]
+__all__ = ["clusters", "identity", "jobs", "main", "outside", "site"]

@@ -26,7 +26,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 @click.option("--ask-password", is_flag=True, help="Ask for the password.")
 @click.version_option(__version__)
 def main(address: str | None, user: str | None, ask_password: bool) -> None:
-    """Create and manage your clusters. CLUSTER is a cluster's name or alias."""
+    """Create and manage your clusters and jobs. CLUSTER is a cluster's name or alias."""
 
 
 def command(

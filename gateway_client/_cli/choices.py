@@ -32,6 +32,13 @@ def parse_choices(
     return chosen
 
 
+def parse_pairs(flag: str, assignments: Iterable[str]) -> dict[str, str]:
+    pairs = [assignment.partition("=") for assignment in assignments]
+    if odd := [name for name, equals, _ in pairs if not equals]:
+        raise click.UsageError(f"{flag} takes NAME=VALUE, not {odd[0]!r}.")
+    return {name.strip(): value for name, _, value in pairs}
+
+
 def parse_groups(texts: Iterable[str], fields: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     groups = {}
     for text in texts:

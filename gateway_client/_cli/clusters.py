@@ -1,17 +1,16 @@
 """The commands for clusters."""
 
 import codecs
-import sys
 
 import click
 
 from .._api import Api
-from .._gateway import create_request
+from .._cluster_request import create_request
 from .._reports import ClusterReport
 from .._waiting import until_running, until_workers
 from . import output
 from .app import command, json_option, name_argument
-from .choices import parse_choices, parse_groups
+from .choices import parse_choices, parse_groups, parse_pairs
 
 _group_option = click.option("-g", "--group", help="Which group of workers. By default the first.")
 _COUNT = click.IntRange(min=0)
@@ -37,6 +36,8 @@ _COUNT = click.IntRange(min=0)
     metavar="'NAME [COUNT] [OPTION=VALUE]...'",
     help="A group of workers, with the options in which it differs. Repeatable.",
 )
+@click.option("--engine", default="dask", help="dask or spark.")
+@click.option("--conf", multiple=True, metavar="NAME=VALUE", help="For Spark: a setting.")
 @click.option("--wait/--no-wait", default=True, help="Wait for the scheduler and the workers.")
 @json_option
 async def create(
@@ -46,6 +47,8 @@ async def create(
     backend: str | None,
     assignments: tuple[str, ...],
     groups: tuple[str, ...],
+    engine: str,
+    conf: tuple[str, ...],
     wait: bool,
     as_json: bool,
 ) -> None:
@@ -53,6 +56,7 @@ async def create(
     fields = await api.option_fields(backend) if assignments or groups else []
     chosen = parse_choices(assignments, fields)
     chosen |= {"backend": backend} if backend else {}
+    chosen |= {"engine": engine, "spark_conf": parse_pairs("--conf", conf)}
     request = create_request(None, chosen, workers, parse_groups(groups, fields))
     report = await api.create(request | {"alias": alias})
     if not as_json:
@@ -158,7 +162,7 @@ async def logs(
         if as_json:
             output.print_json_line({"member": member, "text": text})
         else:
-            click.echo(output.harmless(text) if sys.stdout.isatty() else text, nl=False, color=True)
+            output.print_log(text)
 
     if not follow:
         emit(await api.log(name, member, tail))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -25,6 +26,11 @@ def print_json(value: Any) -> None:
 
 def print_json_line(value: Any) -> None:
     click.echo(json.dumps(value))
+
+
+def print_log(text: str, *, err: bool = False) -> None:
+    stream = sys.stderr if err else sys.stdout
+    click.echo(harmless(text) if stream.isatty() else text, nl=False, color=True, err=err)
 
 
 def cluster_json(report: ClusterReport) -> dict[str, Any]:
@@ -72,11 +78,11 @@ def print_clusters(reports: Sequence[ClusterReport], *, with_owners: bool = Fals
         (
             r.name,
             *[r.owner] * with_owners,
-            r.alias or "",
+            r.alias or (f"(job {r.job})" if r.job else ""),
             r.status.name.lower(),
             r.backend,
             _workers(r),
-            _age(r.start_time),
+            age(r.start_time),
         )
         for r in reports
     ]
@@ -93,6 +99,8 @@ def print_cluster(report: ClusterReport, members: Sequence[Mapping[str, Any]]) -
         "Shared": describe_shares(report),
         "Status": f"{report.status.name.lower()} {report.waiting or ''}",
         "Backend": report.backend,
+        "Engine": report.engine,
+        "For job": report.job,
         "Created": f"{report.start_time:%Y-%m-%d %H:%M:%S}",
         "Ended": report.stop_time and f"{report.stop_time:%Y-%m-%d %H:%M:%S}",
         "Workers": f"\n{'':11}".join(_named(report, g) + _describe_group(g) for g in report.groups),
@@ -146,7 +154,7 @@ def _workers(report: ClusterReport) -> str:
     )
 
 
-def _age(since: datetime) -> str:
+def age(since: datetime) -> str:
     seconds = max(0, (datetime.now() - since).total_seconds())
     for length, unit in ((86400, "d"), (3600, "h"), (60, "m")):
         if seconds >= length:

@@ -16,7 +16,7 @@ from .._api import Api
 from .._errors import GatewayClusterError
 from .._files import write_private
 from .._reports import ClusterReport
-from .._streams import PASSING_ERRORS, Streams
+from .._streams import PASSING_ERRORS
 from .._waiting import until_running
 from . import app, output
 from .app import command, json_option, name_argument
@@ -70,19 +70,7 @@ async def _hold(api: Api, name: str, listener: socket.socket, as_json: bool) -> 
             output.print_json_line({"cluster": report.name, "address": address})
         else:
             click.echo(address)
-        await first_of(_admit(listener, streams), _fail_at_end(api, report))
-
-
-async def _admit(listener: socket.socket, streams: Streams) -> NoReturn:
-    listener.setblocking(False)
-    while True:
-        local, _ = await asyncio.get_running_loop().sock_accept(listener)
-        local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        try:
-            await streams.carry(local)
-        except PASSING_ERRORS as error:
-            local.close()
-            click.echo(f"Warning: {output.harmless(error)}", err=True)
+        await first_of(streams.admit(listener), _fail_at_end(api, report))
 
 
 async def _fail_at_end(api: Api, report: ClusterReport) -> NoReturn:

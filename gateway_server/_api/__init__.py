@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from . import agents, meta, metrics, v1, v2
+from . import agents, drivers, meta, metrics, v1, v2
 from .errors import explain_errors
 from .observing import name_request, observe
 from .routing import Context, mount
@@ -10,7 +10,7 @@ from .screening import http_log, screened
 
 __all__ = ["Context", "add_api", "explain_errors", "http_log", "observe", "screened"]
 
-ROUTES = [meta.routes, metrics.routes, v1.routes, *v2.ROUTES, agents.routes]
+ROUTES = [meta.routes, metrics.routes, v1.routes, *v2.ROUTES, agents.routes, drivers.routes]
 
 
 def add_api(app: web.Application, context: Context) -> None:

@@ -11,7 +11,8 @@ async def metrics(context: Context, request: web.Request) -> web.Response:
     if not context.has_public_metrics:
         await context.login.user(request, with_cookie=False)
     registry = context.registry
-    body = exposition(registry.live(), context.hostings, registry.roster.term is not None)
+    jobs = registry.jobs.unfinished.values()
+    body = exposition(registry.live(), jobs, context.hostings, registry.roster.term is not None)
     return web.Response(
         body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
     )

@@ -17,6 +17,7 @@ _TEXT = {"type": "string"}
 _PATH_PARTS = {
     "name": "The cluster's name or alias.",
     "stream": "A random name of your choice, new for each stream.",
+    "job": "The job's id.",
     "token": "The token's id.",
     "backend": "The backend's name.",
 }

@@ -16,11 +16,14 @@ from .._units import format_duration, format_size
 _Model = TypeVar("_Model", bound=BaseModel)
 
 DEEPEST_NESTING = 32
+UPLOAD_TIMEOUT = 600
 
 
-async def read_body(request: web.Request, model: type[_Model], timeout: float) -> _Model:
+async def read_body(
+    request: web.Request, model: type[_Model], timeout: float, largest: int | None = None
+) -> _Model:
     try:
-        value = from_json(await _read_bytes(request, timeout))
+        value = from_json(await read_bytes(request, timeout, largest))
     except ValueError as error:
         raise Refusal(f"The body is not JSON in UTF-8: {error}.") from None
     if not isinstance(value, dict):
@@ -41,7 +44,8 @@ def _defaults(model: type[BaseModel]) -> BaseModel:
     return _validated(model, {}, strict=False)
 
 
-async def _read_bytes(request: web.Request, timeout: float) -> bytes:
+async def read_bytes(request: web.Request, timeout: float, largest: int | None) -> bytes:
+    request = request if largest is None else request.clone(client_max_size=largest or 1)
     too_large = TooLarge(f"A body may have at most {format_size(request.client_max_size)}.")
     if (request.content_length or 0) > request.client_max_size:
         raise too_large

@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from .._model import Cluster, Event, Group, MemberRecord, Policy, Reason, Right, short_name
+from .._model import (
+    Attempt,
+    Cluster,
+    Event,
+    Group,
+    Job,
+    JobStatus,
+    MemberRecord,
+    Policy,
+    Reason,
+    Right,
+    short_name,
+)
 from ..models import User
 from .models.clusters import (
     Bounds,
@@ -14,6 +26,7 @@ from .models.clusters import (
     ShareReport,
 )
 from .models.common import moment
+from .models.jobs import AttemptReport, JobReport, ResultReport
 
 _RIGHTS = list(Right)
 
@@ -26,6 +39,7 @@ def cluster_report(cluster: Cluster, policy: Policy, user: User) -> ClusterRepor
         owner=cluster.owner,
         backend=cluster.backend,
         engine=cluster.engine,
+        job=cluster.job,
         status=cluster.status,
         revision=cluster.revision,
         options=visible_options(cluster, user),
@@ -71,6 +85,41 @@ def event_report(event: Event) -> EventReport:
         message=event.message,
         member=event.member and short_name(event.member),
         actor=event.actor or None,
+    )
+
+
+def job_report(job: Job) -> JobReport:
+    last, result = job.attempts[-1] if job.attempts else None, None
+    if job.status is JobStatus.DONE and job.result_format:
+        result = ResultReport(format=job.result_format, size=job.result_size or 0)
+    return JobReport(
+        id=job.id,
+        owner=job.owner,
+        title=job.title,
+        backend=job.spec.driver.backend,
+        engine=job.engine,
+        status=job.status,
+        revision=job.revision,
+        after=list(job.after),
+        created_at=moment(job.created_at),
+        ended_at=moment(job.ended_at) if job.ended_at else None,
+        waiting=job.waiting,
+        cluster=last.cluster if last else None,
+        exit_code=last.exit_code if last and job.ended_at else None,
+        reason=_reason_report(job.reason),
+        result=result,
+        attempts=[_attempt_report(attempt) for attempt in job.attempts],
+    )
+
+
+def _attempt_report(attempt: Attempt) -> AttemptReport:
+    return AttemptReport(
+        cluster=attempt.cluster,
+        began_at=moment(attempt.began_at),
+        started_at=moment(attempt.started_at) if attempt.started_at else None,
+        ended_at=moment(attempt.ended_at) if attempt.ended_at else None,
+        exit_code=attempt.exit_code,
+        reason=_reason_report(attempt.reason),
     )
 
 

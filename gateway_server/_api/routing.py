@@ -1,6 +1,6 @@
 """Routes as data. A handler's annotations say how to parse for it, and how to document it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
 
@@ -12,8 +12,20 @@ from .._login import BrowserLogin, Login
 from .._model import Hosting
 from .._proxy import Streams
 from .._registry import Registry
-from .._services import Accounting, Admission, Agents, Backends, Clusters, Logs, Sharing, Tokens
-from .parsing import read_body, read_query
+from .._services import (
+    Accounting,
+    Admission,
+    Agents,
+    Backends,
+    Clusters,
+    Drivers,
+    JobLogs,
+    Jobs,
+    Logs,
+    Sharing,
+    Tokens,
+)
+from .parsing import UPLOAD_TIMEOUT, read_body, read_query
 
 _Function = TypeVar("_Function", bound=Callable[..., Awaitable[Any]])
 
@@ -38,6 +50,9 @@ class Context:
     tokens: Tokens
     accounting: Accounting
     logs: Logs
+    jobs: Jobs
+    job_logs: JobLogs
+    drivers: Drivers
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +66,8 @@ class Route:
     replies: Mapping[int, type[BaseModel] | str]
     """For the OpenAPI document: a model or a media type, by status."""
     headers: Mapping[str, str]
+    is_upload: bool
+    """Whether its body may hold a job's files."""
 
     @property
     def needs_login(self) -> bool:
@@ -69,12 +86,14 @@ class Routes:
         path: str,
         replies: Mapping[int, type[BaseModel] | str] | None = None,
         headers: Mapping[str, str] | None = None,
+        *,
+        is_upload: bool = False,
     ) -> Callable[[_Function], _Function]:
         def register(handler: _Function) -> _Function:
             hints = get_type_hints(handler)
             declared = replies or {200: hints["return"]}
             self.all.append(
-                Route(method, self.base + path, handler, hints, declared, headers or {})
+                Route(method, self.base + path, handler, hints, declared, headers or {}, is_upload)
             )
             return handler
 
@@ -95,6 +114,27 @@ def json_reply(body: bytes, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, headers=_JSON)
 
 
+async def stream(
+    request: web.Request, content_type: str, chunks: AsyncIterator[bytes]
+) -> web.StreamResponse:
+    # The first chunk comes before the headers, so that an early failure gets a proper status.
+    first = await anext(chunks)
+    response = web.StreamResponse(
+        headers={
+            "Content-Type": content_type,
+            "X-Content-Type-Options": "nosniff",
+            "X-Accel-Buffering": "no",
+        }
+    )
+    await response.prepare(request)
+    await response.write(first)
+    async for chunk in chunks:
+        if request.transport is None:
+            break
+        await response.write(chunk)
+    return response
+
+
 def _serving(route: Route, context: Context, with_cookie: bool) -> Handler:
     hints = route.hints
 
@@ -104,7 +144,10 @@ def _serving(route: Route, context: Context, with_cookie: bool) -> Handler:
             given["user"] = await context.login.user(request, with_cookie=with_cookie)
         if "query" in hints:
             given["query"] = read_query(request, hints["query"])
-        if "body" in hints:
+        if route.is_upload:
+            largest = request.client_max_size + context.jobs.limits.files * 7 // 5  # For base64.
+            given["body"] = await read_body(request, hints["body"], UPLOAD_TIMEOUT, largest)
+        elif "body" in hints:
             given["body"] = await read_body(request, hints["body"], context.body_timeout)
         result = await route.handler(**{key: given[key] for key in given if key in hints})
         return reply(result) if isinstance(result, BaseModel) else result

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from .._errors import Conflict, NotFound
-from .._model import Cluster, Right, Status
+from .._model import Cluster, Right, Status, statuses_in
 from .._services import Changed, CreateRequest, Size
 from ..models import User
 from .models.common import Count
@@ -43,10 +43,10 @@ async def get_options(context: Context, user: User) -> web.Response:
 
 @routes.add("GET", "/clusters/")
 async def list_clusters(context: Context, request: web.Request, user: User) -> web.Response:
-    statuses = Status.several(request.query.get("status") or "pending,running")
+    statuses = statuses_in(request.query.get("status") or "pending,running", Status)
     clusters = await context.registry.page(user.name, statuses)
     return web.json_response(
-        {cluster.name: _report(cluster, user) for cluster in reversed(clusters)}
+        {one.name: _report(one, user) for one in reversed(clusters) if one.engine == "dask"}
     )
 
 
@@ -64,6 +64,8 @@ async def get_cluster(
     cluster = await context.clusters.get(user, name)
     if request.query.get("wait", "false").lower() not in ("false", "0"):
         cluster = await context.clusters.get(user, name, Right.USE)  # Its client is connecting.
+        if cluster.engine != "dask":
+            raise Conflict(f"Cluster {cluster.name!r} runs {cluster.engine}, not Dask.")
         async with context.sharing.while_permitted(user, cluster, Right.USE):
             cluster = await context.registry.wait_for(
                 cluster.name, lambda seen: seen.status is not Status.PENDING, _LONGEST_WAIT

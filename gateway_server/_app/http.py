@@ -12,7 +12,19 @@ from .._login import BrowserLogin, Login, Throttle
 from .._model import Hosting
 from .._proxy import Dashboards, Listener, SchedulerRoutes, Streams
 from .._registry import Registry
-from .._services import Accounting, Admission, Agents, Backends, Clusters, Logs, Sharing, Tokens
+from .._services import (
+    Accounting,
+    Admission,
+    Agents,
+    Backends,
+    Clusters,
+    Drivers,
+    JobLogs,
+    Jobs,
+    Logs,
+    Sharing,
+    Tokens,
+)
 
 
 def api_context(
@@ -25,6 +37,7 @@ def api_context(
     gateway, proxy = site.gateway, site.proxy
     admission = Admission(site.hostings, gateway.max_workers_per_cluster, lambda: registry.drains)
     clusters = Clusters(registry, admission, site.quotas)
+    logs = Logs(registry, hostings)
     tokens = Tokens(registry, gateway.token_max_lifetime, gateway.session_lifetime)
     throttle = Throttle(
         gateway.login_failure_limit, gateway.login_failure_period, proxy.trusted_proxies
@@ -46,7 +59,10 @@ def api_context(
         backends=Backends(registry, site.hostings, site.quotas, clusters),
         tokens=tokens,
         accounting=Accounting(registry),
-        logs=Logs(registry, hostings),
+        logs=logs,
+        jobs=Jobs(registry, admission, clusters, site.quotas, site.job_limits),
+        job_logs=JobLogs(registry, logs),
+        drivers=Drivers(registry, site.job_limits.result),
     )
 
 

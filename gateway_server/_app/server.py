@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from .._config import Site
 from .._engines import ENGINES
 from .._errors import StartupError, Unavailable
-from .._model import Hosting
+from .._model import Hosting, Reason
 from .._proxy import Http, Limits, Listener, SchedulerRoutes
 from .._reconciler import Leadership
 from .._registry import DatabaseUrl, Profile, Registry
-from .._services import Agents, Clusters
+from .._services import Agents, Clusters, Jobs
 from .._tasks import Tasks
 from .._tls import agents_context
 from ..backends import BackendContext, BackendError
@@ -31,6 +31,12 @@ class Server:
     url: str
     registry: Registry
     clusters: Clusters
+    jobs: Jobs
+
+    async def stop_everything(self) -> None:
+        reason = Reason("gateway_shutdown", "Stopped because the gateway was shut down.")
+        await self.jobs.stop_all(reason)
+        await self.clusters.stop_all(reason)
 
 
 @contextlib.asynccontextmanager
@@ -47,7 +53,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         port = stack.enter_context(open_port(site.address, "Proxy.address"))
         port_number = port.getsockname()[1]
         hostings = HostingsWithStandIns(site.hostings)
-        leadership = Leadership(registry, hostings)
+        leadership = Leadership(registry, hostings, site.job_limits)
         gateway_id = registry.gateway_id
         if gateway.db_url and gateway.db_url.is_in_memory:
             # The same at the next start, which must sweep up what a crash of this one leaves.
@@ -79,7 +85,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         url = own_url(site, port_number)
         ca_file = str(site.https.file) if site.https else None
         stack.enter_context(state.announced(url, password, ca_file))
-        yield Server(url, registry, context.clusters)
+        yield Server(url, registry, context.clusters, context.jobs)
 
 
 @contextlib.asynccontextmanager
@@ -89,6 +95,7 @@ async def _background_work(
     async def forget() -> None:
         now = time.time()
         await registry.forget_ended(before=now - site.gateway.db_cluster_max_age)
+        await registry.jobs.forget_ended(before=now - site.gateway.job_max_age)
         await registry.tokens.forget(expired_before=now - site.gateway.db_cluster_max_age)
         await registry.audit.forget(before=now - site.gateway.audit_max_age)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import fields
+from itertools import chain
 from typing import Any
 
 from .._errors import Invalid, StartupError
@@ -53,10 +54,12 @@ def build_hosting(
 def check_hosting(hosting: Hosting, worker_limit: int, *, is_one_of_several: bool) -> None:
     """Find at start the mistakes that would otherwise wait for a user's first cluster."""
     backend, known = hosting.backend, hosting.cluster_setting_names
-    for key in hosting.cluster_settings:
+    for key in chain(hosting.cluster_settings, *backend.engines.values()):
         if key not in known:
             near = suggestion(str(key), known + backend.trait_names(config=True))
             raise StartupError(f"The backend {hosting.name!r} has no setting {key!r}.{near}")
+    for engine in backend.engines:
+        hosting.for_engine(engine).cluster_config()
     config, offer = hosting.cluster_config(), backend.cluster_options
     if offer is None:
         try:

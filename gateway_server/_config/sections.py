@@ -194,6 +194,22 @@ class DaskGateway(Configurable):
     max_workers_per_cluster = Integer(
         1000, min=0, max=10_000, help="A cap on every cluster that no options handler can lift."
     ).tag(config=True)
+    max_running_jobs = Integer(
+        10, min=1, help="Most jobs of one user that are under way at once. The others wait."
+    ).tag(config=True)
+    max_unfinished_jobs = Integer(
+        1000, min=0, help="Most jobs of one user that have not ended. 0 means that none are taken."
+    ).tag(config=True)
+    max_job_files_size = Size("32 MiB", help="The most that a job's files may take together.").tag(
+        config=True
+    )
+    max_job_result_size = Size("8 MiB", help="The largest result of a job.").tag(config=True)
+    max_job_storage = Size(
+        "1 GiB", help="A user whose jobs' files and results would take more can submit no more."
+    ).tag(config=True)
+    job_max_age = Duration(
+        "30 days", help="How long an ended job keeps its id, result and logs."
+    ).tag(config=True, positive=True)
     allow_gateway_user = Bool(
         False,
         help="Permit a backend that runs all members in one account, as `local` and `ssh` do, "
@@ -246,7 +262,9 @@ class Proxy(Configurable):
         help="How long a client's broken connection to its scheduler can be resumed. "
         "The scheduler keeps the client's futures meanwhile.",
     ).tag(config=True, positive=True)
-    max_body_size = Size("1 MiB", help="The largest request body.").tag(config=True)
+    max_body_size = Size("1 MiB", help="The largest request body, but for a job's files.").tag(
+        config=True
+    )
     max_unfinished_connections = Integer(
         1024,
         min=1,

@@ -9,7 +9,7 @@ from traitlets import TraitError
 from traitlets.config import Config
 
 from .._errors import StartupError
-from .._model import Hosting, QuotaRules
+from .._model import Hosting, JobLimits, QuotaRules
 from .._registry import Sealer
 from ..auth import Authenticator, SimpleAuthenticator
 from . import compat, plugins
@@ -38,6 +38,16 @@ class Site:
     quotas: QuotaRules
     hostings: dict[str, Hosting]
     warnings: list[str]
+
+    @property
+    def job_limits(self) -> JobLimits:
+        return JobLimits(
+            running=self.gateway.max_running_jobs,
+            unfinished=self.gateway.max_unfinished_jobs,
+            storage=self.gateway.max_job_storage,
+            files=self.gateway.max_job_files_size,
+            result=self.gateway.max_job_result_size,
+        )
 
     @property
     def shared_password(self) -> SimpleAuthenticator | None:

@@ -1,9 +1,33 @@
 """The typed values that the core works on. Nothing here does I/O."""
 
+from .blueprint import Blueprint, new_dashboard_secret
 from .hosting import ApiAddress, Hosting, Policy
-from .quotas import Allowance, Amounts, Claims, Drain, Neighbours, Quota, QuotaRules, is_releasing
+from .jobs import (
+    DONE,
+    Attempt,
+    Job,
+    JobLimits,
+    JobSpec,
+    JobStatus,
+    OwnCluster,
+    Program,
+    ResultFormat,
+    ResultOf,
+    Retries,
+)
+from .quotas import (
+    Allowance,
+    Amounts,
+    Claimant,
+    Claims,
+    Drain,
+    Neighbours,
+    Quota,
+    QuotaRules,
+    claim,
+    is_releasing,
+)
 from .records import (
-    SERVER_NAME_PREFIX,
     THE_GATEWAY,
     Cluster,
     Event,
@@ -15,17 +39,21 @@ from .records import (
     Reason,
     Status,
     short_name,
+    statuses_in,
 )
 from .sharing import Right, Share
 from .spec import DEFAULT_GROUP, ClusterSpec, MemberSpec
 
 __all__ = [
     "DEFAULT_GROUP",
-    "SERVER_NAME_PREFIX",
+    "DONE",
     "THE_GATEWAY",
     "Allowance",
     "Amounts",
     "ApiAddress",
+    "Attempt",
+    "Blueprint",
+    "Claimant",
     "Claims",
     "Cluster",
     "ClusterSpec",
@@ -33,19 +61,31 @@ __all__ = [
     "Event",
     "Group",
     "Hosting",
+    "Job",
+    "JobLimits",
+    "JobSpec",
+    "JobStatus",
     "Level",
     "MemberRecord",
     "MemberSpec",
     "Neighbours",
+    "OwnCluster",
     "Phase",
     "Policy",
     "Presence",
+    "Program",
     "Quota",
     "QuotaRules",
     "Reason",
+    "ResultFormat",
+    "ResultOf",
+    "Retries",
     "Right",
     "Share",
     "Status",
+    "claim",
     "is_releasing",
+    "new_dashboard_secret",
     "short_name",
+    "statuses_in",
 ]

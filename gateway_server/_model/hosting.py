@@ -1,7 +1,7 @@
 """A named backend together with the admin's choices for it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._text import suggestion
@@ -50,6 +50,11 @@ class Hosting:
     def is_open_to(self, user: User) -> bool:
         allowed = self.backend.allowed_groups
         return not allowed or not user.groups.isdisjoint(allowed)
+
+    def for_engine(self, engine: str) -> "Hosting":
+        """With the settings that hold for this engine alone."""
+        settings = {**self.cluster_settings, **self.backend.engines[engine]}
+        return replace(self, cluster_settings=settings)
 
     def cluster_config(self, chosen: Mapping[str, Any] | None = None) -> ClusterConfig:
         """The settings of one cluster; `TraitError` if a value is bad."""

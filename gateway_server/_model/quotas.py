@@ -97,6 +97,14 @@ class Quota:
         return f"{whose} {limit}, with {_in_words(key, getattr(use, key))} in use."
 
 
+class Claimant(NamedTuple):
+    title: str
+    owner: str
+    groups: Iterable[str]
+    backend: str
+    needs: Amounts
+
+
 class Allowance(NamedTuple):
     workers: float
     why: str = ""
@@ -128,22 +136,23 @@ class QuotaRules:
             for kind, name, limits in found
         ]
 
-    def refusal(self, new: Cluster, around: Neighbours) -> str | None:
-        """Why a new cluster that has no workers yet does not fit."""
-        if drained := _drained(new, around):
+    def refusal(self, claimant: Claimant, around: Neighbours) -> str | None:
+        """Why something new does not fit."""
+        if drained := _drained(claimant.backend, around):
             return drained
-        needs = claim(new)
-        for quota, use in self._uses(new, around):
+        for quota in self.of(claimant.owner, claimant.groups, [claimant.backend]):
+            use = quota.use(around)
             for key, limit in quota.limits.items():
-                if (need := getattr(needs, key)) and _room(limit, getattr(use, key), need) < 1:
-                    more = f" Its scheduler needs {_in_words(key, need)}." * (key != "clusters")
+                need = getattr(claimant.needs, key)
+                if need and _room(limit, getattr(use, key), need) < 1:
+                    more = f" {claimant.title} needs {_in_words(key, need)}." * (key != "clusters")
                     return quota.explain(key, use) + more
         return None
 
     def allowance(self, cluster: Cluster, group: str, around: Neighbours) -> Allowance:
         """The most workers that `group` may have. What it claims already, it may keep."""
         claimed = _claimed_workers(cluster, group)
-        if drained := _drained(cluster, around):
+        if drained := _drained(cluster.backend, around):
             return Allowance(claimed, drained)
         each, tightest = _times(1, cluster.spec.groups[group].resources), Allowance(math.inf)
         for quota, others in self._uses(cluster, around):
@@ -189,8 +198,14 @@ def claim(cluster: Cluster) -> Amounts:
     ]
     scheduler = cluster.scheduler
     if not cluster.stop_reason or (scheduler and scheduler.phase is not Phase.ENDED):
-        parts.append(_times(1, cluster.spec.scheduler.resources)._replace(clusters=1, workers=0))
+        first = needs([(cluster.spec.scheduler.resources, 1)])
+        parts.append(first._replace(clusters=0 if cluster.drives else 1))
     return _total(parts)
+
+
+def needs(members: Iterable[tuple[Resources, int]]) -> Amounts:
+    """The cores, memory and GPUs of so many of each."""
+    return _total(_times(count, each) for each, count in members)._replace(workers=0)
 
 
 def is_releasing(cluster: Cluster) -> bool:
@@ -204,9 +219,9 @@ def _claimed_workers(cluster: Cluster, group: str) -> int:
     return max(wanted, len(cluster.workers(group)))
 
 
-def _drained(cluster: Cluster, around: Neighbours) -> str | None:
-    if drain := around.drains.get(cluster.backend):
-        return f"The backend {cluster.backend} is being drained. {drain.reason}".strip()
+def _drained(backend: str, around: Neighbours) -> str | None:
+    if drain := around.drains.get(backend):
+        return f"The backend {backend} is being drained. {drain.reason}".strip()
     return None
 
 

@@ -15,13 +15,11 @@ from ..models import User
 from .sharing import Right, Share
 from .spec import ClusterSpec, Room
 
-SERVER_NAME_PREFIX = "daskgateway-"
-"""A client names its cluster in the TLS handshake, after this."""
-
 THE_GATEWAY = ""
 """The actor of what nobody asked for. No user has this name."""
 
 _ALL_RIGHTS = frozenset(Right)
+_Status = TypeVar("_Status", bound=StrEnum)
 
 
 class Status(StrEnum):
@@ -31,16 +29,16 @@ class Status(StrEnum):
     STOPPED = "stopped"
     FAILED = "failed"
 
-    @classmethod
-    def several(cls, text: str) -> list["Status"]:
-        """The statuses in a list such as `pending, RUNNING`, or `all`."""
-        words = [word.strip().lower() for word in text.split(",")]
-        for word in words:
-            if word not in [*cls, "all"]:
-                raise Invalid(
-                    f"status takes 'all' or any of {listed(map(str, cls))}, not {shown(word)}."
-                )
-        return [status for status in cls if status in words or "all" in words]
+
+def statuses_in(text: str, kind: type[_Status]) -> list[_Status]:
+    """From a list such as `pending, RUNNING`, or `all`."""
+    words = [word.strip().lower() for word in text.split(",")]
+    for word in words:
+        if word not in [*kind, "all"]:
+            raise Invalid(
+                f"status takes 'all' or any of {listed(map(str, kind))}, not {shown(word)}."
+            )
+    return [status for status in kind if status in words or "all" in words]
 
 
 class Phase(StrEnum):
@@ -119,6 +117,11 @@ class MemberRecord:
         return short_name(self.name)
 
     @property
+    def kind(self) -> str:
+        """`scheduler`, `worker` or `driver`. To a backend, a driver has the scheduler's role."""
+        return self.short_name.partition("-")[0]
+
+    @property
     def is_starting(self) -> bool:
         return self.phase in (Phase.NEW, Phase.STARTING)
 
@@ -175,11 +178,19 @@ class Cluster:
     shares: tuple[Share, ...] = ()
     owner_groups: tuple[str, ...] = ()
     """As they were at the create. The cluster counts toward these."""
+    job: str | None = None
+    """The id of its owner's job that it was made for."""
+    drives: str | None = None
+    """Makes this a job's run: its one member is a driver, which uses the cluster of this name."""
+    is_held: bool = False
+    """Whether its first member must wait."""
     # Observed
     agent_instance: str | None = None
     agent_link: str | None = None
     """`replica/number` of the agent's latest connection. It counts while that replica lives."""
     scheduler_port: int | None = None
+    peer_port: int | None = None
+    """Where workers and drivers dial, if not where clients do."""
     stream_port: int | None = None
     dashboard_port: int | None = None
     versions: dict[str, str] = field(default_factory=dict)
@@ -205,7 +216,7 @@ class Cluster:
 
     @property
     def scheduler_name(self) -> str:
-        return f"{self.name}-scheduler"
+        return f"{self.name}-{'driver' if self.drives else 'scheduler'}"
 
     @property
     def scheduler(self) -> MemberRecord | None:
@@ -226,7 +237,7 @@ class Cluster:
     def dashboard_route(self, user: User) -> str | None:
         holds = [user.name == self.owner or user.admin, *(s.covers(user) for s in self.shares)]
         secret = next(itertools.compress(self.dashboard_secrets, holds), None)
-        return secret and f"/clusters/{self.name}/{secret}/status"
+        return secret and f"/clusters/{self.name}/{secret}/{'status' * (self.engine == 'dask')}"
 
     def rights(self, user: User) -> Set[Right]:
         if user.name == self.owner:

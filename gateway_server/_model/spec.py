@@ -44,6 +44,7 @@ class ClusterSpec:
     adaptive_period: float
     orphan_timeout: float = 0
     max_gpus: int | None = None
+    spark_conf: dict[str, str] = field(default_factory=dict)
 
     def member(self, group: str | None) -> MemberSpec:
         return self.scheduler if group is None else self.groups[group]

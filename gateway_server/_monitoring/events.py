@@ -19,10 +19,10 @@ def record_event(cluster: Cluster, event: Event) -> None:
     if (member := cluster.members.get(event.member or "")) is None:
         return
     if event.code in ("cluster_running", "worker_joined"):
-        START_SECONDS.labels(cluster.backend, member.role).observe(event.time - member.created_at)
+        START_SECONDS.labels(cluster.backend, member.kind).observe(event.time - member.created_at)
     blames = [cluster.stop_reason, member.reason]
     if any(reason and reason.failure and reason.code == event.code for reason in blames):
-        FAILURES.labels(cluster.backend, member.role, _bounded(event.code)).inc()
+        FAILURES.labels(cluster.backend, member.kind, _bounded(event.code)).inc()
 
 
 def _bounded(code: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from .._model import Cluster, Phase, Status
+from .._model import Cluster, Job, JobStatus, Phase, Status
 
 _OWN = prometheus.CollectorRegistry()
 prometheus.ProcessCollector(registry=_OWN)
@@ -54,14 +54,18 @@ def proxy_bytes(way: str) -> tuple[prometheus.Counter, prometheus.Counter]:
     return _PROXY_BYTES.labels(way, "in"), _PROXY_BYTES.labels(way, "out")
 
 
-def exposition(clusters: Collection[Cluster], backends: Iterable[str], is_leader: bool) -> bytes:
-    census = _Census(clusters, {*backends, *(cluster.backend for cluster in clusters)}, is_leader)
+def exposition(
+    clusters: Collection[Cluster], jobs: Collection[Job], backends: Iterable[str], is_leader: bool
+) -> bytes:
+    in_use = (cluster.backend for cluster in clusters)
+    census = _Census(clusters, jobs, {*backends, *in_use}, is_leader)
     return prometheus.generate_latest(_OWN) + prometheus.generate_latest(census)
 
 
 @dataclass(frozen=True, slots=True)
 class _Census:
     clusters: Collection[Cluster]
+    jobs: Collection[Job]
     backends: set[str]
     is_leader: bool
 
@@ -75,6 +79,11 @@ class _Census:
             "workers",
             [phase for phase in Phase if phase is not Phase.ENDED],
             Tally((c.backend, worker.phase) for c in self.clusters for worker in c.workers()),
+        )
+        yield self._by_state(
+            "jobs",
+            (JobStatus.WAITING, JobStatus.RUNNING),
+            Tally((job.spec.driver.backend, job.status) for job in self.jobs),
         )
         yield GaugeMetricFamily(
             "cluster_gateway_leader", "1 if this replica leads.", self.is_leader

@@ -96,7 +96,8 @@ class Dashboards:
     async def _pass_page(
         self, request: web.Request, url: URL, tls: dict[str, Any], root: str
     ) -> web.StreamResponse:
-        headers = _only(_PASSED_UP, request.headers)
+        # Spark writes its links from the root that it is told.
+        headers = _only(_PASSED_UP, request.headers) | {"X-Forwarded-Context": root}
         async with self._session.request(
             request.method, url, headers=headers, allow_redirects=False, **tls
         ) as page:

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from .._model import SERVER_NAME_PREFIX
 from .._tasks import Tasks
-from .._tls import GATEWAY_NAME
+from .._tls import GATEWAY_NAME, SERVER_NAME_PREFIX
 from . import client_hello
 from .schedulers import SchedulerRoutes
 

@@ -28,7 +28,7 @@ class SchedulerRoutes:
         """Returns when either side closes; at once if there is no such running cluster."""
         with contextlib.suppress(Unavailable):
             cluster = await self._registry.find_live(name, lambda c: c.status is Status.RUNNING)
-            if cluster:
+            if cluster and not cluster.drives:
                 async with self.connection(cluster, cluster.scheduler_port) as scheduler:
                     _tune(client)
                     await first_of(_send_on(client, scheduler), _copy(scheduler, client, _OUT.inc))

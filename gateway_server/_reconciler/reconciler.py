@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 
 from .._errors import Unavailable
-from .._model import Cluster, Hosting, Neighbours, Phase, Policy
+from .._model import Cluster, Hosting, JobLimits, Neighbours, Phase, Policy
 from .._monitoring import RECONCILE_LAG
 from .._registry import Registry
 from .._tasks import Tasks
-from .driver import Driver
+from .dispatcher import Dispatcher
 from .observer import Observer
+from .performer import Performer
 from .planner import Action, Facts, Outcome, Step, Turn, plan
 from .sweeper import Sweeper
 from .uptime import Uptime
@@ -24,7 +25,7 @@ _RETRY_FAILED_PASS_AFTER = 1
 @dataclass(frozen=True, slots=True)
 class _Place:
     policy: Policy
-    driver: Driver
+    performer: Performer
     observer: Observer
 
 
@@ -47,11 +48,14 @@ class _Work:
 class Reconciler:
     """Runs one loop for each cluster that has not ended, during one term of the lead."""
 
-    def __init__(self, registry: Registry, hostings: Mapping[str, Hosting], term: int) -> None:
+    def __init__(
+        self, registry: Registry, hostings: Mapping[str, Hosting], limits: JobLimits, term: int
+    ) -> None:
         self._registry = registry
         self._hostings = hostings
         self._term = term
         self._uptime = Uptime(registry)
+        self._dispatcher = Dispatcher(registry, hostings, limits, self._uptime, term)
         self._places: dict[str, _Place] = {}
         self._work: dict[str, _Work] = {}
         self._tasks = Tasks()
@@ -60,10 +64,11 @@ class Reconciler:
     async def running(self) -> AsyncIterator[None]:
         try:
             self._tasks.repeat("track uptime", Uptime.TICK, self._uptime.tick)
+            self._tasks.spawn("dispatch jobs", self._dispatcher.run())
             for name in list(self._hostings):
                 self._place(name)
             with self._registry.listening(self._wake):
-                for cluster in self._registry.live():
+                for cluster in self._registry.live(with_runs=True):
                     self._wake(cluster.name)
                 yield
         finally:
@@ -76,13 +81,13 @@ class Reconciler:
     def _place(self, name: str) -> _Place:
         if name not in self._places:
             hosting = self._hostings[name]
-            driver = Driver(hosting, self._registry, self._term)
+            performer = Performer(hosting, self._registry, self._term)
             observer = Observer(hosting.backend, self._wake)
-            sweeper = Sweeper(hosting.backend, driver, self._registry)
+            sweeper = Sweeper(hosting.backend, performer, self._registry)
             self._tasks.spawn(f"check {name}", observer.serve_requests())
             self._tasks.repeat(f"poll {name}", observer.poll_period, observer.poll)
             self._tasks.repeat(f"sweep {name}", hosting.backend.stray_grace_period, sweeper.sweep)
-            self._places[name] = _Place(hosting.policy, driver, observer)
+            self._places[name] = _Place(hosting.policy, performer, observer)
         return self._places[name]
 
     def _wake(self, name: str) -> None:
@@ -155,6 +160,6 @@ class Reconciler:
             work.place.observer.request(cluster.scheduler_name)
 
     async def _act(self, cluster: Cluster, action: Action, work: _Work) -> None:
-        work.outcomes[action.member] = await work.place.driver.perform(cluster, action)
+        work.outcomes[action.member] = await work.place.performer.perform(cluster, action)
         work.busy.discard(action.member)
         work.wake()

@@ -4,8 +4,8 @@ import time
 
 from .._model import Phase
 from .._registry import Registry
-from ..backends import Backend, BackendError, Member
-from .driver import Driver, call_backend
+from ..backends import Backend, BackendError, Member, Role
+from .performer import Performer, call_backend
 
 log = logging.getLogger(__name__)
 
@@ -13,9 +13,9 @@ log = logging.getLogger(__name__)
 class Sweeper:
     """Stops what carries a backend's label and has had no live record for the grace period."""
 
-    def __init__(self, backend: Backend, driver: Driver, registry: Registry) -> None:
+    def __init__(self, backend: Backend, performer: Performer, registry: Registry) -> None:
         self._backend = backend
-        self._driver = driver
+        self._performer = performer
         self._registry = registry
         self._first_seen: dict[str, float] = {}
 
@@ -37,12 +37,15 @@ class Sweeper:
 
     def _has_record(self, member: Member) -> bool:
         cluster = self._registry.get_live(member.cluster)
-        record = cluster.members.get(member.name) if cluster else None
+        if cluster is None:
+            return False
+        is_first = member.role is Role.SCHEDULER
+        record = cluster.scheduler if is_first else cluster.members.get(member.name)
         return record is not None and record.phase is not Phase.ENDED
 
     async def _stop(self, stray: Member) -> None:
         log.warning("Stopping %s, which has this gateway's label but no record", stray.name)
         try:
-            await self._driver.stop(stray)
+            await self._performer.stop(stray)
         except BackendError as error:
             log.warning("Could not stop %s: %s", stray.name, error)

@@ -17,6 +17,7 @@ from .._tls import GatewayIdentity
 from . import tables, usage
 from .audit import Audit, AuditEntry
 from .database import Database, Result
+from .jobs import JobStore
 from .live import Live
 from .roster import BEAT, Profile, Roster
 from .rows import Change, RequestKey, Rows
@@ -30,6 +31,7 @@ Edit: TypeAlias = Callable[[Cluster, Neighbours], Result]
 _LONGEST_UPGRADE = 600
 _LONGEST_LEAVE = 2
 _clusters = tables.clusters.c
+_IS_NO_RUN = _clusters.drives.is_(None)
 
 
 class Registry:
@@ -48,6 +50,7 @@ class Registry:
         self._tasks = Tasks()
         self.roster = Roster(database, self._live.stir_all)
         self.tokens = TokenStore(database)
+        self.jobs = JobStore(database, sealer)
         self.audit = Audit(database)
 
     @classmethod
@@ -66,6 +69,7 @@ class Registry:
         resealing = functools.partial(reseal, sealer=self._sealer)
         await self.roster.join(profile, resealing, _LONGEST_UPGRADE)
         await self.refresh()
+        await self.jobs.catch_up()
         announced = asyncio.Event()
 
         async def follow() -> None:
@@ -76,6 +80,7 @@ class Registry:
             await self.refresh()
 
         self._tasks.repeat("catch up with the database", 0.001, follow)
+        self._tasks.repeat("catch up with the jobs", BEAT, self.jobs.catch_up)
         if self._database.is_shared:
             listen = functools.partial(self._database.listen, announced.set)
             self._tasks.repeat("listen to the other replicas", BEAT, listen)
@@ -107,8 +112,8 @@ class Registry:
 
     # Reading
 
-    def live(self) -> list[Cluster]:
-        return list(self._live.clusters.values())
+    def live(self, *, with_runs: bool = False) -> list[Cluster]:
+        return [one for one in self._live.clusters.values() if with_runs or not one.drives]
 
     @property
     def drains(self) -> Mapping[str, Drain]:
@@ -117,7 +122,7 @@ class Registry:
     @property
     def neighbours(self) -> Neighbours:
         """As memory has them. Only those that an edit is given are sure."""
-        return Neighbours(self.live, self.drains, self._live.claims)
+        return Neighbours(self._live.clusters.values, self.drains, self._live.claims)
 
     def get_live(self, name: str) -> Cluster | None:
         return self._live.clusters.get(name)
@@ -128,9 +133,11 @@ class Registry:
             await self.refresh()
         return cluster if (cluster := self.get_live(name)) and condition(cluster) else None
 
+    async def find(self, name: str) -> Cluster | None:
+        return self.get_live(name) or await self._first(_clusters.name == name)
+
     async def get(self, name: str) -> Cluster:
-        cluster = self.get_live(name) or await self._first(_clusters.name == name)
-        if cluster is None:
+        if (cluster := await self.find(name)) is None:
             raise NotFound(f"There is no cluster {shown(name)}.")
         return cluster
 
@@ -160,7 +167,7 @@ class Registry:
         limit: int | None = None,
     ) -> list[Cluster]:
         """The owner's clusters or everybody's, newest first, from a `(created_at, name)` on."""
-        query = _newest_first(_clusters.status.in_(statuses))
+        query = _newest_first(_clusters.status.in_(statuses), _IS_NO_RUN)
         if owner is not None:
             query = query.where(_clusters.owner == owner)
         if before:
@@ -203,6 +210,19 @@ class Registry:
         except sa.exc.IntegrityError:
             return None
 
+    async def add_together(self, make: Callable[[Neighbours], list[Cluster]], term: int) -> None:
+        """Store all that `make` returns or, if a name is taken, none."""
+
+        def apply(batch: Batch) -> None:
+            _require_term(batch, term)
+            new = make(batch.neighbours)
+            if not any(batch.get_live(cluster.name) for cluster in new):
+                for cluster in new:
+                    batch.add(cluster, None)
+
+        with contextlib.suppress(sa.exc.IntegrityError):
+            await self._writer.submit(apply)
+
     async def update(
         self, name: str, edit: Callable[[Cluster], Result], term: int | None = None
     ) -> Result:
@@ -217,8 +237,7 @@ class Registry:
         edit = _of_this_request(edit)
 
         def apply(batch: Batch) -> list[Result]:
-            if term not in (None, batch.term):
-                raise Unavailable("Another replica has taken the lead.")
+            _require_term(batch, term)
             if (old := batch.get_live(name)) is None:
                 return []
             new = old.draft()
@@ -263,7 +282,8 @@ class Registry:
         await self._database.write(lambda connection: connection.execute(statement))
 
     async def forget_ended(self, before: float) -> None:
-        statement = tables.clusters.delete().where(_clusters.ended_at < before)
+        """Runs are kept for as long as their jobs."""
+        statement = tables.clusters.delete().where(_clusters.ended_at < before, _IS_NO_RUN)
         await self._database.write(lambda connection: connection.execute(statement))
 
     # Watching
@@ -288,6 +308,11 @@ class Registry:
 
     async def _load(self, query: sa.Select[Any]) -> list[Cluster]:
         return await self._database.read(lambda connection: self._rows.load(connection, query))
+
+
+def _require_term(batch: Batch, term: int | None) -> None:
+    if term not in (None, batch.term):
+        raise Unavailable("Another replica has taken the lead.")
 
 
 def _of_this_request(edit: Edit[Result]) -> Edit[Result]:

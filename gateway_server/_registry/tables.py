@@ -57,9 +57,13 @@ clusters = sa.Table(
     sa.Column("lease_renewed_at", sa.Double),
     sa.Column("shares", sa.JSON, nullable=False),
     sa.Column("owner_groups", sa.JSON, nullable=False),
+    sa.Column("job", sa.Text),
+    sa.Column("drives", sa.Text),
+    sa.Column("is_held", sa.Boolean, nullable=False),
     sa.Column("agent_instance", sa.Text),
     sa.Column("agent_link", sa.Text),
     sa.Column("scheduler_port", sa.Integer),
+    sa.Column("peer_port", sa.Integer),
     sa.Column("stream_port", sa.Integer),
     sa.Column("dashboard_port", sa.Integer),
     sa.Column("versions", sa.JSON, nullable=False),
@@ -143,6 +147,44 @@ events = sa.Table(
     sa.Column("member", sa.Text),
     sa.Column("actor", sa.Text),
     sa.Column("request_id", sa.Text),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("owner_groups", sa.JSON, nullable=False),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("engine", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("after", sa.JSON, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("stop_reason", sa.JSON(none_as_null=True)),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("waiting", sa.Text),
+    sa.Column("attempts", sa.JSON, nullable=False),
+    sa.Column("retry_at", sa.Double, nullable=False),
+    sa.Column("reason", sa.JSON(none_as_null=True)),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("result_format", sa.Text),
+    sa.Column("result_size", sa.BigInteger),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Index("ix_jobs_id", "owner", "id", unique=True),
+    sa.Index("ix_jobs_owner", "owner", "created_at", "key"),
+    sa.Index("ix_jobs_ended_at", "ended_at"),
+)
+
+# Apart, so that a change to a job does not rewrite its files.
+job_data = sa.Table(
+    "job_data",
+    metadata,
+    sa.Column("job", sa.Text, sa.ForeignKey("jobs.key", ondelete="CASCADE"), primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
 )
 
 tokens = sa.Table(

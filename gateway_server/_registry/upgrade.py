@@ -16,6 +16,12 @@ from . import tables
 from .sealing import Sealer
 
 _IDENTITY = TypeAdapter(GatewayIdentity)
+_SEALED = [
+    column
+    for table in tables.metadata.sorted_tables
+    for column in table.c
+    if column.name.startswith("sealed")
+]
 
 
 def upgrade(connection: sa.Connection, sealer: Sealer) -> tuple[str, GatewayIdentity]:
@@ -58,12 +64,13 @@ def reseal(connection: sa.Connection, sealer: Sealer) -> None:
     """Encrypt with the first key whatever another one did, perhaps on another replica."""
     if len(sealer.fingerprints) == 1:
         return
-    for column in (tables.clusters.c.sealed, tables.members.c.sealed_log):
+    for column in _SEALED:
         primary_key = list(column.table.primary_key)
-        query = sa.select(column, *primary_key).where(column.is_not(None))
-        for sealed, *key in connection.execute(query).all():
+        # One at a time, since a job's files are large.
+        for key in connection.execute(sa.select(*primary_key).where(column.is_not(None))).all():
+            this_row = sa.tuple_(*primary_key) == tuple(key)
+            sealed = connection.execute(sa.select(column).where(this_row)).scalar_one()
             if not sealer.can_open(sealed, with_current_key=True):
-                this_row = sa.tuple_(*primary_key) == tuple(key)
                 connection.execute(
                     sa.update(column.table).where(this_row).values({column: sealer.reseal(sealed)})
                 )

@@ -5,13 +5,17 @@ from .admission import Admission
 from .agents import AgentLink, AgentReport, Agents
 from .backends import Backends
 from .clusters import Changed, Clusters
+from .drivers import Drivers, Ending
+from .job_logs import JobLogs
+from .job_wishes import JobRequest
+from .jobs import Jobs
 from .logs import Logs
 from .permissions import require_admin
 from .sharing import Sharing
 from .sizing import Size
 from .specs import cluster_spec
 from .tokens import TOKEN_PREFIX, TokenRequest, Tokens
-from .wishes import CreateRequest, GroupRequest
+from .wishes import CreateRequest, GroupRequest, variables
 
 __all__ = [
     "TOKEN_PREFIX",
@@ -24,7 +28,12 @@ __all__ = [
     "Changed",
     "Clusters",
     "CreateRequest",
+    "Drivers",
+    "Ending",
     "GroupRequest",
+    "JobLogs",
+    "JobRequest",
+    "Jobs",
     "Logs",
     "Sharing",
     "Size",
@@ -33,4 +42,5 @@ __all__ = [
     "Usage",
     "cluster_spec",
     "require_admin",
+    "variables",
 ]

@@ -5,30 +5,24 @@ import contextlib
 import copy
 import logging
 from collections.abc import AsyncIterator, Callable, Container, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from traitlets import TraitError
 
+from .._engines import ENGINES
 from .._errors import Forbidden, Invalid, Refusal, Unavailable
-from .._model import DEFAULT_GROUP, ClusterSpec, Hosting
+from .._model import DEFAULT_GROUP, Blueprint, Hosting
 from .._text import listed, shown, suggestion
 from ..backends import BackendError, ClusterConfig, PermanentError, Role
 from ..models import User
 from ..options import Options, Select
 from .offers import merged, offered_options
-from .specs import cluster_spec
+from .specs import cluster_spec, driver_spec
 
 log = logging.getLogger(__name__)
 
 SITE_CODE_TIMEOUT = 30
-
-
-@dataclass(frozen=True, slots=True)
-class Admitted:
-    backend: str
-    options: dict[str, Any]
-    spec: ClusterSpec
 
 
 class Admission:
@@ -76,19 +70,24 @@ class Admission:
         user: User,
         given: Mapping[str, Any],
         groups: Mapping[str, Mapping[str, Any]] | None = None,
-    ) -> Admitted:
+        engine: str = "dask",
+        spark_conf: Mapping[str, str] | None = None,
+        *,
+        is_for_job: bool = False,
+    ) -> Blueprint:
         """A group's options are laid over the cluster's, and pass the same checks and handler."""
-        # With one backend, an admin's own option may be called `backend`.
-        if self._has_several and "backend" in given:
-            hosting = self._hostings[self._checked(user, given["backend"])]
-        else:
-            hosting = self._hostings[self._open_to(user)[0]]
+        engine = engine.strip().lower()
+        if spark_conf and engine != "spark":
+            raise Invalid("spark_conf is for a cluster whose engine is spark.")
+        hosting = self._hosting(user, given, engine)
         values, config = await self._configured(hosting, user, given)
         configs = {
             name: await self._group_config(hosting, user, name, given, own)
             for name, own in (groups or {}).items()
         } or {DEFAULT_GROUP: config}
         spec = cluster_spec(config, self._worker_limit, configs)
+        spec = replace(spec, spark_conf={**config.spark_conf, **(spark_conf or {})})
+        ENGINES[engine].check(spec, is_for_job)
         settings = await _backend_settings(hosting, config, user, Role.SCHEDULER)
         members = {}
         for name, own in configs.items():
@@ -96,7 +95,60 @@ class Admission:
             members[name] = replace(spec.groups[name], settings=found)
         spec = replace(spec, scheduler=replace(spec.scheduler, settings=settings), groups=members)
         chosen = {"backend": hosting.name} if self._has_several else {}
-        return Admitted(hosting.name, chosen | values, spec)
+        return Blueprint(hosting.name, engine, chosen | values, spec)
+
+    async def split_driver_options(
+        self, user: User, given: Mapping[str, Any], engine: str
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The cluster's, and the driver's by the names of the options that they stand for."""
+        hosting = self._hosting(user, given, engine.strip().lower())
+        known, others, own = await _option_names(hosting, user), dict(given), {}
+        for name in (name for name in given if name.startswith("driver_") and name not in known):
+            plain = name.removeprefix("driver_")
+            if not (twins := [twin for twin in (f"worker_{plain}", plain) if twin in known]):
+                raise Invalid(
+                    f"{shown(name)} needs the option {shown(f'worker_{plain}')} or {shown(plain)}. "
+                    f"The options are: {listed(known)}."
+                )
+            own[twins[0]] = others.pop(name)
+        return others, own
+
+    async def admit_driver(
+        self, user: User, cluster: Blueprint, own: Mapping[str, Any]
+    ) -> Blueprint:
+        """A driver is like its scheduler, but for what is chosen for it as for a worker."""
+        hosting = self._hosting(user, {"backend": cluster.backend}, cluster.engine)
+        known = await _option_names(hosting, user)
+        given = {name: value for name, value in cluster.options.items() if name in known}
+        try:
+            _, plain = await self._configured(hosting, user, given)
+            _, config = await self._configured(hosting, user, {**given, **own})
+        except Invalid as error:
+            raise Invalid(f"For the driver: {error}") from None
+        for name in (name for name in hosting.cluster_setting_names if name.startswith("worker_")):
+            twin, value = name.replace("worker", "scheduler", 1), getattr(config, name)
+            if config.has_trait(twin) and (name in own or value != getattr(plain, name)):
+                setattr(config, twin, value)
+        spec = driver_spec(config)
+        try:
+            settings = await _backend_settings(hosting, config, user, Role.SCHEDULER)
+        except Invalid as error:
+            raise Invalid(f"For the driver, which is placed like a scheduler: {error}") from None
+        spec = replace(spec, scheduler=replace(spec.scheduler, settings=settings))
+        return Blueprint(hosting.name, cluster.engine, {}, spec)
+
+    def _hosting(self, user: User, given: Mapping[str, Any], engine: str) -> Hosting:
+        # With one backend, an admin's own option may be called `backend`.
+        if self._has_several and "backend" in given:
+            names = [self._checked(user, given["backend"])]
+        else:
+            names = self._open_to(user)
+        hostings = [self._hostings[name] for name in names]
+        for hosting in hostings:
+            if engine in hosting.backend.engines:
+                return hosting.for_engine(engine)
+        offered = dict.fromkeys(name for one in hostings for name in one.backend.engines)
+        raise Invalid(f"engine takes one of {listed(offered)} here, not {shown(engine)}.")
 
     async def _configured(
         self, hosting: Hosting, user: User, given: Mapping[str, Any]
@@ -171,6 +223,11 @@ async def _site_code() -> AsyncIterator[None]:
     except Exception as error:
         log.warning("The site's cluster_options raised an error", exc_info=True)
         raise Invalid(f"The site's options raised {type(error).__name__}: {error}") from error
+
+
+async def _option_names(hosting: Hosting, user: User) -> list[str]:
+    async with _site_code():
+        return [field.field for field in (await offered_options(hosting, user)).fields]
 
 
 def _cluster_config(hosting: Hosting, settings: object) -> ClusterConfig:

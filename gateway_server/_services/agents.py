@@ -27,6 +27,7 @@ class AgentReport(BaseModel):
 
     instance: _Word
     scheduler_port: _Port
+    peer_port: _Port | None = None
     stream_port: _Port | None = None
     dashboard_port: _Port | None = None
     versions: Annotated[dict[_Word, _Word], Field(max_length=16)] = {}
@@ -41,12 +42,16 @@ class Agents:
         self._numbers = itertools.count(1)
         self._tasks = Tasks()
 
-    async def identify(self, name: str, token: str) -> None:
+    async def identify(self, name: str, token: str, *, is_driver: bool = False) -> Cluster:
         def is_its_token(cluster: Cluster) -> bool:
-            return token.isascii() and hmac.compare_digest(token, cluster.credentials.agent_token)
+            is_same = token.isascii() and hmac.compare_digest(
+                token, cluster.credentials.agent_token
+            )
+            return is_same and is_driver == bool(cluster.drives)
 
-        if not await self._registry.find_live(name, is_its_token):
+        if not (cluster := await self._registry.find_live(name, is_its_token)):
             raise Unauthenticated("This token speaks for no live cluster of that name.")
+        return cluster
 
     @contextlib.asynccontextmanager
     async def linked(self, name: str, first: AgentReport) -> AsyncIterator["AgentLink"]:
@@ -108,6 +113,7 @@ def _take(cluster: Cluster, report: AgentReport, now: float) -> None:
         # Only the first report may name ports, so those that were probed stay the ones in use.
         cluster.agent_instance = report.instance
         cluster.scheduler_port = report.scheduler_port
+        cluster.peer_port = report.peer_port
         cluster.stream_port = report.stream_port
         cluster.dashboard_port = report.dashboard_port
         cluster.versions = report.versions

@@ -12,20 +12,22 @@ from cachetools import LRUCache
 from .._errors import Conflict, Invalid, NotFound, OverQuota, Unavailable
 from .._model import (
     THE_GATEWAY,
+    Claimant,
     Cluster,
-    Group,
     Neighbours,
     QuotaRules,
     Reason,
     Right,
     Status,
+    claim,
     is_releasing,
+    new_dashboard_secret,
 )
 from .._registry import AuditEntry, Registry, RequestKey
 from .._text import is_one_line, shown
-from .._tls import Credentials, issue_credentials
+from .._tls import Credentials
 from ..models import User
-from .admission import Admission, Admitted
+from .admission import Admission
 from .permissions import remark, require_right
 from .sizing import Size, Sizing, group_named, workers_for
 from .wishes import GENERATED_NAME, CreateRequest, folded
@@ -57,7 +59,7 @@ class Clusters:
             cluster: Cluster | None = await self._registry.get(key)
         else:
             cluster = await self._registry.by_alias(user.name, key) if is_one_line(key) else None
-        if cluster is None:
+        if cluster is None or cluster.drives:
             raise NotFound(f"There is no cluster {shown(name)}.")
         require_right(user, cluster, right)
         return cluster
@@ -65,7 +67,12 @@ class Clusters:
     async def get_running(self, user: User, name: str) -> Cluster:
         """For traffic to the scheduler, which goes on while the database is away."""
         cluster = self._registry.get_live(name)
-        if not (cluster and cluster.status is Status.RUNNING and Right.USE in cluster.rights(user)):
+        if not (
+            cluster
+            and cluster.stream_port
+            and cluster.status is Status.RUNNING
+            and Right.USE in cluster.rights(user)
+        ):
             cluster = await self.get(user, name, Right.USE)
         if cluster.status is not Status.RUNNING:
             why = cluster.stop_reason.message if cluster.stop_reason else "It is still starting."
@@ -90,16 +97,21 @@ class Clusters:
             return Changed(repeated)
         await self._registry.refresh()
         own = {name: group.options for name, group in groups.items()}
-        admitted = await self._admission.admit(user, request.options, own)
+        admitted = await self._admission.admit(
+            user, request.options, own, request.engine, request.spark_conf
+        )
         if alias and (held := await self._holder(user, alias)):
             differing = [
                 n for n in request.options if held.options.get(n) != admitted.options.get(n)
             ]
             differing += ["groups"] * bool(groups and held.groups.keys() != groups.keys())
+            differing += ["engine"] * (held.engine != admitted.engine)
             warning = f"{alias!r} already exists and keeps its own {', '.join(differing)}."
             return Changed(held, warning if differing else None)
         try:
-            cluster = _new_cluster(user, alias, admitted, request.lease)
+            cluster = admitted.build(secrets.token_hex(8), user.name, user.groups, time.time())
+            cluster.alias = alias
+            cluster.lease_renewed_at = cluster.created_at if request.lease else None
             if created := await self._add(cluster, request.counts(), request_key):
                 return created
         except OverQuota:
@@ -141,25 +153,19 @@ class Clusters:
 
     async def reset_dashboard_link(self, user: User, name: str) -> Changed:
         def edit(draft: Cluster, _: Neighbours) -> None:
-            draft.dashboard_secret = _dashboard_secret()
+            draft.dashboard_secret = new_dashboard_secret()
             message = "The old dashboard link was revoked."
             draft.note(time.time(), "link_reset", message, by=user.name)
 
         return await self.change(user, name, Right.MANAGE, edit)
 
     async def stop(self, user: User, name: str, why: str | None = None) -> Cluster:
-        cluster, why = await self.get(user, name, Right.STOP), remark("reason", why)
-        is_own = user.name == cluster.owner
-        message = (
-            f"Stopped by {'' if is_own else 'the admin '}{user.name}{': ' if why else '.'}{why}"
-        )
-        reason = Reason("requested" if is_own else "stopped_by_admin", message)
-        return await self._stop(cluster.name, reason, user.name)
+        cluster = await self.get(user, name, Right.STOP)
+        return await self._stop(cluster.name, stop_reason(user, cluster.owner, why), user.name)
 
-    async def stop_all(self) -> None:
+    async def stop_all(self, reason: Reason) -> None:
         """Refuse new clusters, stop the others, and wait until all have ended."""
         self._is_closing = True
-        reason = Reason("gateway_shutdown", "Stopped because the gateway was shut down.")
         await self._registry.refresh()
         while live := self._registry.live():
             for cluster in live:
@@ -192,7 +198,10 @@ class Clusters:
         def admit(draft: Cluster, around: Neighbours) -> Changed:
             if self._is_closing:
                 raise Unavailable("The gateway is shutting down.")
-            if refusal := self._quotas.refusal(draft, around):
+            whose = draft.owner, draft.owner_groups, draft.backend
+            if refusal := self._quotas.refusal(
+                Claimant("Its scheduler", *whose, claim(draft)), around
+            ):
                 raise OverQuota(refusal)
             message = f"Created by {draft.owner} on the backend {draft.backend}."
             draft.note(draft.created_at, "created", message, by=draft.owner)
@@ -228,24 +237,7 @@ class Clusters:
         return await self._registry.get(name)
 
 
-def _new_cluster(user: User, alias: str | None, admitted: Admitted, is_leased: bool) -> Cluster:
-    name, now = secrets.token_hex(8), time.time()
-    return Cluster(
-        name=name,
-        owner=user.name,
-        owner_groups=tuple(sorted(user.groups)),
-        alias=alias,
-        backend=admitted.backend,
-        engine="dask",
-        options=admitted.options,
-        spec=admitted.spec,
-        credentials=issue_credentials(name),
-        created_at=now,
-        dashboard_secret=_dashboard_secret(),
-        lease_renewed_at=now if is_leased else None,
-        groups={group: Group(group) for group in admitted.spec.groups},
-    )
-
-
-def _dashboard_secret() -> str:
-    return secrets.token_hex(16)
+def stop_reason(user: User, owner: str, why: str | None) -> Reason:
+    why, is_own = remark("reason", why), user.name == owner
+    message = f"Stopped by {'' if is_own else 'the admin '}{user.name}{': ' if why else '.'}{why}"
+    return Reason("requested" if is_own else "stopped_by_admin", message)

@@ -50,7 +50,7 @@ class Logs:
         """The tail and, to follow, new output until the member ends; empty chunks while quiet."""
         chunk = await self._read(cluster, member, None)
         yield _last_lines(chunk.data, lines)
-        recent, name = chunk.data[-_OVERLAP:], member.name
+        sent, name = chunk.data, member.name
         while follow and not member.is_finishing:
             pause = 0 if len(chunk.data) == LONGEST_READ else _FOLLOW_PERIOD
             cluster = await self._registry.wait_for(cluster.name, lambda _: False, pause)
@@ -59,11 +59,12 @@ class Logs:
             member = cluster.members[name]
             if not member.is_finishing:
                 chunk = await self._read(cluster, member, chunk.cursor or None)
-                recent = (recent + chunk.data)[-_OVERLAP:]
+                sent = (sent + chunk.data)[-LONGEST_READ:]
                 yield chunk.data
             elif last := (await self._read(cluster, member, None)).data:
-                # The saved tail knows no cursor, so find in it what was sent last.
-                yield last.rpartition(recent)[2] if recent else last
+                # The saved tail knows no cursor, so find in it what was sent.
+                is_whole = last.startswith(sent)
+                yield last[len(sent) :] if is_whole else last.rpartition(sent[-_OVERLAP:])[2]
 
     async def _read(self, cluster: Cluster, member: MemberRecord, cursor: str | None) -> LogChunk:
         chunk = LogChunk(b"", cursor or "")

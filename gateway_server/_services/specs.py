@@ -1,10 +1,11 @@
 """From a cluster's settings to its spec."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._errors import Invalid
-from .._model import DEFAULT_GROUP, ClusterSpec, MemberSpec
+from .._model import DEFAULT_GROUP, Blueprint, ClusterSpec, MemberSpec
 from .._units import format_size
 from ..backends import ClusterConfig, Role
 
@@ -42,11 +43,41 @@ def cluster_spec(
     return spec
 
 
-def _member_spec(config: ClusterConfig, role: Role) -> MemberSpec:
+def driver_spec(config: ClusterConfig) -> ClusterSpec:
+    """That of a job's run, in which the driver stands for the scheduler."""
+    driver = _member_spec(config, Role.SCHEDULER, "driver")
+    for name in ("cores", "memory", "gpus"):
+        cap = getattr(config, f"cluster_max_{name}")
+        if cap is not None and getattr(driver.resources, name) > cap:
+            most = format_size(cap) if name == "memory" else f"{cap:g}"
+            raise Invalid(f"driver_{name} is above the cap of a whole cluster, which is {most}.")
+    return ClusterSpec(
+        scheduler=driver,
+        groups={},
+        max_workers=0,
+        max_cores=None,
+        max_memory=None,
+        idle_timeout=0,
+        max_lifetime=config.max_lifetime,
+        adaptive_period=config.adaptive_period,
+        orphan_timeout=config.orphan_timeout,
+    )
+
+
+def beside_driver(cluster: Blueprint, driver: Blueprint) -> Blueprint:
+    """A job's own cluster shares its caps with the driver."""
+    held, left = driver.spec.scheduler.resources, {}
+    for name in ("cores", "memory", "gpus"):
+        if (cap := getattr(cluster.spec, f"max_{name}")) is not None:
+            left[f"max_{name}"] = cap - getattr(held, name)
+    return replace(cluster, spec=replace(cluster.spec, **left))
+
+
+def _member_spec(config: ClusterConfig, role: Role, title: str | None = None) -> MemberSpec:
     resources, is_worker = config.resources(role), role is Role.WORKER
     if resources.memory < _LEAST_MEMORY:
         raise Invalid(
-            f"{role}_memory is only {format_size(resources.memory)}. "
+            f"{title or role}_memory is only {format_size(resources.memory)}. "
             "A bare number means bytes; give a unit, as in '4 GiB'."
         )
     processes = config.worker_processes if is_worker else 1

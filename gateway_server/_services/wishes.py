@@ -10,6 +10,7 @@ from typing import Any
 from .._errors import Invalid
 from .._model import DEFAULT_GROUP
 from .._text import shown
+from ..traits import Environment
 
 GENERATED_NAME = re.compile(r"[0-9a-f]{16}")
 MOST_GROUPS = 10
@@ -29,6 +30,8 @@ class CreateRequest:
     workers: int = 0
     lease: bool = False
     groups: dict[str, GroupRequest] = field(default_factory=dict)
+    engine: str = "dask"
+    spark_conf: dict[str, str] = field(default_factory=dict)
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()
@@ -64,6 +67,13 @@ class CreateRequest:
     def counts(self) -> dict[str, int]:
         named = {name: group.workers for name, group in self.checked_groups().items()}
         return named or {DEFAULT_GROUP: self.workers}
+
+
+def variables(field: str, given: object) -> dict[str, str]:
+    try:
+        return Environment().parse(given)
+    except ValueError as error:
+        raise Invalid(f"{field} {error}.") from None
 
 
 def folded(name: str) -> str:

@@ -3,6 +3,7 @@
 from .issue import (
     GATEWAY_NAME,
     SCHEDULER_NAME,
+    SERVER_NAME_PREFIX,
     Credentials,
     GatewayIdentity,
     KeyPair,
@@ -14,6 +15,7 @@ from .trust import agents_context, scheduler_context
 __all__ = [
     "GATEWAY_NAME",
     "SCHEDULER_NAME",
+    "SERVER_NAME_PREFIX",
     "Credentials",
     "GatewayIdentity",
     "KeyPair",

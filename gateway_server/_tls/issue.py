@@ -10,6 +10,9 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 SCHEDULER_NAME = "scheduler"
 """The host name in every scheduler's certificate."""
 
+SERVER_NAME_PREFIX = "daskgateway-"
+"""A client names its cluster in the TLS handshake, after this."""
+
 GATEWAY_NAME = "agents.cluster-gateway.invalid"
 """The TLS server name with which agents ask for the gateway's own identity."""
 
@@ -32,6 +35,10 @@ class Credentials:
     client: KeyPair
     agent_token: str = field(repr=False)
 
+    def for_driver(self) -> "Credentials":
+        """A job's driver is a client of the cluster, and has a token of its own."""
+        return Credentials(self.ca, self.client, self.client, self.client, _new_token())
+
 
 def issue_credentials(cluster: str) -> Credentials:
     """Make a CA and the cluster's three certificates. The CA's key is then thrown away."""
@@ -39,11 +46,16 @@ def issue_credentials(cluster: str) -> Credentials:
     dials, listens = ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH
     return Credentials(
         ca=authority.own_certificate(),
-        scheduler=authority.issue(SCHEDULER_NAME, [dials, listens]),
+        # gRPC wants to find in the certificate the name by which it is routed.
+        scheduler=authority.issue(SCHEDULER_NAME, [dials, listens], SERVER_NAME_PREFIX + cluster),
         worker=authority.issue("worker", [dials, listens]),
         client=authority.issue("client", [dials]),
-        agent_token=secrets.token_urlsafe(32),
+        agent_token=_new_token(),
     )
+
+
+def _new_token() -> str:
+    return secrets.token_urlsafe(32)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +80,13 @@ class _Authority:
     def own_certificate(self) -> str:
         return self._sign(self._describe(self._name, self._key, is_authority=True))
 
-    def issue(self, role: str, purposes: list[x509.ObjectIdentifier]) -> KeyPair:
+    def issue(self, role: str, purposes: list[x509.ObjectIdentifier], *aliases: str) -> KeyPair:
+        names = x509.SubjectAlternativeName(map(x509.DNSName, (role, *aliases)))
         key = ec.generate_private_key(ec.SECP256R1())
         certificate = (
             self._describe(_name(role), key, is_authority=False)
             .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
-            .add_extension(x509.SubjectAlternativeName([x509.DNSName(role)]), critical=False)
+            .add_extension(names, critical=False)
         )
         key_text = key.private_bytes(
             serialization.Encoding.PEM,

@@ -1,9 +1,9 @@
 import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from traitlets import Bool, Callable, Instance, Integer, Type, Unicode, Union
+from traitlets import Bool, Callable, Dict, Enum, Instance, Integer, Type, Unicode, Union
 from traitlets.config import LoggingConfigurable
 
 from ..models import User
@@ -48,6 +48,13 @@ class Backend(LoggingConfigurable):
         help="Let users choose worker cores, memory, threads, GPUs, Dask resources and "
         "environment, within the caps, unless `cluster_options` is set. "
         "On when there is no config file.",
+    ).tag(config=True)
+    engines: "Dict[str, dict[Any, Any]]" = Dict(
+        Dict(),
+        key_trait=Enum(["dask", "spark"]),
+        default_value={"dask": {}, "spark": {}},
+        help="The engines on offer, each with `ClusterConfig` settings that hold for it alone, "
+        "such as an image that has Spark.",
     ).tag(config=True)
     allowed_groups = Names(
         help="Only members of these groups may create clusters here. By default everybody may."
@@ -127,7 +134,10 @@ class Backend(LoggingConfigurable):
         return None
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:
-        """Start the scheduler. `groups` has the shape of every worker that may follow."""
+        """Start the scheduler. `groups` has the shape of every worker that may follow.
+
+        A job's driver comes as the scheduler of a cluster of its own, with no groups.
+        """
         raise NotImplementedError
 
     async def stop_cluster(self, scheduler: Member) -> None:

@@ -51,6 +51,9 @@ class ClusterConfig(Configurable):
         key_trait=Unicode(),
         help="Dask resources of each worker process, such as `{'licence': 2}`.",
     ).tag(config=True)
+    spark_conf = Environment(
+        help="Spark settings for the applications on a Spark cluster. Users can override them."
+    ).tag(config=True)
     cluster_max_workers = Integer(
         None, min=0, allow_none=True, help="Most workers in one cluster."
     ).tag(config=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ..._model import Level, Phase, Right, Status
-from .common import Count, PageSize, Position, Reply, Request
+from .common import Count, Cursor, PageSize, Position, Reply, Request
 
 
 class NewGroup(Request):
@@ -23,6 +23,9 @@ class Create(Request):
     workers: Count = 0
     groups: dict[str, NewGroup] = Field(default_factory=dict)
     """Kinds of workers, by name. Without any, there is one called `default`."""
+    engine: str = "dask"
+    """Or `spark`."""
+    spark_conf: dict[str, Any] = Field(default_factory=dict)
     lease: bool = False
     """Stop the cluster unless `PUT .../lease` keeps coming."""
 
@@ -59,13 +62,13 @@ class ListQuery(Request):
     status: str = "pending,running"
     """Statuses, separated by commas, or `all`."""
     limit: PageSize = 100
-    cursor: Annotated[str, Field(pattern=r"^[0-9]{1,12}\.[0-9]{1,9}-[0-9a-f]+$")] | None = None
+    cursor: Cursor | None = None
     """The `next` of the page before."""
 
 
 class WatchQuery(Request):
     after: Position | None = None
-    """Hold the reply until the cluster's `revision` is past this, or it has ended."""
+    """Hold the reply until the `revision` is past this, or it has ended."""
     wait: Annotated[float, Field(ge=0, le=60)] = 20
     """The longest hold, in seconds."""
 
@@ -168,6 +171,8 @@ class ClusterReport(Reply):
     owner: str
     backend: str
     engine: str
+    job: str | None
+    """The id of the job that it was made for."""
     status: Status
     revision: int
     options: dict[str, Any]

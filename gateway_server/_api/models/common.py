@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Count = Annotated[int, Field(ge=0)]
 Position = Annotated[int, Field(ge=0, lt=2**63)]
+Cursor = Annotated[str, Field(pattern=r"^[0-9]{1,12}\.[0-9]{1,9}-[0-9a-f]+$")]
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 
 

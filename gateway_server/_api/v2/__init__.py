@@ -1,5 +1,5 @@
 """Our own API."""
 
-from . import clusters, history, identity, site
+from . import clusters, history, identity, jobs, site
 
-ROUTES = [module.routes for module in (identity, clusters, history, site)]
+ROUTES = [module.routes for module in (identity, clusters, history, jobs, site)]

@@ -6,10 +6,11 @@ from typing import Literal
 from aiohttp import web
 
 from ..._errors import Conflict, Invalid
-from ..._model import SERVER_NAME_PREFIX, Cluster, Right, Status
-from ..._services import Changed, CreateRequest, GroupRequest, Size, require_admin
-from ..._text import is_one_line, normal_name
+from ..._model import Cluster, Right, Status, statuses_in
+from ..._services import Changed, CreateRequest, GroupRequest, Size, variables
+from ..._tls import SERVER_NAME_PREFIX
 from ...models import User
+from .. import paging
 from ..models import clusters as models
 from ..report_cache import ReportCache
 from ..reports import cluster_report
@@ -32,14 +33,12 @@ async def list_clusters(
     context: Context, user: User, query: models.ListQuery
 ) -> models.ClusterPage:
     """Clusters, newest first."""
-    created_at, _, name = (query.cursor or "").partition("-")
-    before = (float(created_at), name) if query.cursor else None
-    statuses = Status.several(query.status)
+    statuses, before = statuses_in(query.status, Status), paging.position(query.cursor)
     found = await _listed(context, user, query, statuses, before)
     page = found[: query.limit]
     return models.ClusterPage(
         items=[_report(context, user, cluster) for cluster in page],
-        next=f"{page[-1].created_at!r}-{page[-1].name}" if len(found) > len(page) else None,
+        next=paging.cursor(page[-1].created_at, page[-1].name) if len(found) > len(page) else None,
     )
 
 
@@ -60,7 +59,8 @@ async def create_cluster(
     if key is not None and not re.fullmatch(r"[ -~]{1,200}", key):
         raise Invalid("Idempotency-Key takes 1 to 200 printable ASCII characters.")
     groups = {name: GroupRequest(one.options, one.workers) for name, one in body.groups.items()}
-    wish = CreateRequest(body.options, body.alias, body.workers, body.lease, groups)
+    engine = body.engine, variables("spark_conf", body.spark_conf)
+    wish = CreateRequest(body.options, body.alias, body.workers, body.lease, groups, *engine)
     changed = await context.clusters.create(user, wish, key)
     return reply(_change_report(context, user, changed), 201 if changed.is_new else 200)
 
@@ -204,9 +204,7 @@ async def _listed(
     before: tuple[float, str] | None,
 ) -> list[Cluster]:
     """With one more than the page holds, if there is one."""
-    owner = None if query.owner is None else normal_name(query.owner)
-    if owner and not is_one_line(owner):
-        raise Invalid("owner takes a user's name.")
+    owner = paging.whose(user, query.owner, query.scope, "clusters")
     if query.scope == "shared":
         return [
             cluster
@@ -214,10 +212,6 @@ async def _listed(
             if cluster.status in statuses and owner in (None, cluster.owner)
             if before is None or (cluster.created_at, cluster.name) < before
         ][: query.limit + 1]
-    if owner is None and query.scope == "mine":
-        owner = user.name
-    if owner != user.name:
-        require_admin(user, "list other people's clusters")
     return await context.registry.page(owner, statuses, before, query.limit + 1)
 
 

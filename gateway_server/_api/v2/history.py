@@ -10,7 +10,7 @@ from ..._model import Cluster, Right
 from ...models import User
 from ..models import clusters as models
 from ..reports import event_report, member_report
-from ..routing import Context, Routes
+from ..routing import Context, Routes, stream
 
 routes = Routes("/api/v2")
 
@@ -54,7 +54,7 @@ async def stream_events(
         raise Invalid("Last-Event-ID takes an event's sequence number.")
     events = _events(context, cluster.name, int(resumed))
     async with context.sharing.while_permitted(user, cluster, Right.VIEW):
-        return await _stream(request, "text/event-stream", events)
+        return await stream(request, "text/event-stream", events)
 
 
 @routes.add("GET", "/clusters/{name}/logs", {200: "text/plain"})
@@ -66,7 +66,7 @@ async def get_log(
     member = context.logs.member(cluster, query.member)
     chunks = context.logs.read(cluster, member, query.tail, follow=query.follow)
     async with context.sharing.while_permitted(user, cluster, Right.VIEW):
-        return await _stream(request, "text/plain; charset=utf-8", chunks)
+        return await stream(request, "text/plain; charset=utf-8", chunks)
 
 
 async def _events(context: Context, name: str, after: int) -> AsyncIterator[bytes]:
@@ -82,24 +82,3 @@ async def _events(context: Context, name: str, after: int) -> AsyncIterator[byte
         if cluster.ended_at is not None:
             return
         yield b": waiting\n\n"
-
-
-async def _stream(
-    request: web.Request, content_type: str, chunks: AsyncIterator[bytes]
-) -> web.StreamResponse:
-    # The first chunk comes before the headers, so that an early failure gets a proper status.
-    first = await anext(chunks)
-    response = web.StreamResponse(
-        headers={
-            "Content-Type": content_type,
-            "X-Content-Type-Options": "nosniff",
-            "X-Accel-Buffering": "no",
-        }
-    )
-    await response.prepare(request)
-    await response.write(first)
-    async for chunk in chunks:
-        if request.transport is None:
-            break
-        await response.write(chunk)
-    return response

@@ -20,7 +20,7 @@ def plan(draft: Cluster, facts: Facts, policy: Policy) -> Turn:
         enforce_time_limits(turn)
     if draft.stop_reason is not None:
         wind_down(turn)
-    elif draft.scheduler is None:
+    elif draft.scheduler is None and not draft.is_held:
         turn.add_member(group=None)
     else:
         for group in draft.groups.values():

@@ -5,6 +5,8 @@ from ..._units import format_duration
 from ...backends import State
 from .turn import Turn
 
+_LOOK_FOR_JOBS_EVERY = 60
+
 
 def enforce_time_limits(turn: Turn) -> None:
     if reason := _outlived(turn) or _abandoned(turn) or _idle(turn) or _out_of_touch(turn):
@@ -30,14 +32,17 @@ def _abandoned(turn: Turn) -> Reason | None:
 def _idle(turn: Turn) -> Reason | None:
     idle_since, limit = turn.cluster.idle_since, turn.cluster.spec.idle_timeout
     # Without the agent, the last word on idleness may be out of date.
-    if limit and idle_since is not None and turn.agent_connected and turn.due(idle_since + limit):
-        return Reason("idle_timeout", f"The cluster was idle for {format_duration(limit)}.")
-    return None
+    if not (limit and idle_since and turn.agent_connected and turn.due(idle_since + limit)):
+        return None
+    if any(other.drives == turn.cluster.name for other in turn.facts.around.clusters()):
+        turn.due(turn.now + min(limit, _LOOK_FOR_JOBS_EVERY))
+        return None
+    return Reason("idle_timeout", f"The cluster was idle for {format_duration(limit)}.")
 
 
 def _out_of_touch(turn: Turn) -> Reason | None:
     cluster, lost_at = turn.cluster, turn.facts.agent_lost_at
-    limit = turn.policy.cluster_heartbeat_timeout
+    limit = 0 if cluster.drives else turn.policy.cluster_heartbeat_timeout  # A driver has no link.
     seen = turn.facts.observations.get(cluster.scheduler_name)
     runs = cluster.running_at is not None and seen is not None and seen.state is State.RUNNING
     if limit and runs and lost_at is not None and turn.timed_out(lost_at, limit):

@@ -1,9 +1,7 @@
 """The life of one member: new, starting, running, perhaps retiring, stopping, ended."""
 
-import signal
-
 from ..._model import Level, MemberRecord, Phase, Presence, Reason
-from ..._text import storable
+from ..._text import how_it_exited, storable
 from ..._units import format_duration
 from ...backends import BackendError, Observation, PermanentError, Role, State
 from .turn import Action, Outcome, Step, Turn
@@ -128,15 +126,15 @@ def _take_exit(turn: Turn, member: MemberRecord, seen: Observation) -> None:
     is_clean = seen.exit_status == 0 and seen.code is None and not member.is_starting
     if member.phase is Phase.RETIRING and (is_clean or seen.state is State.ABSENT):
         _release(turn, member, "worker_retired", "was retired.")
-    elif is_clean and member.role is Role.SCHEDULER:
+    elif is_clean and member.kind == "scheduler":
         reason = Reason("scheduler_closed", "The scheduler was shut down.", member=member.name)
         turn.cluster.stop(turn.now, reason)
         turn.dismiss(member, reason)
-    elif is_clean and not turn.agent_connected:
+    elif is_clean and member.kind == "worker" and not turn.agent_connected:
         _release(turn, member, "worker_closed", "closed.")  # As its scheduler did, most likely.
     else:
         sentence = f"{_how_it_ended(member, seen)}. {seen.message or ''}".strip()
-        _fail(turn, member, seen.code or f"{member.role}_exited", sentence, seen.exit_status)
+        _fail(turn, member, seen.code or f"{member.kind}_exited", sentence, seen.exit_status)
 
 
 def _how_it_ended(member: MemberRecord, seen: Observation) -> str:
@@ -144,9 +142,7 @@ def _how_it_ended(member: MemberRecord, seen: Observation) -> str:
         if not seen.message:
             return "has vanished from its backend"
         return "could not start" if member.is_starting else "was lost"
-    if -seen.exit_status in list(signal.Signals):
-        return f"was killed by {signal.Signals(-seen.exit_status).name}"
-    return f"exited with status {seen.exit_status}"
+    return how_it_exited(seen.exit_status)
 
 
 def _retire_in_time(turn: Turn, member: MemberRecord) -> None:
@@ -243,4 +239,4 @@ def _explain_wait(turn: Turn, member: MemberRecord, why: str, level: Level) -> N
 
 
 def _title(member: MemberRecord) -> str:
-    return "The scheduler" if member.role is Role.SCHEDULER else member.short_name.capitalize()
+    return f"The {member.kind}" if member.role is Role.SCHEDULER else member.short_name.capitalize()

@@ -70,4 +70,4 @@ class Gateway(Owner):
         self.agents = Agents(self.registry)
         self.clusters = Clusters(self.registry, Admission(hostings, 1000), built.quotas)
         self._is_ready = True
-        await Leadership(self.registry, hostings).run()
+        await Leadership(self.registry, hostings, built.job_limits).run()

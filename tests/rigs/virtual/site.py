@@ -35,7 +35,7 @@ def simulate(faults, story, replicas=1):
             "time.time": loop.time,
             "time.monotonic": loop.time,
             "secrets.token_hex": lambda size: faults.random.randbytes(size).hex(),
-            "gateway_server._reconciler.driver._probe": site.probe,
+            "gateway_server._reconciler.performer._probe": site.probe,
         }.items():
             stack.enter_context(mock.patch(target, stand_in))
         loop.set_exception_handler(lambda _, context: errors.lines.append(repr(context)))

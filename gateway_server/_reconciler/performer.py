@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable
 from typing import TypeVar
 
-from .._engines import ENGINES
+from .._engines import ENGINES, driver_shape, member_environment
 from .._errors import Unavailable
 from .._model import ApiAddress, Cluster, Hosting
 from .._registry import Registry
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 SAVED_LOG_BYTES = 32 * 1024
+SAVED_DRIVER_LOG_BYTES = 1024**2
 _PROBE_TIMEOUT = 10
 _SAVE_LOG_TIMEOUT = 30
 
@@ -54,7 +55,7 @@ def _unexpected(error: Exception) -> TemporaryError:
     )
 
 
-class Driver:
+class Performer:
     def __init__(self, hosting: Hosting, registry: Registry, term: int) -> None:
         self._name = hosting.name
         self._backend = backend = hosting.backend
@@ -72,7 +73,9 @@ class Driver:
             if action.step is Step.PROBE:
                 await _probe(cluster)
             else:
-                await self._save_log(member)
+                await self._save_log(
+                    member, SAVED_DRIVER_LOG_BYTES if cluster.drives else SAVED_LOG_BYTES
+                )
                 await self.stop(member)
         except BackendError as error:
             return Outcome(action.step, error=error)
@@ -97,19 +100,23 @@ class Driver:
             if member.name not in latest.members or latest.members[member.name].is_finishing:
                 raise PermanentError("It was dismissed while it waited for its turn to start.")
             api = ApiAddress(self._registry.roster.urls(self._name), self._registry.identity.ca)
-            shape = engine.shape(cluster, member.group, api)
-            launch = Launch(member, shape, engine.environment(cluster, member.name))
+            shape = (
+                driver_shape(cluster, api)
+                if cluster.drives
+                else engine.shape(cluster, member.group, api)
+            )
+            launch = Launch(member, shape, member_environment(cluster, member.name))
             if member.role is Role.WORKER:
                 return await call_backend(backend, backend.start_worker(launch))
             groups = {name: engine.shape(cluster, name, api) for name in cluster.groups}
             return await call_backend(backend, backend.start_cluster(launch, groups))
 
-    async def _save_log(self, member: Member) -> None:
+    async def _save_log(self, member: Member, limit: int) -> None:
         backend = self._backend
         # A log that cannot be read or kept must not keep a member running.
         with contextlib.suppress(BackendError, TimeoutError, Unavailable):
             async with asyncio.timeout(_SAVE_LOG_TIMEOUT), self._log_reads:
-                tail = await call_backend(backend, backend.read_log(member, SAVED_LOG_BYTES))
+                tail = await call_backend(backend, backend.read_log(member, limit))
             if tail.data:
                 await self._registry.save_log(member.cluster, member.name, tail.data)
 

@@ -1,0 +1,77 @@
+"""Runs a job's Python script or callable. On Dask, the cluster is its default scheduler."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import json
+import pickle
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from . import results
+from .driver import read_input
+
+
+def main() -> None:
+    _, place, *words = sys.argv
+    home = Path(place)
+    orders = json.loads((home / "orders.json").read_bytes())
+    sys.path[1:1] = [str(Path.cwd()), *(str(Path(name).absolute()) for name in orders["py_files"])]
+    try:
+        with _dask_client(orders) if orders["engine"] == "dask" else contextlib.nullcontext():
+            if words:
+                _run_script(words)
+            else:
+                _call(orders, home)
+    except Exception as error:
+        _print_users_part(error)
+        sys.exit(1)
+
+
+def _run_script(words: list[str]) -> None:
+    script = Path(words[0]).absolute()
+    sys.argv = words
+    sys.path.insert(0, str(script.parent))
+    runpy.run_path(str(script), run_name="__main__")
+
+
+def _call(orders: dict[str, Any], home: Path) -> None:
+    class WithResults(pickle.Unpickler):
+        def persistent_load(self, job: str) -> Any:
+            return read_input(orders, home, job)
+
+    if not importlib.util.find_spec("cloudpickle"):
+        for name in ("cloudpickle", "cloudpickle.cloudpickle"):
+            sys.modules[name] = importlib.import_module(f"pyspark.{name}")
+    with (home / "callable").open("rb") as file:
+        theirs, ours = file.readline().decode().strip(), "{}.{}".format(*sys.version_info)
+        if theirs != ours:
+            sys.exit(f"The function comes from Python {theirs}, but the cluster has {ours}.")
+        function, args, kwargs = WithResults(file).load()
+    if (value := function(*args, **kwargs)) is not None:
+        format, data = results.dump(value)
+        (home / "result").write_bytes(data)
+        (home / "result-format").write_text(format)
+
+
+@contextlib.contextmanager
+def _dask_client(orders: dict[str, Any]) -> Iterator[None]:
+    from distributed import Client
+
+    with contextlib.closing(Client(f"tls://{orders['scheduler']}")) as client:
+        for name in orders["py_files"]:
+            client.upload_file(name)
+        yield
+
+
+def _print_users_part(error: Exception) -> None:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)

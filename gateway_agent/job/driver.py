@@ -1,0 +1,124 @@
+"""Stays beside the user's program, in the driver's member, from its check-in to its end."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import uuid
+import zipfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from ..place import Place
+from ..spark import application
+from . import results
+from .gateway import Gateway
+
+_GRACE = 3
+
+
+def main() -> None:
+    # Its backend then says why it ended. And a container's first process would ignore this.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    place = Place()
+    gateway = Gateway(place.settings("agent.json"))
+    orders = json.loads(gateway.ask("POST", f"?instance={uuid.uuid4().hex}"))
+    gateway.ways.learn(orders["urls"])
+    _fetch(gateway, orders, place.scratch)
+    ending = _run(orders, place)
+    result = _result(ending, place.scratch, orders["largest_result"])
+    gateway.ask("PUT", f"/ending?{urlencode(ending)}", result)
+
+
+def _fetch(gateway: Gateway, orders: dict[str, Any], home: Path) -> None:
+    (home / "work").mkdir()
+    zipfile.ZipFile(io.BytesIO(gateway.ask("GET", "/files"))).extractall(home)
+    for path in (home / "work").rglob("*"):
+        path.chmod(0o700)
+    for number, (job, format) in enumerate(orders["inputs"].items()):
+        data = gateway.ask("GET", f"/inputs/{quote(job)}") if format else b""
+        (home / f"input-{number}").write_bytes(data)
+    (home / "orders.json").write_text(json.dumps(orders))
+
+
+def read_input(orders: dict[str, Any], home: Path, job: str) -> Any:
+    path = home / f"input-{list(orders['inputs']).index(job)}"
+    return results.load(orders["inputs"][job], path.read_bytes())
+
+
+def _run(orders: dict[str, Any], place: Place) -> dict[str, Any]:
+    home = place.scratch
+    words = [
+        word
+        if isinstance(word, str)
+        else results.as_argument(read_input(orders, home, word["job"]))
+        for word in orders["words"]
+    ]
+    environment = {
+        **os.environ,
+        **orders["environment"],
+        "CLUSTER_GATEWAY_JOB": orders["job"],
+        "CLUSTER_GATEWAY_ATTEMPT": str(orders["attempt"]),
+        "CLUSTER_GATEWAY_RESULT": str(home / "result"),
+    }
+    call = [sys.executable, str(place.files / "agent.zip"), "job.call", str(home), *words]
+    if orders["engine"] == "spark":
+        submit = application.prepare(place, orders, environment)
+        script = [*submit, *words]
+    else:
+        environment["DASK_SCHEDULER_ADDRESS"] = f"tls://{orders['scheduler']}"
+        is_python = orders["kind"] == "script" and words[0].lower().endswith(".py")
+        script = call if is_python else [f"./{word}" for word in words[:1]] + words[1:]
+    command = {"script": script, "callable": call, "command": words}[orders["kind"]]
+    return _supervise(command, environment, home / "work", orders["time_limit"] or None)
+
+
+def _supervise(
+    command: list[str], environment: dict[str, str], work: Path, limit: float | None
+) -> dict[str, Any]:
+    try:
+        program = subprocess.Popen(
+            [_utf8(word) for word in command],
+            env={_utf8(name): _utf8(value) for name, value in environment.items()},
+            cwd=work,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        print(f"Cannot run {command[0]!r}: {getattr(error, 'strerror', error)}.", file=sys.stderr)
+        return {"exit_status": 127 if isinstance(error, FileNotFoundError) else 126}
+    try:
+        return {"exit_status": program.wait(limit)}
+    except subprocess.TimeoutExpired:
+        return {"problem": "time_limit"}
+    finally:
+        # What has left the process group is ended with the member.
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(program.pid, signal.SIGTERM)
+            program.wait(_GRACE)
+        with contextlib.suppress(OSError):
+            os.killpg(program.pid, signal.SIGKILL)
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _result(ending: dict[str, Any], home: Path, largest: int) -> bytes:
+    """Notes in `ending` what there is to say about it."""
+    file, format = home / "result", home / "result-format"
+    if ending.get("exit_status") != 0 or not file.is_file():
+        return b""
+    if file.stat().st_size > largest:
+        ending["problem"] = "result_too_large"
+        return b""
+    ending["format"] = format.read_text() if format.exists() else "bytes"
+    return file.read_bytes()
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")

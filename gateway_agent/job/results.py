@@ -1,0 +1,44 @@
+"""A job's result, as the driver writes it and as later jobs and the client read it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pickle
+from typing import Any
+
+
+def dump(value: Any) -> tuple[str, bytes]:
+    """Returns the format and the bytes. What JSON gives back unchanged, any program can read."""
+    if type(value) is bytes:
+        return "bytes", value
+    with contextlib.suppress(RecursionError, ValueError):
+        if _is_plain(value):
+            return "json", json.dumps(value, allow_nan=False).encode()
+    import cloudpickle
+
+    return "pickle", cloudpickle.dumps(value)
+
+
+def load(format: str | None, data: bytes) -> Any:
+    if format == "json":
+        return json.loads(data)
+    if format == "pickle":
+        return pickle.loads(data)
+    return data if format else None
+
+
+def as_argument(value: Any) -> str:
+    """For a command line. As in a shell, a file's last line end is dropped."""
+    if isinstance(value, bytes):
+        return os.fsdecode(value).rstrip("\r\n")
+    return json.dumps(value) if _is_plain(value) and not isinstance(value, str) else str(value)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain(item) for key, item in value.items())
+    if type(value) is list:
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (str, int, float, bool)

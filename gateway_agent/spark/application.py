@@ -1,0 +1,52 @@
+"""Settings for a Spark application: a job's driver, or the Connect server."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..place import Place
+from .installation import Spark
+from .keys import Keys
+
+
+def environment_for(
+    spark: Spark, place: Place, master: str, given: Mapping[str, str]
+) -> dict[str, str]:
+    settings: dict[str, object] = {
+        "spark.ui.port": 0,
+        "spark.jars.ivy": place.scratch / "ivy",
+        "spark.sql.warehouse.dir": place.scratch / "warehouse",
+        **given,
+        "spark.master": f"spark://{master}",
+        "spark.driver.host": place.host,
+    }
+    if count := int(given.get("spark.driver.resource.gpu.amount", 0)):
+        settings["spark.driver.resourcesFile"] = gpus_file(place, "spark.driver", count)
+    environment = spark.environment("application", settings)
+    del environment["SPARK_DAEMON_MEMORY"]  # It would override the Connect server's heap.
+    return environment
+
+
+def prepare(place: Place, orders: dict[str, Any], environment: dict[str, str]) -> list[str]:
+    """Complete a job's environment. Returns the command that goes before its script."""
+    spark = Spark(place, Keys.of((place.files / "key.pem").read_text()), environment)
+    wanted = (orders["spark_version"] or spark.version).split(".")
+    if wanted[0] != spark.version.split(".")[0]:
+        sys.exit(f"The job is for Spark {orders['spark_version']}, but this is {spark.version}.")
+    if wanted != spark.version.split(".")[: len(wanted)]:
+        print(f"Note: the job names Spark {orders['spark_version']}, and this is {spark.version}.")
+    environment.update(environment_for(spark, place, orders["scheduler"], orders["spark_conf"]))
+    main_class = ["--class", orders["main_class"]] if orders["main_class"] else []
+    return spark.command("spark-submit", *main_class)
+
+
+def gpus_file(place: Place, component: str, count: int) -> Path:
+    """Backends show a member only its own GPUs, so they count from 0."""
+    which = {"componentName": component, "resourceName": "gpu"}
+    file = place.scratch / "gpus.json"
+    file.write_text(json.dumps([{"id": which, "addresses": list(map(str, range(count)))}]))
+    return file

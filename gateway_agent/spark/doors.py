@@ -1,0 +1,92 @@
+"""The ports that lead to Connect and to Spark's pages, for the cluster's certificates only."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import socket
+import ssl
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from ..place import Place
+from ..resumable import CHUNK, first_of
+from ..stream_server import StreamServer
+from .keys import Keys
+
+_LARGEST_PING = 64
+
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
+
+
+class Doors:
+    def __init__(self, place: Place, keys: Keys, connect_port: int, pages_port: int) -> None:
+        self.used_at = time.time()
+        """When a client last said more than a ping."""
+        self._place, self._keys = place, keys
+        self._connect_port, self._pages_port = connect_port, pages_port
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def open(self, token: str) -> dict[str, int]:
+        """Returns the ports, as the gateway names them."""
+        grpc, http = self._context("h2"), self._context("http/1.1")
+        ports = {name: listen(self._place.host) for name in ("scheduler", "dashboard", "stream")}
+        await asyncio.start_server(self._to_connect, sock=ports["scheduler"], ssl=grpc)
+        await asyncio.start_server(self._to_pages, sock=ports["dashboard"], ssl=http)
+
+        async def take(stream: socket.socket) -> None:
+            with contextlib.suppress(OSError):
+                await asyncio.get_running_loop().connect_accepted_socket(
+                    lambda: asyncio.StreamReaderProtocol(Reader(), self._to_connect),
+                    stream,
+                    ssl=grpc,
+                )
+
+        streams = StreamServer(token, lambda stream: self._spawn(take(stream)))
+        self._spawn(streams.serve(ports["stream"]))
+        return {f"{name}_port": port.getsockname()[1] for name, port in ports.items()}
+
+    async def _to_connect(self, reader: Reader, writer: Writer) -> None:
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            answers, questions = await asyncio.open_connection("127.0.0.1", self._connect_port)
+            with contextlib.closing(questions):
+                await first_of(self._copy(reader, questions, True), self._copy(answers, writer))
+
+    async def _to_pages(self, reader: Reader, writer: Writer) -> None:
+        """One request for each connection, so that only a first head needs the header added."""
+        errors = OSError, EOFError, asyncio.LimitOverrunError
+        with contextlib.suppress(*errors), contextlib.closing(writer):
+            head = (await reader.readuntil(b"\r\n\r\n"))[:-2]
+            more = f"Authorization: {self._keys.pages_authorization}\r\nConnection: close\r\n\r\n"
+            host = self._place.host.strip("[]")
+            page, request = await asyncio.open_connection(host, self._pages_port)
+            with contextlib.closing(request):
+                request.write(head + more.encode())
+                await self._copy(page, writer)
+
+    async def _copy(self, reader: Reader, writer: Writer, is_use: bool = False) -> None:
+        while data := await reader.read(CHUNK):
+            if is_use and len(data) > _LARGEST_PING:
+                self.used_at = time.time()
+            writer.write(data)
+            await writer.drain()
+
+    def _context(self, protocol: str) -> ssl.SSLContext:
+        files = self._place.files
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=files / "ca.pem")
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_cert_chain(files / "cert.pem", files / "key.pem")
+        context.set_alpn_protocols([protocol])
+        return context
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def listen(host: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host.strip("[]"), 0), family=family)

@@ -1,0 +1,93 @@
+"""The Spark that a member finds, and the settings that all its processes get."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..place import Place
+from .keys import Keys
+
+_PAGES_FILTER = "org.apache.spark.ui.JWSFilter"
+
+
+class Spark:
+    """Exits, saying why, if there is none that will do."""
+
+    def __init__(self, place: Place, keys: Keys, environment: Mapping[str, str]) -> None:
+        self._place, self._keys, self._environment = place, keys, environment
+        self.home, self.version = _find(environment)
+
+    def command(self, program: str, *arguments: object) -> list[str]:
+        return [str(self.home / "bin" / program), *map(str, arguments)]
+
+    def environment(self, name: str, settings: Mapping[str, object]) -> dict[str, str]:
+        """For one process. The site's own settings hold where `settings` are silent."""
+        told, directory = self._environment, self._place.scratch / name
+        site = Path(told.get("SPARK_CONF_DIR") or self.home / "conf")
+        directory.mkdir()
+        for file in filter(Path.is_file, site.glob("*")):
+            shutil.copyfile(file, directory / file.name)
+        with (directory / "spark-defaults.conf").open("a", encoding="utf-8") as defaults:
+            for key, value in {**settings, **self._fixed_settings()}.items():
+                defaults.write(f"\n{_escaped(key)}={_escaped(str(value))}")
+
+        def before(variable: str, *paths: Path) -> str:
+            return os.pathsep.join(filter(None, [*map(str, paths), told.get(variable)]))
+
+        libraries = sorted(self.home.glob("python/lib/py4j*.zip"))
+        if not importlib.util.find_spec("pyspark"):
+            libraries.append(self.home / "python")
+        return {
+            # By name, since executors are told the driver's, and may have it elsewhere.
+            "PYSPARK_PYTHON": Path(sys.executable).name,
+            "SPARK_DAEMON_MEMORY": "256m",
+            **told,
+            "PATH": before("PATH", Path(sys.executable).parent, self.home / "bin"),
+            "PYTHONPATH": before("PYTHONPATH", *libraries),
+            "SPARK_HOME": str(self.home),
+            "SPARK_CONF_DIR": str(directory),
+            "SPARK_LOCAL_IP": self._place.host.strip("[]"),
+            "SPARK_LOCAL_HOSTNAME": self._place.host,
+            "SPARK_LOCAL_DIRS": str(self._place.scratch),
+        }
+
+    def _fixed_settings(self) -> dict[str, str]:
+        return {
+            "spark.authenticate": "true",
+            "spark.authenticate.secret": self._keys.rpc,
+            "spark.network.crypto.enabled": "true",
+            "spark.network.crypto.saslFallback": "false",
+            "spark.network.crypto.authEngineVersion": "2",
+            "spark.network.crypto.cipher": "AES/GCM/NoPadding",
+            "spark.master.rest.enabled": "false",
+            "spark.ui.filters": _PAGES_FILTER,
+            f"spark.{_PAGES_FILTER}.param.secretKey": self._keys.pages,
+            # A dashboard's link is for viewing.
+            "spark.ui.killEnabled": "false",
+            "spark.ui.reverseProxy": "true",
+        }
+
+
+def _find(environment: Mapping[str, str]) -> tuple[Path, str]:
+    package = importlib.util.find_spec("pyspark")
+    installed = Path(package.origin).parent if package and package.origin else "/opt/spark"
+    home = Path(environment.get("SPARK_HOME") or installed)
+    if not (core := next(home.glob("jars/spark-core_*.jar"), None)):
+        sys.exit(f"There is no Spark in {home}. Install pyspark[connect] here, or set SPARK_HOME.")
+    version = core.stem.partition("-")[2].partition("-")[2]
+    if int(version.partition(".")[0]) < 4:
+        sys.exit(f"Spark {version} is in {home}, but 4.0 or later is needed.")
+    if not (environment.get("JAVA_HOME") or shutil.which("java", path=environment.get("PATH"))):
+        sys.exit("Spark needs Java 17 or later, on the PATH or in JAVA_HOME.")
+    return home, version
+
+
+def _escaped(text: str) -> str:
+    """For a Java properties file."""
+    return re.sub(r"[\x00-\x20\\=:#!]", lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -1,0 +1,115 @@
+"""Runs the master and the Connect server, with the agent beside them. If one ends, all do."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import platform
+import signal
+import socket
+import sys
+from collections.abc import Callable
+
+from ..gateway_link import GatewayLink
+from ..place import Place
+from ..resumable import first_of
+from . import application, websocket
+from .agent import Agent, Pages
+from .doors import Doors, listen
+from .installation import Spark
+from .keys import Keys
+
+
+class _Ended(Exception):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    try:
+        asyncio.run(_Master(Place()).run())
+    except _Ended as ended:
+        print(ended, file=sys.stderr)
+        sys.exit(ended.status)
+
+
+class _Master:
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._given = place.settings("spark.json")
+        self._keys = Keys(*self._given["keys"])
+        self._spark = Spark(place, self._keys, os.environ)
+        self._port, self._pages_port, self._connect_port = _free_ports(place.host, 3)
+        self._pages = Pages(place.host, self._pages_port, self._keys)
+
+    async def run(self) -> None:
+        has_connect = self._given["connect"] is not None
+        await first_of(
+            self._master(), self._agent(), *[self._connect() for _ in range(has_connect)]
+        )
+
+    async def _master(self) -> None:
+        command = self._spark.command(
+            *("spark-class", "org.apache.spark.deploy.master.Master", "--host", self._place.host),
+            *("--port", self._port, "--webui-port", self._pages_port),
+        )
+        environment = self._spark.environment("master", {"spark.port.maxRetries": 0})
+        await _keep("Spark's master", command, environment)
+
+    async def _connect(self) -> None:
+        """It starts beside the master, and is quicker to wait for than to start afterwards."""
+        settings = {
+            **self._given["connect"],
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": self._connect_port,
+        }
+        master = f"{self._place.host}:{self._port}"
+        environment = application.environment_for(self._spark, self._place, master, settings)
+        environment["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = self._keys.connect
+        command = self._spark.command(
+            "spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"
+        )
+        await _keep("Spark Connect", command, environment)
+
+    async def _agent(self) -> None:
+        await _until(lambda: self._pages.read("/json/"))
+        if self._given["connect"] is not None:
+            await _until(
+                lambda: socket.create_connection(("127.0.0.1", self._connect_port)).close()
+            )
+        link = self._place.settings("agent.json")
+        doors = Doors(self._place, self._keys, self._connect_port, self._pages_port)
+        facts = {
+            **await doors.open(link["token"]),
+            "peer_port": self._port,
+            "versions": {"python": platform.python_version(), "spark": self._spark.version},
+        }
+        agent = Agent(GatewayLink(link, websocket.dial), self._pages, doors, facts)
+        raise _Ended(f"{await agent.run()}, so the cluster ends itself.", os.EX_UNAVAILABLE)
+
+
+async def _keep(title: str, command: list[str], environment: dict[str, str]) -> None:
+    process = await asyncio.create_subprocess_exec(*command, env=environment)
+    try:
+        status = await process.wait()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+    raise _Ended(f"{title} has ended with status {status}.", status if status > 0 else 1)
+
+
+async def _until(works: Callable[[], object]) -> None:
+    while True:
+        with contextlib.suppress(OSError):
+            await asyncio.to_thread(works)
+            return
+        await asyncio.sleep(0.2)
+
+
+def _free_ports(host: str, count: int) -> list[int]:
+    """Spark can choose ports itself, but tells them only to its log."""
+    with contextlib.ExitStack() as held:
+        return [held.enter_context(listen(host)).getsockname()[1] for _ in range(count)]

@@ -1,0 +1,28 @@
+"""Becomes a Spark worker."""
+
+from __future__ import annotations
+
+import os
+
+from ..place import Place
+from .application import gpus_file
+from .installation import Spark
+from .keys import Keys
+
+
+def main() -> None:
+    place, told = Place(), os.environ
+    given = place.settings("spark.json")
+    spark = Spark(place, Keys(*given["keys"]), told)
+    settings: dict[str, object] = {"spark.worker.idPattern": told["CLUSTER_GATEWAY_MEMBER"]}
+    if given["gpus"]:
+        settings["spark.worker.resource.gpu.amount"] = given["gpus"]
+        settings["spark.worker.resourcesFile"] = gpus_file(place, "spark.worker", given["gpus"])
+    host, port = told["CLUSTER_GATEWAY_SCHEDULER_HOST"], told["CLUSTER_GATEWAY_SCHEDULER_PORT"]
+    command = spark.command(
+        *("spark-class", "org.apache.spark.deploy.worker.Worker"),
+        *("--host", place.host, "--webui-port", 0, "--work-dir", place.scratch / "executors"),
+        *("--cores", given["cores"], "--memory", given["memory"]),
+        f"spark://[{host}]:{port}" if ":" in host else f"spark://{host}:{port}",
+    )
+    os.execve(command[0], command, spark.environment("worker", settings))

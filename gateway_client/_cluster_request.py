@@ -1,0 +1,35 @@
+"""From what a user gives to the body that creates a cluster."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from . import _settings
+from ._errors import GatewayRequestError
+from ._options import Options
+
+WorkerGroups: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+
+def create_request(
+    options: Mapping[str, Any] | None,
+    overrides: Mapping[str, Any],
+    workers: int | None,
+    groups: WorkerGroups | None = None,
+) -> dict[str, Any]:
+    """Two of the `overrides` are no options: `engine` and `spark_conf`."""
+    overrides = dict(overrides)
+    engine = {name: overrides.pop(name, None) for name in ("engine", "spark_conf")}
+    chosen = _settings.default_options() if options is None else options
+    chosen = chosen._choices() if isinstance(chosen, Options) else chosen
+    request = {"options": {**chosen, **overrides}, "workers": workers}
+    request |= {name: value for name, value in engine.items() if value}
+    if groups is None:
+        return request
+    if not (isinstance(groups, Mapping) and all(isinstance(g, Mapping) for g in groups.values())):
+        raise GatewayRequestError("worker_groups takes options by name, as in {'big': {...}}.")
+    return request | {"groups": {name: _group_request(own) for name, own in groups.items()}}
+
+
+def _group_request(given: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(given._choices() if isinstance(given, Options) else given)
+    return {"workers": options.pop("n_workers", 0), "options": options}

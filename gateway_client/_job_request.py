@@ -1,0 +1,164 @@
+"""From what a user gives to the body that submits a job."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import contextlib
+import io
+import os
+import pickle
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ._api import Api
+from ._errors import GatewayRequestError
+from ._job import Job
+from ._uploads import AnyPath, Paths, Uploads
+
+
+class JobWish:
+    """Files are read and callables pickled at once, so that later changes to them do not count."""
+
+    def __init__(
+        self,
+        program: Any,
+        args: Iterable[Any],
+        kwargs: Mapping[str, Any] | None,
+        files: Paths | Mapping[str, AnyPath | bytes],
+        py_files: Paths,
+        jars: Paths,
+        spark_conf: Mapping[str, Any] | None,
+    ) -> None:
+        uploads = Uploads()
+        self._manifest = Path(program).expanduser() if _is_manifest(program) else None
+        self._request = _program_request(program, args, kwargs, uploads)
+        self.add({"py_files": uploads.add_each(py_files), "jars": uploads.add_each(jars)})
+        uploads.add_data(files)
+        self.add(uploads.request(spark_conf or {}))
+
+    def add(self, more: Mapping[str, Any]) -> None:
+        self._request = _merged(self._request, more)
+
+    async def request(self, api: Api, is_strict: bool) -> dict[str, Any]:
+        """What was given beside a manifest overrides it."""
+        if self._manifest is None:
+            return self._request
+        from ._manifest import manifest_request
+
+        cluster, backend = self._request.get("cluster"), self._request["options"].get("backend")
+        fields = await api.option_fields((await api.get(cluster)).backend if cluster else backend)
+        how = {"has_own_cluster": cluster is None, "is_strict": is_strict}
+        base = await asyncio.to_thread(manifest_request, self._manifest, fields, **how)
+        return _merged(base, self._request)
+
+
+def _program_request(
+    program: Any, args: Iterable[Any], kwargs: Mapping[str, Any] | None, uploads: Uploads
+) -> dict[str, Any]:
+    if isinstance(args, str | bytes | Mapping) or not isinstance(args, Iterable):
+        raise GatewayRequestError(f"args takes a list, not a {type(args).__name__}.")
+    if callable(program):
+        return _call_request(program, tuple(args), dict(kwargs or {}))
+    if kwargs:
+        raise GatewayRequestError("kwargs is for a callable. A script or command takes args.")
+    arguments = [_argument(one) for one in args]
+    if isinstance(program, list | tuple) and program and isinstance(_argument(program[0]), str):
+        first, *others = map(_argument, program)
+        return {"command": [first], "arguments": others + arguments}
+    if not isinstance(program, str | os.PathLike):
+        raise GatewayRequestError("A job is a script's path, a command as a list, or a callable.")
+    if _is_manifest(program):
+        return {"arguments": arguments}
+    try:
+        return {"script": uploads.add_file(program), "arguments": arguments}
+    except GatewayRequestError as error:
+        raise GatewayRequestError(f"{error} For a command, give a list or use --command.") from None
+
+
+def _is_manifest(program: Any) -> bool:
+    return isinstance(program, str | os.PathLike) and str(program).lower().endswith(
+        (".yaml", ".yml")
+    )
+
+
+def job_ids(jobs: Job | str | Iterable[Job | str]) -> list[str]:
+    several = [jobs] if isinstance(jobs, Job | str) else jobs
+    return [job.id if isinstance(job, Job) else job for job in several]
+
+
+def _merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """Lists and mappings are added to, and None changes nothing."""
+    request = dict(base)
+    for name, value in more.items():
+        if isinstance(value, Mapping):
+            request[name] = {**request.get(name, {}), **value}
+        elif isinstance(value, list):
+            request[name] = [*request.get(name, []), *value]
+        elif value is not None:
+            request[name] = value
+    return request
+
+
+class ResultOf(str):
+    """A job's id, as an argument that stands for its result."""
+
+
+def _argument(value: Any) -> str | dict[str, str]:
+    if isinstance(value, Job | ResultOf):
+        return {"result_of": job_ids(value)[0]}
+    return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+
+
+def _call_request(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    import cloudpickle
+
+    needed: dict[str, None] = {}
+
+    class WithJobs(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> str | None:
+            if isinstance(value, Job):
+                needed[value.id] = None
+                return value.id
+            return None
+
+    file = io.BytesIO()
+    file.write("{}.{}\n".format(*sys.version_info).encode())
+    inner = getattr(function, "func", function)
+    try:
+        with _by_value(sys.modules.get(getattr(inner, "__module__", ""))):
+            WithJobs(file).dump((function, args, kwargs))
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise GatewayRequestError(
+            f"The callable or an argument cannot be pickled: {error}"
+        ) from error
+    return {
+        "title": getattr(inner, "__name__", type(inner).__name__),
+        "callable": base64.b64encode(file.getvalue()).decode(),
+        "after": list(needed),
+    }
+
+
+@contextlib.contextmanager
+def _by_value(module: ModuleType | None) -> Iterator[None]:
+    """The cluster cannot be expected to have a module that is not installed here."""
+    import cloudpickle
+
+    file = getattr(module, "__file__", None)
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    is_own = file and not any(Path(file).is_relative_to(library) for library in libraries)
+    if not (module and is_own) or module.__name__ in cloudpickle.list_registry_pickle_by_value():
+        yield
+        return
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)

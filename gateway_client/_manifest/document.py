@@ -1,0 +1,180 @@
+"""A manifest's fields, read one by one, so that those which nobody has read can be named."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+from .._errors import GatewayRequestError
+
+_LARGEST = 1024**2
+_MOST_VALUES = 20_000
+_DEEPEST = 32
+
+
+class _Typed(str):
+    """A number or a boolean as it was written. `010` and `no` are fine arguments."""
+
+    value: Any
+
+
+class _Loader(yaml.SafeLoader):
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            raise yaml.YAMLError(f"it is nested more than {_DEEPEST} levels deep")
+        try:
+            return super().compose_node(parent, index)
+        finally:
+            self.depth -= 1
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats {key.value!r}")
+            seen.add(key.value)
+        return node
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        # Aliases can make a few lines stand for billions of values.
+        pending, count = [node], 0
+        while pending:
+            if (count := count + 1) + len(pending) > _MOST_VALUES:
+                raise yaml.YAMLError(f"it has more than {_MOST_VALUES} values")
+            if isinstance(current := pending.pop(), yaml.MappingNode):
+                pending += [part for pair in current.value for part in pair]
+            elif isinstance(current, yaml.SequenceNode):
+                pending += current.value
+        return super().construct_document(node)
+
+    def typed(self, node: Any) -> _Typed:
+        text = _Typed(node.value)
+        text.value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        return text
+
+
+for _kind in ("bool", "int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.typed)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def load(path: Path) -> Section:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST + 1)
+        if len(content) > _LARGEST:
+            raise yaml.YAMLError("it is larger than 1 MiB")
+        documents = [one for one in yaml.load_all(content, _Loader) if one is not None]
+    except OSError as error:
+        raise GatewayRequestError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
+        cause = " ".join(re.sub(r'in "<byte string>", |:\n.*\n\s*\^', "", str(error)).split())
+        raise GatewayRequestError(f"{path.name} cannot be read as YAML: {cause}") from None
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise GatewayRequestError(f"{path.name} must hold one SparkApplication, and nothing else.")
+    return Section(documents[0], "")
+
+
+class Section:
+    def __init__(self, fields: dict[Any, Any], prefix: str) -> None:
+        self._unread = {str(name): value for name, value in fields.items() if value is not None}
+        self._prefix = prefix
+        self._asked: list[str] = []
+        self._parts: list[Section] = []
+
+    def path(self, name: str) -> str:
+        return self._prefix + name
+
+    def refuse(self, name: str, complaint: str) -> NoReturn:
+        raise GatewayRequestError(f"{self.path(name)} {complaint}.{self._misspelt(name)}")
+
+    def text(self, name: str) -> str | None:
+        value = self._take(name, str, "one value")
+        return None if value is None else str(value).strip() or None
+
+    def exact_text(self, name: str) -> str:
+        return str(self._take(name, str, "one value") or "")
+
+    def choice(self, name: str, *choices: str) -> str:
+        """By default the first."""
+        text = self.text(name) or choices[0]
+        found = next((choice for choice in choices if choice.lower() == text.lower()), None)
+        return found or self.refuse(name, f"takes one of {', '.join(choices)}, not {text!r:.80}")
+
+    def count(self, name: str, default: int | None = None) -> int | None:
+        if (text := self.text(name)) is None:
+            return default
+        if not re.fullmatch(r"[0-9]{1,9}", text):
+            self.refuse(name, f"takes a whole number, not {text!r:.80}")
+        return int(text)
+
+    def texts(self, name: str) -> list[str]:
+        values = self._take(name, list, "a list") or []
+        if not all(isinstance(value, str) for value in values):
+            self.refuse(name, "takes a list of plain values")
+        return list(map(str, values))
+
+    def pairs(self, name: str) -> dict[str, str]:
+        values = self._take(name, dict, "names with values") or {}
+        if odd := [key for key, value in values.items() if not isinstance(value, str | None)]:
+            self.refuse(f"{name}.{odd[0]}", "takes one value")
+        return {str(key).strip(): str(value or "") for key, value in values.items()}
+
+    def objects(self, name: str, key: str) -> dict[str, Any]:
+        """A list of Kubernetes objects as they are, by the field that tells them apart."""
+        values = self._take(name, list, "a list") or []
+        if not all(isinstance(one, dict) and isinstance(one.get(key), str) for one in values):
+            self.refuse(name, f"takes a list in which each has a {key}")
+        by_key = {str(one[key]): _plain(one) for one in values}
+        if len(by_key) < len(values):
+            self.refuse(name, f"has two with the same {key}")
+        return by_key
+
+    def section(self, name: str) -> Section:
+        fields = self._take(name, dict, "fields") or {}
+        self._parts.append(Section(fields, f"{self.path(name)}."))
+        return self._parts[-1]
+
+    def sections(self, name: str) -> list[Section]:
+        values = self._take(name, list, "a list") or []
+        if not all(isinstance(value, dict) for value in values):
+            self.refuse(name, "takes a list in which each has fields")
+        found = [Section(one, f"{self.path(name)}[{index}].") for index, one in enumerate(values)]
+        self._parts += found
+        return found
+
+    def unread(self) -> Iterator[tuple[str, str]]:
+        """Each one's path, and perhaps a hint."""
+        for name, value in self._unread.items():
+            if value not in ("", [], {}):
+                near = difflib.get_close_matches(name[:100], self._asked, n=1, cutoff=0.85)
+                yield self.path(name), f" Did you mean {near[0]}?" if near else ""
+        for part in self._parts:
+            yield from part.unread()
+
+    def _take(self, name: str, kind: type, takes: str) -> Any:
+        self._asked.append(name)
+        value = self._unread.pop(name, None)
+        if not isinstance(value, kind | None):
+            self.refuse(name, f"takes {takes}")
+        return value
+
+    def _misspelt(self, name: str) -> str:
+        near = difflib.get_close_matches(name, self._unread, n=1, cutoff=0.85)
+        return f" Is {near[0]} misspelt?" if near else ""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.value if isinstance(value, _Typed) else value

@@ -1,0 +1,153 @@
+"""What the registry holds about a job.
+
+Each attempt at a job has a *run*: a cluster record whose only member is the driver. So a driver is
+launched, watched, counted and swept like any other member.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+from .._units import format_duration
+from .blueprint import Blueprint
+from .quotas import Amounts, needs
+from .records import Reason
+
+ResultFormat: TypeAlias = Literal["bytes", "json", "pickle"]
+
+DONE = "done"
+"""The code of the reason with which a run ends if its program has succeeded."""
+
+
+class JobStatus(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True, slots=True)
+class JobLimits:
+    running: int
+    unfinished: int
+    storage: int
+    """These three are for each user."""
+    files: int
+    result: int
+
+
+@dataclass(frozen=True, slots=True)
+class ResultOf:
+    job: str
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    kind: Literal["script", "command", "callable"]
+    words: tuple[str | ResultOf, ...]
+    """The script or command, and its arguments."""
+    environment: dict[str, str]
+    py_files: tuple[str, ...]
+    main_class: str | None = None
+    spark_conf: dict[str, str] = field(default_factory=dict)
+    spark_version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Retries:
+    count: int
+    interval: float
+
+
+@dataclass(frozen=True, slots=True)
+class OwnCluster:
+    blueprint: Blueprint
+    counts: dict[str, int]
+    max_workers: int | None
+    """If given, the first group adapts up to this."""
+
+
+@dataclass(frozen=True, slots=True)
+class JobSpec:
+    program: Program
+    driver: Blueprint
+    cluster: OwnCluster | str
+    time_limit: float
+    failed_runs: Retries
+    failed_submissions: Retries
+
+    @property
+    def needs(self) -> Amounts:
+        """What an attempt claims as it begins."""
+        driver = self.driver.spec.scheduler.resources
+        if isinstance(self.cluster, str):
+            return needs([(driver, 1)])
+        spec, counts = self.cluster.blueprint.spec, self.cluster.counts
+        workers = [(spec.groups[name].resources, count) for name, count in counts.items()]
+        members = needs([(driver, 1), (spec.scheduler.resources, 1), *workers])
+        return members._replace(clusters=1, workers=sum(counts.values()))
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    run: str
+    cluster: str
+    began_at: float
+    started_at: float | None = None
+    """When its driver checked in. A failure before that is a failed submission."""
+    ended_at: float | None = None
+    reason: Reason | None = None
+
+    @property
+    def exit_code(self) -> int | None:
+        is_drivers = self.reason and (self.reason.member or "").startswith(self.run)
+        return self.reason.exit_status if self.reason and is_drivers else None
+
+
+@dataclass(slots=True)
+class Job:
+    # Fixed
+    key: str
+    """Unlike the id, it is never reused."""
+    owner: str
+    owner_groups: tuple[str, ...]
+    id: str
+    title: str
+    engine: str
+    digest: str
+    after: dict[str, str]
+    """The keys of the jobs that it waits for, by their ids."""
+    spec: JobSpec = field(repr=False)
+    created_at: float
+    # Wanted
+    stop_reason: Reason | None = None
+    # Observed
+    status: JobStatus = JobStatus.WAITING
+    waiting: str | None = None
+    attempts: tuple[Attempt, ...] = ()
+    retry_at: float = 0
+    reason: Reason | None = None
+    ended_at: float | None = None
+    result_format: ResultFormat | None = None
+    result_size: int | None = None
+    revision: int = 0
+
+    @property
+    def under_way(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].ended_at is None else None
+
+    def over_time(self, driver: str) -> Reason:
+        message = f"The job reached its time limit of {format_duration(self.spec.time_limit)}."
+        return Reason("time_limit", message, True, driver)
+
+    def next_attempt(self, now: float) -> Attempt:
+        """Its names follow from its number, so that one that began unrecorded is found again."""
+
+        def name(part: str) -> str:
+            seed = f"{self.key} {len(self.attempts)} {part}"
+            return hashlib.sha256(seed.encode()).hexdigest()[:16]
+
+        cluster = self.spec.cluster
+        return Attempt(name("run"), cluster if isinstance(cluster, str) else name("cluster"), now)

@@ -1,0 +1,168 @@
+"""Takes jobs through their attempts, oldest first. It writes records; the reconciler launches."""
+
+import asyncio
+import contextlib
+import copy
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from .._errors import OverQuota, Unavailable
+from .._model import (
+    Claimant,
+    Cluster,
+    Hosting,
+    Job,
+    JobLimits,
+    Neighbours,
+    OwnCluster,
+    Policy,
+    Reason,
+    Status,
+)
+from .._registry import Registry
+from .planner import jobs as plan
+from .uptime import Uptime
+
+log = logging.getLogger(__name__)
+
+_TICK = 1
+_LEAST_PAUSE = 0.02
+_JOB_ENDED = Reason("job_ended", "Its job has no more use for it.")
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        registry: Registry,
+        hostings: Mapping[str, Hosting],
+        limits: JobLimits,
+        uptime: Uptime,
+        term: int,
+    ) -> None:
+        self._registry, self._store = registry, registry.jobs
+        self._hostings = hostings
+        self._limits = limits
+        self._uptime = uptime
+        self._term = term
+        self._woken = asyncio.Event()
+        self._under_way = Counter[str]()
+        self._ended: dict[str, Job] = {}
+        """Those that unfinished jobs need."""
+
+    async def run(self) -> None:
+        self._store.listeners.append(self._woken.set)
+        try:
+            with self._registry.listening(self._note_cluster):
+                while True:
+                    self._woken.clear()
+                    began = time.monotonic()
+                    await self._pass()
+                    # However long the queue, most of the time is left to others.
+                    await asyncio.sleep(min(max(time.monotonic() - began, _LEAST_PAUSE), _TICK))
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(_TICK if self._store.unfinished else None):
+                            await self._woken.wait()
+        finally:
+            self._store.listeners.remove(self._woken.set)
+
+    def _note_cluster(self, name: str) -> None:
+        cluster = self._registry.get_live(name)
+        if self._store.unfinished and (cluster is None or cluster.job or cluster.stop_reason):
+            self._woken.set()
+
+    async def _pass(self) -> None:
+        jobs = sorted(self._store.unfinished.values(), key=lambda job: job.created_at)
+        self._under_way = Counter(job.owner for job in jobs if job.under_way)
+        needed = {key for job in jobs for key in job.after.values()}
+        self._ended = {key: job for key, job in self._ended.items() if key in needed}
+        for key in (job.key for job in jobs):
+            try:
+                if job := self._store.unfinished.get(key):
+                    await self._advance(job)
+            except Unavailable as error:
+                log.debug("Jobs must wait: %s", error)
+                return
+            except Exception:
+                log.exception("Could not advance a job")
+
+    async def _advance(self, job: Job) -> None:
+        name = (job.under_way or job.next_attempt(0)).run
+        run = await self._registry.get(name) if job.under_way else self._registry.get_live(name)
+        if run := run or await self._begin(job):
+            await self._tend(job, run)
+
+    async def _begin(self, job: Job) -> Cluster | None:
+        """The run of the next attempt, if it can begin."""
+        now, registry = time.time(), self._registry
+        attempt, is_own = job.next_attempt(now), isinstance(job.spec.cluster, OwnCluster)
+        needed = [await self._job(key) for key in job.after.values()]
+        existing = None if is_own else await registry.find(attempt.cluster)
+        if reason := plan.doom(job, needed, existing):
+            # A crash may have come between storing a run and noting it.
+            await registry.refresh()
+            if not (run := await registry.find(attempt.run)):
+                await self._edit(job, lambda draft: plan.end(draft, reason, now))
+            return run
+
+        def admit(around: Neighbours) -> list[Cluster]:
+            if refusal := self._lack_of_room(job, around):
+                raise OverQuota(refusal)
+            return plan.records_for(job, attempt, existing)
+
+        why = plan.hindrance(job, needed, now) or self._lack_of_room(job, registry.neighbours)
+        if why:
+            await self._edit(job, lambda draft: setattr(draft, "waiting", why))
+            return None
+        with contextlib.suppress(OverQuota):
+            await registry.add_together(admit, self._term)
+            self._under_way[job.owner] += 1
+        return await registry.find(attempt.run)
+
+    async def _tend(self, job: Job, run: Cluster) -> None:
+        now, cluster = time.time(), await self._registry.find(str(run.drives))
+        if run.stop_reason is None:
+            overdue_at = plan.overdue_at(job, run, self._uptime.since())
+            if overdue_at and now > overdue_at:
+                await self._stop(run, job.over_time(run.scheduler_name))
+            elif reason := plan.trouble(job, run, cluster, self._policy(job)):
+                await self._stop(run, reason)
+            elif run.is_held and cluster and cluster.status is Status.RUNNING:
+                await self._change(run, lambda draft: setattr(draft, "is_held", False))
+        # Before the job can end, so that nothing is left if the gateway dies next.
+        elif cluster and isinstance(job.spec.cluster, OwnCluster) and not cluster.stop_reason:
+            await self._stop(cluster, _JOB_ENDED)
+        await self._edit(job, lambda draft: plan.follow(draft, run, cluster, now))
+
+    def _lack_of_room(self, job: Job, around: Neighbours) -> str | None:
+        if self._under_way[job.owner] >= self._limits.running:
+            return f"A user may have {self._limits.running} jobs under way at once."
+        whose = job.owner, job.owner_groups, job.spec.driver.backend
+        return self._policy(job).quotas.refusal(Claimant("The job", *whose, job.spec.needs), around)
+
+    def _policy(self, job: Job) -> Policy:
+        return self._hostings[job.spec.driver.backend].policy
+
+    async def _job(self, key: str) -> Job:
+        if not (job := self._store.unfinished.get(key) or self._ended.get(key)):
+            job = await self._store.get(key)
+            if job.ended_at is not None:
+                self._ended[key] = job
+        return job
+
+    async def _edit(self, job: Job, edit: Callable[[Job], None]) -> None:
+        edit(trial := copy.copy(job))
+        if trial != job:
+            # Once more on the stored job, which a user or a driver may have changed meanwhile.
+            job = await self._store.update(job.key, edit, term=self._term)
+            if job.reason:
+                log.info(
+                    "Job %s of %s: %s", job.id, job.owner, " ".join(job.reason.message.split())
+                )
+
+    async def _stop(self, record: Cluster, reason: Reason) -> None:
+        await self._change(record, lambda draft: draft.stop(time.time(), reason))
+
+    async def _change(self, record: Cluster, edit: Callable[[Cluster], None]) -> None:
+        await self._registry.update(record.name, edit, self._term)

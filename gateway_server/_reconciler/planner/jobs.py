@@ -1,0 +1,160 @@
+"""Every transition of a job. It waits, has attempts one after another, and ends."""
+
+from dataclasses import replace
+
+from ..._model import (
+    DONE,
+    Attempt,
+    Cluster,
+    Job,
+    JobStatus,
+    Level,
+    OwnCluster,
+    Policy,
+    Reason,
+    Right,
+    Status,
+)
+from ..._units import format_duration
+from ...models import User
+
+# The driver keeps its time limit itself. This is for one that cannot, or will not.
+_OVERTIME = 30
+_ON_PURPOSE = ("requested", "stopped_by_admin", "gateway_shutdown")
+_FINAL = (*_ON_PURPOSE, "cluster_ended")
+
+# Before an attempt
+
+
+def doom(job: Job, needed: list[Job], existing: Cluster | None) -> Reason | None:
+    """Why the job must end without another attempt."""
+    if job.stop_reason:
+        return job.stop_reason
+    for other in needed:
+        if other.reason and other.status is not JobStatus.DONE:
+            verb = "failed" if other.status is JobStatus.FAILED else "was stopped"
+            message = f"The job {other.id!r}, which it needs, {verb}. {other.reason.message}"
+            return Reason("dependency_failed", message[:2000], True)
+    if isinstance(job.spec.cluster, OwnCluster):
+        return None
+    if existing is None or existing.stop_reason:
+        return _cluster_ended(existing)
+    if Right.USE not in existing.rights(User(job.owner, job.owner_groups)):
+        return Reason("forbidden", f"{existing.owner} no longer lets you use the cluster.", True)
+    return None
+
+
+def hindrance(job: Job, needed: list[Job], now: float) -> str | None:
+    if unfinished := [other.id for other in needed if other.ended_at is None]:
+        more = f" and {len(unfinished) - 1} more" * (len(unfinished) > 1)
+        return f"It needs the job {unfinished[0]!r}{more}."
+    if now < job.retry_at and (last := job.attempts[-1]).reason and last.ended_at:
+        pause = format_duration(job.retry_at - last.ended_at)
+        return f"Attempt {len(job.attempts) + 1} follows after {pause}. {last.reason.message}"
+    return None
+
+
+def records_for(job: Job, attempt: Attempt, existing: Cluster | None) -> list[Cluster]:
+    """The run and, if the job has one of its own, the cluster."""
+    whose, now = (job.owner, job.owner_groups), attempt.began_at
+    own = job.spec.cluster
+    cluster = (
+        own.blueprint.build(attempt.cluster, *whose, now)
+        if isinstance(own, OwnCluster)
+        else existing
+    )
+    assert cluster is not None
+    run = job.spec.driver.build(attempt.run, *whose, now, cluster.credentials.for_driver())
+    run.job, run.drives, run.is_held = job.id, cluster.name, True
+    if not isinstance(own, OwnCluster):
+        return [run]
+    cluster.job = job.id
+    for name, count in own.counts.items():
+        cluster.groups[name].target = count
+    if own.max_workers is not None:
+        first = next(iter(cluster.groups.values()))
+        first.adaptive, first.minimum, first.maximum = True, first.target, own.max_workers
+    message = f"Created for the job {job.id} on the backend {cluster.backend}."
+    cluster.note(now, "created", message, Level.INFO, by=job.owner)
+    return [run, cluster]
+
+
+# During an attempt
+
+
+def overdue_at(job: Job, run: Cluster, up_since: float) -> float | None:
+    """A driver that finished in time may be unheard only because the gateway was away."""
+    if not (job.spec.time_limit and run.running_at):
+        return None
+    return max(run.running_at + job.spec.time_limit, up_since) + _OVERTIME
+
+
+def trouble(job: Job, run: Cluster, cluster: Cluster | None, policy: Policy) -> Reason | None:
+    """Why the run must be stopped."""
+    if job.stop_reason:
+        return job.stop_reason
+    is_own = isinstance(job.spec.cluster, OwnCluster)
+    if cluster and not cluster.stop_reason:
+        return _without_workers(cluster, policy) if is_own else None
+    if cluster and (reason := cluster.stop_reason):
+        if reason.code == "scheduler_closed" and run.running_at:
+            return None  # The program has shut it down, and may have more to do.
+        if is_own:
+            failure = reason.code not in _ON_PURPOSE
+            return replace(reason, message=f"Its cluster ended. {reason.message}", failure=failure)
+    return _cluster_ended(cluster)
+
+
+def follow(job: Job, run: Cluster, cluster: Cluster | None, now: float) -> None:
+    """Bring the job in line with its run."""
+    attempt = replace(job.under_way or job.next_attempt(run.created_at), started_at=run.running_at)
+    if attempt.run != run.name:
+        return  # It has been taken in already.
+    earlier = job.attempts[:-1] if job.under_way else job.attempts
+    if run.ended_at is None or run.stop_reason is None:
+        job.attempts = (*earlier, attempt)
+        job.status = JobStatus.RUNNING if run.running_at else JobStatus.WAITING
+        job.waiting = _progress(run, cluster)
+        return
+    reason = run.stop_reason
+    job.attempts = (*earlier, replace(attempt, ended_at=run.ended_at, reason=reason))
+    alike = [one for one in job.attempts if bool(one.started_at) == bool(attempt.started_at)]
+    retries = job.spec.failed_runs if attempt.started_at else job.spec.failed_submissions
+    if reason.code in (DONE, *_FINAL) or len(alike) > retries.count:
+        end(job, reason, now)
+    else:
+        job.status, job.waiting = JobStatus.WAITING, None
+        job.retry_at = run.ended_at + retries.interval
+
+
+def end(job: Job, reason: Reason, now: float) -> None:
+    job.reason, job.ended_at, job.waiting = reason, now, None
+    if reason.code == DONE:
+        job.status = JobStatus.DONE
+    else:
+        job.status = JobStatus.STOPPED if reason.code in _ON_PURPOSE else JobStatus.FAILED
+        job.result_format = job.result_size = None
+
+
+def _progress(run: Cluster, cluster: Cluster | None) -> str | None:
+    if run.running_at or run.stop_reason:
+        return None
+    starting = cluster if cluster and cluster.status is Status.PENDING else run
+    why = starting.scheduler and starting.scheduler.waiting
+    return f"Its {'driver' if starting is run else 'cluster'} is starting. {why or ''}".strip()
+
+
+def _without_workers(cluster: Cluster, policy: Policy) -> Reason | None:
+    """Tasks would otherwise wait for ever."""
+    for group in cluster.groups.values():
+        is_failing = group.failures >= policy.worker_start_failure_limit
+        has_none = not any(worker.is_serving for worker in cluster.workers(group.name))
+        if group.problem and is_failing and has_none:
+            message = f"Its workers keep failing. {group.problem.message}"
+            return replace(group.problem, code="workers_failed", message=message)
+    return None
+
+
+def _cluster_ended(cluster: Cluster | None) -> Reason:
+    why = cluster.stop_reason.message if cluster and cluster.stop_reason else ""
+    return Reason("cluster_ended", f"Its cluster ended. {why}".strip(), True)

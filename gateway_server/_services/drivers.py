@@ -1,0 +1,107 @@
+"""The gateway's side of the talk with jobs' drivers. Its token lets each speak for one attempt."""
+
+import time
+from dataclasses import asdict
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from .._engines import application_settings
+from .._errors import Conflict, NotFound
+from .._model import DONE, Cluster, Job, Phase, Reason, ResultFormat
+from .._registry import Registry
+from .._text import how_it_exited
+from .._units import format_size
+
+
+class Ending(BaseModel):
+    """Drivers outlive upgrades: a new field needs a default, and unknown ones are ignored."""
+
+    exit_status: int | None = Field(None, ge=-255, le=255)
+    problem: Literal["time_limit", "result_too_large"] | None = None
+    format: ResultFormat | None = None
+
+
+class Drivers:
+    def __init__(self, registry: Registry, largest_result: int) -> None:
+        self.largest_result = largest_result
+        self._registry = registry
+
+    async def check_in(self, run: Cluster, instance: str) -> dict[str, Any]:
+        """Returns the orders. If two drivers were launched, only the first gets them."""
+
+        def edit(draft: Cluster) -> None:
+            driver = draft.scheduler
+            if draft.stop_reason or driver is None:
+                raise Conflict("The job no longer wants this attempt.")
+            if draft.agent_instance is None:
+                draft.agent_instance, driver.phase, driver.waiting = instance, Phase.RUNNING, None
+                draft.running_at = driver.joined_at = driver.phase_since = time.time()
+            elif draft.agent_instance != instance:
+                raise Conflict("Another driver checked in for this attempt first.")
+
+        orders = await self._orders(run)
+        await self._registry.update(run.name, edit)
+        return orders
+
+    async def files(self, run: Cluster) -> bytes:
+        return await self._registry.jobs.data((await self._job(run)).key, "files") or b""
+
+    async def input(self, run: Cluster, job_id: str) -> bytes:
+        if not (key := (await self._job(run)).after.get(job_id)):
+            raise NotFound("The job does not wait for that one.")
+        return await self._registry.jobs.data(key, "result") or b""
+
+    async def end(self, run: Cluster, ending: Ending, result: bytes) -> None:
+        if run.stop_reason:
+            return  # It is repeated, or too late.
+        job = await self._job(run)
+        reason = self._reason(job, run, ending)
+
+        def note_result(draft: Job) -> None:
+            if (draft.under_way or draft.next_attempt(0)).run != run.name:
+                raise Conflict("The job has gone on to another attempt.")
+            draft.result_format, draft.result_size = ending.format, ending.format and len(result)
+
+        if reason.code == DONE:
+            kept = result if ending.format else None
+            await self._registry.jobs.update(job.key, note_result, result=kept)
+        await self._registry.update(run.name, lambda draft: draft.stop(time.time(), reason))
+
+    def _reason(self, job: Job, run: Cluster, ending: Ending) -> Reason:
+        driver, status = run.scheduler_name, ending.exit_status
+        if ending.problem == "time_limit":
+            return job.over_time(driver)
+        if ending.problem:
+            message = f"The job's result is larger than {format_size(self.largest_result)}."
+            return Reason(ending.problem, message, True, driver, status)
+        if not status:
+            return Reason(DONE, "The job is done.", False, driver, 0)
+        message = f"The job's program {how_it_exited(status)}."
+        message += " It may have run out of memory." * (status == -9)
+        return Reason("program_failed", message, True, driver, status)
+
+    async def _orders(self, run: Cluster) -> dict[str, Any]:
+        job, cluster = await self._job(run), await self._registry.get(str(run.drives))
+        program, host = job.spec.program, str(cluster.scheduler_host)
+        port = cluster.peer_port or cluster.scheduler_port
+        needed = {name: await self._registry.jobs.get(key) for name, key in job.after.items()}
+        orders = asdict(program) | {
+            "job": job.id,
+            "attempt": len(job.attempts) + (job.under_way is None),
+            "engine": job.engine,
+            "scheduler": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+            "inputs": {name: other.result_format for name, other in needed.items()},
+            "time_limit": job.spec.time_limit,
+            "largest_result": self.largest_result,
+            "urls": self._registry.roster.urls(run.backend),
+        }
+        if job.engine == "spark":
+            settings = application_settings(cluster.spec, run.spec.scheduler, program.spark_conf)
+            orders["spark_conf"] = {"spark.app.name": job.id} | settings
+        return orders
+
+    async def _job(self, run: Cluster) -> Job:
+        if not (job := await self._registry.jobs.by_id(run.owner, str(run.job))):
+            raise NotFound("The job has been deleted.")
+        return job

@@ -1,0 +1,188 @@
+"""What users do with their jobs. Each change records a wish; the dispatcher fulfils it."""
+
+import asyncio
+import secrets
+import time
+from dataclasses import dataclass
+
+from .._engines import application_settings
+from .._errors import Forbidden, Invalid, JobConflict, NoJob, OverQuota, Unavailable
+from .._model import (
+    Blueprint,
+    Claimant,
+    ClusterSpec,
+    Job,
+    JobLimits,
+    JobSpec,
+    JobStatus,
+    Neighbours,
+    OwnCluster,
+    QuotaRules,
+    Reason,
+    Right,
+)
+from .._registry import AuditEntry, Registry
+from .._text import counted, is_one_line, normal_name, shown
+from ..models import User
+from .admission import Admission
+from .clusters import Clusters, stop_reason
+from .job_wishes import JobRequest, checked_id
+from .permissions import require_admin
+from .specs import beside_driver
+from .wishes import CreateRequest, folded
+
+
+@dataclass(frozen=True, slots=True)
+class Submitted:
+    job: Job
+    is_new: bool
+    warning: str | None
+
+
+class Jobs:
+    def __init__(
+        self,
+        registry: Registry,
+        admission: Admission,
+        clusters: Clusters,
+        quotas: QuotaRules,
+        limits: JobLimits,
+    ) -> None:
+        self.limits = limits
+        self._store = registry.jobs
+        self._admission = admission
+        self._clusters = clusters
+        self._quotas = quotas
+        self._is_closing = False
+
+    async def get(self, user: User, job_id: str, owner: str | None = None) -> Job:
+        """One's own or, for an admin, the owner's."""
+        owner, key = user.name if owner is None else normal_name(owner), folded(job_id)
+        if owner != user.name:
+            require_admin(user, "see other people's jobs")
+        if not (job := is_one_line(owner + key) and await self._store.by_id(owner, key)):
+            raise NoJob(f"There is no job {shown(job_id)}.")
+        return job
+
+    async def submit(self, user: User, request: JobRequest) -> Submitted:
+        """A new job, unless the request's id already stands for one."""
+        key, digest = secrets.token_hex(16), await asyncio.to_thread(request.digest)
+        job_id = f"job-{key[:10]}" if request.id is None else checked_id(request.id)
+        if not (job := await self._store.by_id(user.name, job_id)):
+            files = await asyncio.to_thread(request.archive, self.limits.files)
+            after = {other: (await self.get(user, other)).key for other in request.needed()}
+            spec, title = await self._spec(user, request), request.checked_title()
+            whose = user.name, tuple(sorted(user.groups))
+            job = Job(
+                key, *whose, job_id, title, spec.driver.engine, digest, after, spec, time.time()
+            )
+            if self._is_closing:
+                raise Unavailable("The gateway is shutting down.")
+            entry = AuditEntry(
+                user.name, "job_submitted", f"Submitted the job {job_id}.", user.name
+            )
+            job = await self._store.add(job, files, self.limits, entry)
+        warning = f"The job {job_id!r} exists, and stays as it was first submitted."
+        return Submitted(job, job.key == key, warning if job.digest != digest else None)
+
+    async def stop(self, user: User, job: Job, why: str | None) -> Job:
+        return await self._stop(job, stop_reason(user, job.owner, why), user.name)
+
+    async def stop_all(self, reason: Reason) -> None:
+        """Refuse new jobs, stop the others, and wait until all have ended."""
+        self._is_closing = True
+        await self._store.catch_up()
+        # Newest first, or a job would be failed by one that it needs.
+        jobs = sorted(self._store.unfinished.values(), key=lambda job: -job.created_at)
+        for job in jobs:
+            await self._stop(job, reason, None)
+        for job in jobs:
+            await self._store.wait_for(job.key, lambda _: False, float("inf"))
+
+    async def delete(self, user: User, job: Job) -> None:
+        if job.ended_at is None:
+            raise JobConflict(f"The job {job.id!r} has not ended. Stop it first.")
+        entry = AuditEntry(user.name, "job_deleted", f"Deleted the job {job.id}.", job.owner)
+        await self._store.remove(job, entry)
+
+    async def result(self, user: User, job: Job) -> bytes:
+        if user.name != job.owner:
+            raise Forbidden("Only its owner may fetch a job's result.")
+        if job.status is not JobStatus.DONE:
+            why = job.reason.message if job.reason else "It has not ended."
+            raise JobConflict(f"The job {job.id!r} has no result. {why}")
+        return await self._store.data(job.key, "result") or b""
+
+    async def _stop(self, job: Job, reason: Reason, by: str | None) -> Job:
+        def edit(draft: Job) -> AuditEntry:
+            draft.stop_reason = draft.stop_reason or reason
+            return AuditEntry(by, "job_stopped", f"The job {job.id}: {reason.message}", job.owner)
+
+        return await self._store.update(job.key, edit)
+
+    async def _spec(self, user: User, request: JobRequest) -> JobSpec:
+        place = self._with_own_cluster if request.cluster is None else self._on_existing_cluster
+        driver, cluster, cluster_spec = await place(user, request)
+        program = request.checked_program(driver.engine)
+        if driver.engine == "spark":
+            application_settings(cluster_spec, driver.spec.scheduler, program.spark_conf)
+        retries = request.failed_runs, request.failed_submissions
+        spec = JobSpec(program, driver, cluster, request.time_limit, *retries)
+        # What could fit later waits for its turn.
+        claimant = Claimant("The job", user.name, user.groups, driver.backend, spec.needs)
+        if refusal := self._quotas.refusal(claimant, Neighbours()):
+            raise OverQuota(refusal)
+        return spec
+
+    async def _with_own_cluster(
+        self, user: User, request: JobRequest
+    ) -> tuple[Blueprint, OwnCluster, ClusterSpec]:
+        wish = request.own_cluster
+        engine = request.engine or ("spark" if request.spark_fields else "dask")
+        options, for_driver = await self._admission.split_driver_options(user, wish.options, engine)
+        groups = {name: group.options for name, group in wish.checked_groups().items()}
+        cluster = await self._admission.admit(user, options, groups, engine, is_for_job=True)
+        driver = await self._admission.admit_driver(user, cluster, for_driver)
+        own = OwnCluster(beside_driver(cluster, driver), wish.counts(), request.max_workers)
+        _check_counts(own)
+        return driver, own, own.blueprint.spec
+
+    async def _on_existing_cluster(
+        self, user: User, request: JobRequest
+    ) -> tuple[Blueprint, str, ClusterSpec]:
+        cluster = await self._clusters.get(user, str(request.cluster), Right.USE)
+        if cluster.stop_reason:
+            raise Invalid(f"The cluster is no longer running. {cluster.stop_reason.message}")
+        wish, backend = request.own_cluster, {"backend": cluster.backend}
+        options, for_driver = await self._admission.split_driver_options(
+            user, backend | wish.options, cluster.engine
+        )
+        is_sized = wish != CreateRequest(wish.options) or request.max_workers is not None
+        if (
+            is_sized
+            or options != backend
+            or folded(request.engine or cluster.engine) != cluster.engine
+        ):
+            raise Invalid(
+                f"A job takes a cluster that exists as it is, with its workers and its engine "
+                f"({cluster.engine}). Only driver_ options can be chosen."
+            )
+        like = Blueprint(cluster.backend, cluster.engine, cluster.options, cluster.spec)
+        driver = await self._admission.admit_driver(user, like, for_driver)
+        await self._clusters.credentials(user, cluster)
+        return driver, cluster.name, cluster.spec
+
+
+def _check_counts(own: OwnCluster) -> None:
+    """Nobody is there to read a warning, so a job gets all that it asks for or is refused."""
+    first = next(iter(own.counts))
+    if own.max_workers is not None and own.max_workers < own.counts[first]:
+        raise Invalid(f"max_workers must not be less than the {own.counts[first]} to start with.")
+    spec, beside = own.blueprint.spec, list[str]()
+    for group, count in (own.counts | {first: own.max_workers or own.counts[first]}).items():
+        if count > (room := spec.room(group, beside)).workers:
+            raise Invalid(
+                f"Beside the driver, there is room for {counted(max(room.workers, 0), 'worker')}, "
+                f"not {shown(count)}: the cluster is capped at {room.cap}."
+            )
+        beside += [group] * count
