@@ -4,6 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
 .PHONY: run test lint docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
+.PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect
 .PHONY: test-slurm test-ssh test-auth test-network simulate chaos bench bench-kubernetes
 
 run: .venv/with-server
@@ -82,6 +83,30 @@ test-slurm test-ssh: test-%: .venv/with-dev .cache/site/installed
 		sudo iproute2
 	@mkdir -p $(@D) && touch $@
 
+# Needs Java 17 or later, and for its second half what test-kubernetes needs.
+test-spark: test-spark-local test-spark-kubernetes
+
+test-spark-local: .cache/spark/installed
+	PYTHONPATH="$(call packages_of,spark)" $(PYTEST) tests/spark/test_local.py $(ARGS)
+
+test-spark-kubernetes: .cache/spark/installed .cache/kubernetes/installed
+	PYTHONPATH="$(call packages_of,spark)" $(BIN)/python -m tests.rigs.kubernetes \
+		$(PYTEST) tests/spark/test_kubernetes.py $(ARGS)
+
+test-prefect: .cache/prefect/installed
+	PYTHONPATH="$(call packages_of,prefect)" $(PYTEST) tests/prefect $(ARGS)
+
+# Apart from .venv, where pandas would slow the start of every Dask process in every test.
+packages_of = $(shell echo $(CURDIR)/.cache/$(1)/lib/python*/site-packages)
+requirement_spark := pyspark[connect]
+requirement_prefect := prefect-dask
+
+.cache/spark/installed .cache/prefect/installed: .cache/%/installed: constraints.txt | .venv/with-dev
+	rm -rf $(@D)
+	$(BIN)/python -m pip install --quiet --no-compile --no-warn-script-location \
+		--constraint constraints.txt --prefix $(@D) '$(requirement_$*)'
+	@touch $@
+
 bench: .venv/with-dev .cache/dask-gateway/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -100,7 +125,10 @@ docs: .venv/with-dev
 
 constraints: .venv/with-dev-auth
 	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev-auth]'
-	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip > constraints.txt
+	: > constraints.txt
+	$(MAKE) --old-file=.venv/with-dev .cache/spark/installed .cache/prefect/installed
+	PYTHONPATH="$$(printf '%s:' .cache/spark/lib/*/site-packages .cache/prefect/lib/*/site-packages)" \
+		$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip > constraints.txt
 
 .venv/with-%: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed. Try: make PYTHON=python3.11")'

@@ -35,7 +35,7 @@ groups:
           summary: The gateway is slow to act on changes.
 
       - alert: ClusterMembersFailing
-        expr: sum by (backend, reason) (increase(cluster_gateway_failures_total[15m])) > 10
+        expr: sum by (backend, reason) (increase(cluster_gateway_failures_total{role!="driver"}[15m])) > 10
         annotations:
           summary: "Members on {{ $labels.backend }} keep failing with {{ $labels.reason }}."
 

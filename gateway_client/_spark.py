@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import socket
 import threading
 from typing import Any
@@ -51,6 +52,8 @@ class SparkLink:
             ("grpc.ssl_target_name_override", f"daskgateway-{self._report.name}"),
             ("grpc.enable_http_proxy", int(self._admitting is None)),
         ]
+        # As pyspark's own builder does. Its functions would otherwise look for a JVM here.
+        os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
         self._sessions.append(SparkSession.builder.channelBuilder(Channel(url, options)).create())
         return self._sessions[-1]
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import http.client
 import json
 import math
 import time
@@ -14,34 +12,10 @@ from typing import Any
 from ..gateway_link import GatewayLink, WebSocket
 from ..resumable import first_of
 from .doors import Doors
-from .keys import Keys
+from .pages import Pages
 
 CONNECT_APPLICATION = "Spark Connect"
 _PERIOD = 1
-_TIMEOUT = 10
-
-
-class Pages:
-    """The master's, through which those of its applications can be had too."""
-
-    def __init__(self, host: str, port: int, keys: Keys) -> None:
-        self._address, self._keys = f"{host}:{port}", keys
-
-    def read(self, path: str) -> Any:
-        connection = http.client.HTTPConnection(self._address, timeout=_TIMEOUT)
-        try:
-            connection.request("GET", path, None, {"Authorization": self._keys.pages_authorization})
-            return json.load(connection.getresponse())
-        except (http.client.HTTPException, ValueError) as error:
-            raise ConnectionError(f"{path}: {error}") from None
-        finally:
-            connection.close()
-
-    def unfinished_tasks(self, application: str) -> int:
-        path = f"/proxy/{application}/api/v1/applications/{application}/stages?status=active"
-        with contextlib.suppress(OSError):  # It is still starting, or has no pages.
-            return sum(s["numTasks"] - s["numCompletedIndices"] for s in self.read(path))
-        return 0
 
 
 class _TurnedAway(BaseException):

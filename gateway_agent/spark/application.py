@@ -26,9 +26,7 @@ def environment_for(
     }
     if count := int(given.get("spark.driver.resource.gpu.amount", 0)):
         settings["spark.driver.resourcesFile"] = gpus_file(place, "spark.driver", count)
-    environment = spark.environment("application", settings)
-    del environment["SPARK_DAEMON_MEMORY"]  # It would override the Connect server's heap.
-    return environment
+    return spark.environment("application", settings)
 
 
 def prepare(place: Place, orders: dict[str, Any], environment: dict[str, str]) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any
 from ..place import Place
 from ..resumable import CHUNK, first_of
 from ..stream_server import StreamServer
-from .keys import Keys
+from .pages import Pages
 
 _LARGEST_PING = 64
 
@@ -22,11 +22,10 @@ Writer = asyncio.StreamWriter
 
 
 class Doors:
-    def __init__(self, place: Place, keys: Keys, connect_port: int, pages_port: int) -> None:
+    def __init__(self, place: Place, pages: Pages, connect_port: int) -> None:
         self.used_at = time.time()
         """When a client last said more than a ping."""
-        self._place, self._keys = place, keys
-        self._connect_port, self._pages_port = connect_port, pages_port
+        self._place, self._pages, self._connect_port = place, pages, connect_port
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def open(self, token: str) -> dict[str, int]:
@@ -55,16 +54,11 @@ class Doors:
                 await first_of(self._copy(reader, questions, True), self._copy(answers, writer))
 
     async def _to_pages(self, reader: Reader, writer: Writer) -> None:
-        """One request for each connection, so that only a first head needs the header added."""
-        errors = OSError, EOFError, asyncio.LimitOverrunError
+        errors = OSError, EOFError, ValueError, asyncio.LimitOverrunError
         with contextlib.suppress(*errors), contextlib.closing(writer):
-            head = (await reader.readuntil(b"\r\n\r\n"))[:-2]
-            more = f"Authorization: {self._keys.pages_authorization}\r\nConnection: close\r\n\r\n"
-            host = self._place.host.strip("[]")
-            page, request = await asyncio.open_connection(host, self._pages_port)
-            with contextlib.closing(request):
-                request.write(head + more.encode())
-                await self._copy(page, writer)
+            head = await reader.readuntil(b"\r\n\r\n")
+            writer.write(await asyncio.to_thread(self._pages.answer, head))
+            await writer.drain()
 
     async def _copy(self, reader: Reader, writer: Writer, is_use: bool = False) -> None:
         while data := await reader.read(CHUNK):

@@ -12,8 +12,14 @@ from pathlib import Path
 
 from ..place import Place
 from .keys import Keys
+from .pages import ROOT
+from .sizes import DAEMON
 
 _PAGES_FILTER = "org.apache.spark.ui.JWSFilter"
+
+_QUICK_TO_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# Not for the Connect server, whose heap they would override.
+_FOR_DAEMONS = {"SPARK_DAEMON_MEMORY": f"{DAEMON}m", "SPARK_DAEMON_JAVA_OPTS": _QUICK_TO_START}
 
 
 class Spark:
@@ -46,7 +52,8 @@ class Spark:
         return {
             # By name, since executors are told the driver's, and may have it elsewhere.
             "PYSPARK_PYTHON": Path(sys.executable).name,
-            "SPARK_DAEMON_MEMORY": "256m",
+            "SPARK_LAUNCHER_OPTS": _QUICK_TO_START,
+            **(_FOR_DAEMONS if name != "application" else {}),
             **told,
             "PATH": before("PATH", Path(sys.executable).parent, self.home / "bin"),
             "PYTHONPATH": before("PYTHONPATH", *libraries),
@@ -71,6 +78,7 @@ class Spark:
             # A dashboard's link is for viewing.
             "spark.ui.killEnabled": "false",
             "spark.ui.reverseProxy": "true",
+            "spark.ui.reverseProxyUrl": ROOT,
         }
 
 

@@ -15,10 +15,11 @@ from ..gateway_link import GatewayLink
 from ..place import Place
 from ..resumable import first_of
 from . import application, websocket
-from .agent import Agent, Pages
+from .agent import Agent
 from .doors import Doors, listen
 from .installation import Spark
 from .keys import Keys
+from .pages import Pages
 
 
 class _Ended(Exception):
@@ -81,7 +82,7 @@ class _Master:
                 lambda: socket.create_connection(("127.0.0.1", self._connect_port)).close()
             )
         link = self._place.settings("agent.json")
-        doors = Doors(self._place, self._keys, self._connect_port, self._pages_port)
+        doors = Doors(self._place, self._pages, self._connect_port)
         facts = {
             **await doors.open(link["token"]),
             "peer_port": self._port,

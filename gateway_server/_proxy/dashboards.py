@@ -51,7 +51,9 @@ class Dashboards:
         self._prefix = prefix
 
     def add_to(self, app: web.Application) -> None:
-        app.router.add_get(self._prefix + "/clusters/{name}/{secret}{rest:(/.*)?}", self._serve)
+        path = self._prefix + "/clusters/{name}/{secret}{rest:(/.*)?}"
+        app.router.add_get(path, self._serve)
+        app.router.add_route("OPTIONS", path, _permit_scripts)
         app.cleanup_ctx.append(self._session_lifetime)
 
     async def _session_lifetime(self, _: web.Application) -> AsyncIterator[None]:
@@ -131,6 +133,12 @@ class Dashboards:
             )
             await viewer.close()
             return viewer
+
+
+async def _permit_scripts(_: web.Request) -> web.Response:
+    """A browser asks before it sends the header that jQuery adds, as on Spark's pages."""
+    headers = _CONTAINMENT | {"Access-Control-Allow-Headers": "X-Requested-With"}
+    return web.Response(status=204, headers=headers)
 
 
 async def _never_follow_redirects(

@@ -24,9 +24,12 @@ def last_line(server, *arguments):
     return output.decode().splitlines()[-1]
 
 
-def test_the_readmes_main_job(server):
-    code = re.search(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.S)[1]
-    assert last_line(server, "-c", code) == "100000000.0"
+@pytest.mark.parametrize(
+    ("page", "line"), [("README.md", "100000000.0"), ("docs/jobs.md", "2500.0")]
+)
+def test_the_first_example_of_a_page(server, page, line):
+    code = re.search(r"```python\n(.*?)```", (REPOSITORY / page).read_text(), re.S)[1]
+    assert last_line(server, "-c", code) == line
 
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("examples/*.py")), ids=lambda p: p.name)

@@ -19,6 +19,7 @@ def as_user(user, *command):
         *("setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"),
         *("env", "-u", "CLUSTER_GATEWAY_STATE_DIR", "-u", "MAKEFLAGS", "-C", home(user)),
         *(f"HOME={home(user)}", f"USER={user}", f"LOGNAME={user}", "PATH=/usr/bin:/bin"),
+        "PIP_COMPILE=0",  # It halves an install's time.
         *command,
     ]
 

@@ -1,20 +1,15 @@
 """Dask jobs that must work on every backend."""
 
+import os
 import signal
 
-import pytest
-
-from gateway_client import JobError
+import dask
+from distributed import Event, get_worker
 
 from .waiting import until
 
 
 def where_it_ran(count, step=1, waits=False):
-    import os
-
-    import dask
-    from distributed import Event, get_worker
-
     if waits:
         print("waiting")
         Event("go").wait()
@@ -34,20 +29,12 @@ def check_a_job(gateway, **choices):
     return ran
 
 
-def check_a_failing_job(gateway, **choices):
-    job = gateway.submit_job(["sh", "-c", "echo no luck; exit 3"], **choices)
-    with pytest.raises(JobError, match=r"(?s)exited with status 3.*no luck"):
-        job.result(170)
-
-
 def check_a_job_across_a_kill(server, gateway, **choices):
     job = gateway.submit_job(where_it_ran, [10], {"waits": True}, **choices)
     until(lambda: "waiting" in job.logs(), 150)
     server.end(signal.SIGKILL)
     server.start()
     with gateway.connect(job.report().cluster) as cluster:
-        from distributed import Event
-
         Event("go", cluster.get_client()).set()
     assert job.result(120)["sum"] == 45
     assert len(job.report().attempts) == 1

@@ -19,6 +19,7 @@ class Postgres:
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
         assert found[-1], "These tests need a PostgreSQL server's programs."
         self.bin, self.host, self.port = Path(found[-1]).parent, host, free_port()
+        self._reused = None
         # The server refuses to run as root.
         self._account = {"user": "postgres", "cwd": "/"} if os.geteuid() == 0 else {}
 
@@ -38,9 +39,7 @@ class Postgres:
             "trust",
             self.data,
         )
-        (self.data / "pg_hba.conf").write_text(
-            "local all all trust\nhost all all all scram-sha-256\n"
-        )
+        (self.data / "pg_hba.conf").write_text("local all all trust\nhost all all all password\n")
         self.start()
         self.sql("CREATE ROLE gateway LOGIN PASSWORD 'p@ss/word'")
         return self
@@ -81,14 +80,30 @@ class Postgres:
         self._server.wait()
         psutil.wait_procs(children, 10)
 
-    def new_database(self):
-        name = f"test_{secrets.token_hex(4)}"
+    def new_database(self, name=None):
+        name = name or f"test_{secrets.token_hex(4)}"
         self.sql(f"CREATE DATABASE {name} OWNER gateway")
         return f"postgresql://gateway:p%40ss%2Fword@{self.host}:{self.port}/{name}?sslmode=disable"
 
-    def sql(self, statement):
+    def emptied_database(self):
+        """Always the same one, which is much quicker than a new one."""
+        self._reused = self._reused or self.new_database("reused")
+        emptying = "DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION gateway"
+        self.sql(f"SET client_min_messages = warning; {emptying}", "reused")
+        return self._reused
+
+    def sql(self, statement, database="postgres"):
         return self._run(
-            "psql", "-h", self.data, "-p", str(self.port), "-U", "postgres", "-Atc", statement
+            "psql",
+            "-h",
+            self.data,
+            "-p",
+            str(self.port),
+            "-U",
+            "postgres",
+            "-Atc",
+            statement,
+            database,
         )
 
     def _run(self, program, *words):

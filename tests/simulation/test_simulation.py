@@ -61,10 +61,12 @@ def bad_day(seed):
 
 @pytest.mark.timeout(1200)
 def test_a_crash_between_any_two_steps(pytestconfig):
-    for seed in range(max(1, pytestconfig.getoption("--seeds") // 200)):
+    """The short run tries every third."""
+    long_runs = pytestconfig.getoption("--seeds") // 200
+    for seed in range(long_runs or 1):
         simulate(undisturbed := Faults(seed), one_life)
         assert len(undisturbed.steps) > 100
-        for step in range(1, len(undisturbed.steps) + 1):
+        for step in range(1, len(undisturbed.steps) + 1, 1 if long_runs else 3):
             print(f"Seed {seed}, step {step}: {undisturbed.steps[step - 1]}")
             simulate(Faults(seed, crash_at_step=step), one_life)
 

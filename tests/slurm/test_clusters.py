@@ -14,6 +14,7 @@ from distributed import get_worker, wait
 from gateway_client import GatewayRequestError, GatewayWarning, QuotaError
 from tests.rigs.accounts import as_user, home, run, shared_directory
 from tests.rigs.gateway_process import BIN, PASSWORD, GatewayProcess
+from tests.rigs.jobs import check_a_job_across_a_kill
 from tests.rigs.site import GATEWAY_IP, slurm, sshd
 from tests.rigs.waiting import until
 
@@ -105,6 +106,10 @@ def test_jobs_run_as_the_user_with_their_settings_and_survive_a_killed_gateway(s
         cluster.scale(1)
         until(lambda: len(slurm.jobs()) == 2)
         assert len(client.nthreads()) == 2 and client.gather(futures) == values
+
+
+def test_a_dask_job_runs_as_the_user_and_once_across_a_killed_gateway(site, gateway):
+    assert check_a_job_across_a_kill(site, gateway)["uid"] == pwd.getpwnam(ALICE).pw_uid
 
 
 def test_what_cannot_run_is_refused_at_once(site, gateway):

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from ..waiting import until
-from . import DASK_IMAGE, GATEWAY_IMAGE, NODE_IP, NODE_NAME
+from . import DASK_IMAGE, GATEWAY_IMAGE, NODE_IP, NODE_NAME, SPARK_IMAGE
 from .cgroups import child_cgroups
 from .credentials import write_credentials
 from .images import write_images
@@ -37,6 +37,7 @@ def main(command):
                 "TEST_RIG": str(state),
                 "TEST_NODE_IP": NODE_IP,
                 "TEST_DASK_IMAGE": DASK_IMAGE,
+                "TEST_SPARK_IMAGE": SPARK_IMAGE,
                 "TEST_GATEWAY_IMAGE": GATEWAY_IMAGE,
             }
             inside = ["nsenter", "--target", str(init.pid), "--net"]

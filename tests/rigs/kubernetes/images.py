@@ -1,6 +1,7 @@
 """Container images, put together from this machine's Python, since no registry is at hand."""
 
 import hashlib
+import importlib.util
 import io
 import json
 import platform
@@ -13,9 +14,10 @@ import tarfile
 from pathlib import Path
 
 from ..installed import distributions, files_below, package_files
-from . import DASK_IMAGE, GATEWAY_IMAGE, PAUSE_IMAGE
+from . import DASK_IMAGE, GATEWAY_IMAGE, PAUSE_IMAGE, SPARK_IMAGE
 
 REPOSITORY = Path(__file__).parents[3]
+JAVA_HOME = "/opt/java"
 SOURCES = {
     "gateway_server": "gateway_server",
     "gateway_client": "gateway_client",
@@ -43,6 +45,10 @@ def write_images(directory):
         DASK_IMAGE: ([dask], python),
         GATEWAY_IMAGE: ([dask, gateway], python),
     }
+    if pyspark := importlib.util.find_spec("pyspark"):
+        spark = layer(directory / "spark.layer", spark_files(Path(pyspark.origin).parent))
+        settings = ["PATH=/usr/local/bin:/bin", f"JAVA_HOME={JAVA_HOME}"]
+        images[SPARK_IMAGE] = [spark], {"Env": settings}
     architecture = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
     with tarfile.open(directory / "all.tar", "w") as archive:
         manifest = []
@@ -59,7 +65,7 @@ def write_images(directory):
                 {"Config": f"{number}.json", "RepoTags": [tag], "Layers": [p.name for p in layers]}
             )
         add(archive, "manifest.json", json.dumps(manifest).encode())
-        for path in (pause, dask, gateway):
+        for path in {path for layers, _ in images.values() for path in layers}:
             archive.add(path, path.name)
             path.unlink()
 
@@ -73,6 +79,29 @@ def python_files():
         "/usr/local/bin/dask": script("dask.__main__"),
         "/etc/passwd": b"root:x:0:0::/:/bin/sh\n",
     }
+
+
+def spark_files(home):
+    """As Spark's own images have it: under /opt/spark, not installed, and with no Dask."""
+    tools = "bash", "dirname", "ls", "tr", "ps", "grep", "cat", "rm", "chmod", "uname", "readlink"
+    java = Path(shutil.which("java")).resolve().parents[1]
+    files = {
+        **{name: source for name, source in python_files().items() if "dask" not in name},
+        **{f"/bin/{name}": Path(shutil.which(name)) for name in tools},
+        "/usr/bin/env": Path(shutil.which("env")),
+        "/etc/passwd": b"spark:x:185:185::/tmp:/bin/sh\n",
+        "/etc/group": b"spark:x:185:\n",
+    }
+    files["/usr/local/bin/python3"] = files["/usr/local/bin/python"]
+    for path in java.rglob("*"):
+        if path.is_file() and not {"jmods", "legal", "man"} & set(path.parts):
+            files[f"{JAVA_HOME}/{path.relative_to(java)}"] = path
+    for path in files_below(home):
+        inner = path.relative_to(home)
+        is_python = inner.parts[0] not in ("bin", "jars", "python")
+        if not inner.name.startswith("rocksdbjni"):  # A sixth of the size, and for streaming.
+            files[f"/opt/spark/{'python/pyspark/' * is_python}{inner}"] = path
+    return files
 
 
 def own_files():

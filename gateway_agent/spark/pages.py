@@ -1,0 +1,70 @@
+"""The master's web pages, through which those of its workers and applications can be had too."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import http.client
+import io
+import json
+from typing import Any
+
+from .keys import Keys
+
+ROOT = "/gateway-dashboard-root"
+"""Spark writes its links from one fixed root, but each viewer has another."""
+
+_TIMEOUT = 30
+# The gateway gives pages no origin, so they have no storage, which Spark's scripts cannot bear.
+_STORAGE = b"""<script>for (const name of ["localStorage", "sessionStorage"]) {
+const kept = new Map(), getItem = (key) => kept.get(key) ?? null;
+const setItem = (key, text) => kept.set(key, `${text}`), removeItem = (key) => kept.delete(key);
+Object.defineProperty(window, name, { value: { getItem, setItem, removeItem } });
+}</script>"""
+
+
+class Pages:
+    """Calls block, and raise `OSError`."""
+
+    def __init__(self, host: str, port: int, keys: Keys) -> None:
+        self._address, self._keys = f"{host}:{port}", keys
+
+    def read(self, path: str) -> Any:
+        try:
+            return json.loads(self._get(path)[1])
+        except ValueError as error:
+            raise ConnectionError(f"{path}: {error}") from None
+
+    def unfinished_tasks(self, application: str) -> int:
+        path = f"/proxy/{application}/api/v1/applications/{application}/stages?status=active"
+        with contextlib.suppress(OSError):  # It is still starting, or has no pages.
+            return sum(s["numTasks"] - s["numCompletedIndices"] for s in self.read(path))
+        return 0
+
+    def answer(self, head: bytes) -> bytes:
+        """The whole reply to a request of the gateway's proxy."""
+        request = io.BytesIO(head)
+        method, path, _ = request.readline().decode().split()
+        root = http.client.parse_headers(request).get("X-Forwarded-Context", "")
+        reply, body = self._get(path)
+        kind = reply.getheader("Content-Type", "application/octet-stream")
+        if "html" in kind or "json" in kind:
+            body = body.replace(ROOT.encode(), html.escape(root).encode())
+        if "html" in kind:
+            body = body.replace(b"<head>", b"<head>" + _STORAGE, 1)
+        lines = [f"HTTP/1.1 {reply.status} {reply.reason}", "Connection: close"]
+        lines += [f"Content-Type: {kind}", f"Content-Length: {len(body)}"]
+        if location := reply.getheader("Location"):
+            lines.append(f"Location: {location.split(self._address)[-1].split(ROOT)[-1]}")
+        return "\r\n".join([*lines, "", ""]).encode() + body * (method != "HEAD")
+
+    def _get(self, path: str) -> tuple[http.client.HTTPResponse, bytes]:
+        connection = http.client.HTTPConnection(self._address, timeout=_TIMEOUT)
+        try:
+            connection.request("GET", path, None, {"Authorization": self._keys.pages_authorization})
+            reply = connection.getresponse()
+            return reply, reply.read()
+        except http.client.HTTPException as error:
+            raise ConnectionError(f"{path}: {error}") from None
+        finally:
+            connection.close()

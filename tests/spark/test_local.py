@@ -1,0 +1,174 @@
+"""Real Spark on the local backend."""
+
+import json
+import signal
+import socket
+import subprocess
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+from pyspark.sql.functions import udf
+
+from gateway_agent.spark.keys import Keys
+from gateway_client import GatewayClusterError, GatewayRequestError
+from tests.rigs.chromium import chromium
+from tests.rigs.gateway_process import BIN, GatewayProcess
+from tests.rigs.spark import EXAMPLES, QUICK_JVM, remainders
+from tests.rigs.waiting import until
+
+pytestmark = [pytest.mark.timeout(600), pytest.mark.filterwarnings("ignore::FutureWarning")]
+
+CONFIG = f"""
+c.Backend.builtin_options = True
+c.Backend.cluster_start_timeout = c.Backend.worker_start_timeout = 300
+c.LocalBackend.gpus = 2
+c.ClusterConfig.environment = {QUICK_JVM}
+c.ClusterConfig.adaptive_period = 30
+"""
+MAIN = """
+import org.apache.spark.*;
+import org.apache.spark.api.java.*;
+import java.nio.file.*;
+import java.util.List;
+
+public class Main {
+    public static void main(String[] arguments) throws Exception {
+        try (JavaSparkContext spark = new JavaSparkContext(new SparkConf())) {
+            String seen = spark.parallelize(List.of(arguments[0]), 1).map(word -> String.join("|",
+                Library.loud(word), System.getenv("MOOD"),
+                Files.readString(Path.of(SparkFiles.get("note.txt"))),
+                "" + TaskContext.get().resourcesJMap().get("gpu").addresses().length)).first();
+            seen += "|" + spark.resources().get("gpu").addresses().length;
+            Files.writeString(Path.of(System.getenv("CLUSTER_GATEWAY_RESULT")), seen);
+        }
+    }
+}
+"""
+LIBRARY = "public class Library { public static String loud(String s) { return s + '!'; } }"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = GatewayProcess(tmp_path_factory.mktemp("spark"), CONFIG).start()
+    yield server
+    server.close()
+
+
+class TestOneCluster:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def cluster(cls, server):
+        settings = {"spark.sql.shuffle.partitions": 2, "spark.app.note": "a=b \\ é\nc"}
+        with server.client().new_cluster(engine=" Spark ", spark_conf=settings) as cluster:
+            yield cluster
+        until(lambda: not server.members())
+
+    @pytest.fixture
+    def keys(self, server, cluster):
+        return Keys.of(server.client().get_cluster(cluster.name).tls_key)
+
+    def test_a_query_makes_it_grow_and_its_session_outlives_a_killed_gateway(self, server, cluster):
+        cluster.adapt(0, 1)
+        session = cluster.get_spark_session()
+        assert remainders(session) == {0: 34, 1: 33, 2: 33}
+        cluster.scale(1)
+        assert session.conf.get("spark.app.note") == "a=b \\ é\nc"
+        session.range(3).createTempView("kept")
+        server.end(signal.SIGKILL)
+        server.start()
+        doubled = session.table("kept").select(udf(lambda x: 2 * x, "long")("id"))
+        assert [row[0] for row in doubled.collect()] == [0, 2, 4]
+        with pytest.raises(GatewayRequestError, match="Use get_spark_session"):
+            cluster.get_client()
+
+    def test_a_session_can_also_pass_through_by_its_server_name(self, server, cluster):
+        with server.client(resumable=False).connect(cluster.name) as other:
+            assert other.get_spark_session().sql("SELECT 7").first()[0] == 7
+
+    def test_its_pages_work_in_a_browser_and_show_no_secret(self, cluster, keys):
+        errors = []
+        with chromium() as browser:
+            page = browser.new_page()
+            page.on("pageerror", lambda error: errors.append(error))
+            page.goto(cluster.dashboard_link)
+            assert f"{cluster.name}-worker-1" in page.content()
+            page.click("text=Spark Connect")
+            page.click("a:text('Executors')")
+            page.wait_for_selector("#active-executors-table td:text('driver')")
+            page.click("a:text('Environment')")
+            assert page.url.startswith(cluster.dashboard_link)
+            page.wait_for_selector("text=spark.authenticate.secret", state="attached")
+            assert not any(key in page.content() for key in keys)
+        assert errors == []
+
+    def test_no_port_serves_a_stranger_and_no_command_line_has_a_secret(self, server, keys):
+        ports, refusals = set(), 0
+        for process in server.members():
+            assert not any(key in word for key in keys for word in process.cmdline())
+            listening = [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+            assert all(c.laddr.ip.endswith("127.0.0.1") for c in listening)
+            ports |= {c.laddr.port for c in listening}
+        for port in ports:
+            with pytest.raises(Exception) as refusal:
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/json/", timeout=0.5)
+            refusals += getattr(refusal.value, "code", None) == 403
+        assert refusals == 3  # The pages of the master, the worker and the application.
+
+    def test_connect_wants_its_token_even_on_loopback(self, server, cluster):
+        from pyspark.sql.connect.session import SparkSession
+
+        [settings] = server.directory.glob("**/application/spark-defaults.conf")
+        port = settings.read_text().partition("grpc.binding.port=")[2].split()[0]
+        socket.create_connection(("127.0.0.1", int(port))).close()
+        with pytest.raises(Exception, match=r"UNAUTHENTICATED|No authentication token"):
+            SparkSession.builder.remote(f"sc://127.0.0.1:{port}").create().sql("SELECT 1")
+
+    def test_it_shrinks_and_a_session_fails_at_once_after_its_end(self, server, cluster):
+        session = cluster.get_spark_session()
+        cluster.scale(0)
+        until(lambda: not server.members("worker"))
+        assert "worker_retired" in [event.code for event in cluster.events()]
+        server.client().stop_cluster(cluster.name)
+        until(lambda: session.is_stopped)
+        with pytest.raises(Exception, match="No active Spark session"):
+            session.sql("SELECT 1")
+
+
+def test_a_manifest(server):
+    command = [BIN / "gateway", "job", "submit", EXAMPLES / "words.yaml", "--follow"]
+    output = subprocess.check_output(command, env=server.client_environment(), text=True)
+    assert "The commonest word is 'the', 3 times." in output
+    job = server.client().get_job("words")
+    assert json.loads(job.result()) == {"the": 3}
+    until(lambda: not server.members())
+
+
+def test_a_jar_with_dependencies_settings_and_gpus(server, tmp_path):
+    import pyspark
+
+    def run(*command):
+        subprocess.run(command, cwd=tmp_path, check=True)
+
+    (tmp_path / "Main.java").write_text(MAIN)
+    (tmp_path / "Library.java").write_text(LIBRARY)
+    run("javac", "-proc:none", "-cp", f"{pyspark.__path__[0]}/jars/*", "Main.java", "Library.java")
+    run("jar", "cf", "main.jar", "Main.class")
+    run("jar", "cf", "library.jar", "Library.class")
+    job = server.client().submit_job(
+        tmp_path / "main.jar",
+        ["--say $(this)"],
+        main_class="Main",
+        jars=tmp_path / "library.jar",
+        files={"note.txt": b"noted"},
+        spark_conf={"spark.executorEnv.MOOD": "calm", "spark.task.resource.gpu.amount": 1},
+        worker_gpus=1,
+        driver_gpus=1,
+    )
+    assert job.result(500) == b"--say $(this)!|calm|noted|1|1"
+
+
+def test_a_missing_spark_is_named(server):
+    with pytest.raises(GatewayClusterError, match="There is no Spark in /nowhere"):
+        server.client().new_cluster(engine="spark", environment={"SPARK_HOME": "/nowhere"})
