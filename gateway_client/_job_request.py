@@ -7,7 +7,6 @@ import base64
 import contextlib
 import io
 import os
-import pickle
 import site
 import sys
 import sysconfig
@@ -19,7 +18,7 @@ from typing import Any
 from ._api import Api
 from ._errors import GatewayRequestError
 from ._job import Job
-from ._uploads import AnyPath, Paths, Uploads
+from ._uploads import AnyPath, Paths, Uploads, local_path, merged_settings
 
 
 class JobWish:
@@ -36,7 +35,7 @@ class JobWish:
         spark_conf: Mapping[str, Any] | None,
     ) -> None:
         uploads = Uploads()
-        self._manifest = Path(program).expanduser() if _is_manifest(program) else None
+        self._manifest = local_path(program) if _is_manifest(program) else None
         self._request = _program_request(program, args, kwargs, uploads)
         self.add({"py_files": uploads.add_each(py_files), "jars": uploads.add_each(jars)})
         uploads.add_data(files)
@@ -96,7 +95,9 @@ def _merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
     """Lists and mappings are added to, and None changes nothing."""
     request = dict(base)
     for name, value in more.items():
-        if isinstance(value, Mapping):
+        if name == "spark_conf":
+            request[name] = merged_settings(request.get(name, {}), value)
+        elif isinstance(value, Mapping):
             request[name] = {**request.get(name, {}), **value}
         elif isinstance(value, list):
             request[name] = [*request.get(name, []), *value]
@@ -112,6 +113,10 @@ class ResultOf(str):
 def _argument(value: Any) -> str | dict[str, str]:
     if isinstance(value, Job | ResultOf):
         return {"result_of": job_ids(value)[0]}
+    if isinstance(value, list | tuple | set | Mapping):
+        raise GatewayRequestError(
+            f"An argument of a script or command is one word or Job, not a {type(value).__name__}."
+        )
     return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
 
 
@@ -135,7 +140,7 @@ def _call_request(
     try:
         with _by_value(sys.modules.get(getattr(inner, "__module__", ""))):
             WithJobs(file).dump((function, args, kwargs))
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
+    except Exception as error:  # Each class refuses in its own way.
         raise GatewayRequestError(
             f"The callable or an argument cannot be pickled: {error}"
         ) from error

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,6 +18,9 @@ Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/.*", re.IGNORECASE)
 # Far above any gateway's limit. It keeps a slip, such as a home directory, out of memory.
 _MOST_BYTES, _MOST_FILES = 1024**3, 10_000
+_LIST_SETTING = re.compile(
+    r"spark\.(files|archives|submit\.pyFiles|jars(\.(packages|excludes|repositories))?)"
+)
 
 
 class Uploads:
@@ -32,8 +36,9 @@ class Uploads:
         """Returns its name in the job."""
         if _URL.fullmatch(str(given)):
             return str(given)
-        path = self._directory / Path(given).expanduser()
-        self._read(path.name, path)
+        path = self._directory / local_path(given)
+        with _reading(path):
+            self._read(path.name, path)
         return path.name
 
     def add_each(self, paths: Paths) -> list[str]:
@@ -45,39 +50,40 @@ class Uploads:
             files.items() if isinstance(files, Mapping) else ((None, p) for p in _several(files))
         )
         for name, source in named:
-            if isinstance(source, bytes):
-                self._put(str(name), source)
-            elif _URL.fullmatch(str(source)):
+            if isinstance(source, bytes) and name is not None:
+                self._put(name, source)
+            elif not _URL.fullmatch(str(source)):
+                path = self._directory / local_path(source)
+                with _reading(path):
+                    self._read_tree(name or Path(os.path.normpath(path.absolute())).name, path, ())
+            elif name is None:
                 self._urls.append(str(source))
             else:
-                path = self._directory / Path(source).expanduser()
-                self._read_tree(name or Path(os.path.normpath(path.absolute())).name, path)
+                raise GatewayRequestError(f"A URL keeps its own name, so it cannot be {name!r}.")
 
     def request(self, spark_conf: Mapping[str, Any]) -> dict[str, Any]:
         files = {name: base64.b64encode(data).decode() for name, data in self._contents.items()}
-        urls = ",".join(filter(None, [spark_conf.get("spark.files"), *self._urls]))
-        return {
-            "files": files,
-            "spark_conf": {**spark_conf, **({"spark.files": urls} if urls else {})},
-        }
+        urls = {"spark.files": ",".join(self._urls)} if self._urls else {}
+        return {"files": files, "spark_conf": merged_settings(spark_conf, urls)}
 
-    def _read_tree(self, name: str, path: Path) -> None:
+    def _read_tree(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
         if not path.is_dir():
             self._read(name, path)
             return
+        if (real := path.resolve()) in above:
+            raise GatewayRequestError(f"{str(path)!r} links to a directory that it is in.")
         for child in sorted(path.iterdir()):
             if child.name not in ("__pycache__", ".git"):
-                self._read_tree(f"{name}/{child.name}", child)
+                self._read_tree(f"{name}/{child.name}", child, (*above, real))
 
     def _read(self, name: str, path: Path) -> None:
-        try:
-            if not path.is_file():
-                raise GatewayRequestError(f"There is no file {str(path)!r}.")
-            if self._size + path.stat().st_size > _MOST_BYTES or len(self._contents) >= _MOST_FILES:
-                raise GatewayRequestError(f"With {str(path)!r}, the files are too much for a job.")
-            self._put(name, path.read_bytes())
-        except OSError as error:
-            raise GatewayRequestError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+        if path.is_dir():
+            raise GatewayRequestError(f"{str(path)!r} is a directory. Give a file or an archive.")
+        if not path.is_file():
+            raise GatewayRequestError(f"There is no file {str(path)!r}.")
+        if self._size + path.stat().st_size > _MOST_BYTES or len(self._contents) >= _MOST_FILES:
+            raise GatewayRequestError(f"With {str(path)!r}, the files are too much for a job.")
+        self._put(name, path.read_bytes())
 
     def _put(self, name: str, data: bytes) -> None:
         if self._contents.setdefault(name, data) != data:
@@ -85,5 +91,35 @@ class Uploads:
         self._size += len(data)
 
 
+def merged_settings(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """Spark's lists of dependencies are added to. Any other setting is replaced."""
+    settings = {**base, **more}
+    for name in filter(_LIST_SETTING.fullmatch, base.keys() & more.keys()):
+        if not (isinstance(base[name], str) and isinstance(more[name], str)):
+            raise GatewayRequestError(f"{name} takes text, with commas between its items.")
+        items = map(str.strip, f"{base[name]},{more[name]}".split(","))
+        settings[name] = ",".join(dict.fromkeys(filter(None, items)))
+    return settings
+
+
+def local_path(given: object) -> Path:
+    # An empty one would stand for the whole directory.
+    if not (isinstance(given, str | os.PathLike) and given):
+        raise GatewayRequestError(f"{given!r:.80} is not a file's path.")
+    try:
+        return Path(given).expanduser()
+    except (RuntimeError, ValueError):
+        return Path(given)  # No such user, so the tilde is part of the name.
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        which = str(error.filename or path)
+        raise GatewayRequestError(f"Cannot read {which!r}: {error.strerror}.") from None
+
+
 def _several(paths: Paths) -> Iterable[AnyPath]:
-    return [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [paths] if isinstance(paths, str | bytes | os.PathLike) else paths

@@ -15,6 +15,18 @@ from .members import Wishes, environment_of, take_gpus, take_member
 
 # They change nothing about what runs, so they are worth a warning and no more.
 _REMARKS = re.compile(r"metadata\..*|status|spec\.(driver|executor)\.(labels|annotations)")
+# The gateway would refuse these too, but one at a time, and even if the user is lenient.
+_RESERVED = re.compile(
+    r"spark\.(master|remote|submit\.deployMode|driver\.(host|bindAddress)|authenticate.*"
+    r"|network\.crypto\..*|ui\.(filters|reverseProxy.*|killEnabled)|connect\.grpc\.binding\..*"
+    r"|connect\.authenticate\..*|kubernetes\..*|yarn\..*)"
+)
+_RETRIES = {
+    "onFailureRetries": "retries",
+    "onFailureRetryInterval": "retry_interval",
+    "onSubmissionFailureRetries": "submit_retries",
+    "onSubmissionFailureRetryInterval": "submit_retry_interval",
+}
 _LISTS = {
     "packages": "spark.jars.packages",
     "excludePackages": "spark.jars.excludes",
@@ -31,12 +43,10 @@ def manifest_request(
         ("apiVersion", "sparkoperator.k8s.io/v1beta2"),
         ("kind", "SparkApplication"),
     ):
-        if (root.text(name) or "").lower() != value.lower():
+        if (root.text(name) or root.require(name)).lower() != value.lower():
             root.refuse(name, f"must be {value}")
     spec, uploads = root.section("spec"), Uploads(path.parent)
-    wishes = Wishes(
-        {f["field"]: f["spec"] for f in fields}, has_own_cluster, spec.pairs("sparkConf")
-    )
+    wishes = Wishes({f["field"]: f for f in fields}, has_own_cluster, spec.pairs("sparkConf"))
     kind = spec.choice("type", "Scala", "Java", "Python", "R")
     if kind == "R":
         spec.refuse("type", "is R, and R jobs are not supported")
@@ -44,14 +54,10 @@ def manifest_request(
         "id": root.section("metadata").text("name"),
         "engine": "spark",
         **_program(spec, wishes, uploads),
-        **_members(spec, wishes, _overhead_factor(spec, kind)),
+        **_members(spec, wishes, kind),
         **_retries(spec.section("restartPolicy"), wishes),
     }
-    for name in [
-        name for name in wishes.conf if name.startswith(("spark.kubernetes.", "spark.yarn."))
-    ]:
-        del wishes.conf[name]
-        wishes.unmet[f"spec.sparkConf.{name}"] = "The gateway, not Spark, places the members."
+    _remove_reserved(wishes)
     unread = {name: f"It is not supported.{hint}" for name, hint in root.unread()}
     _name_unmet(path.name, wishes.unmet | unread, is_strict)
     request |= {"options": wishes.options, **uploads.request(wishes.conf)}
@@ -62,7 +68,9 @@ def _program(spec: Section, wishes: Wishes, uploads: Uploads) -> dict[str, Any]:
     spec.choice("mode", "cluster", "client")  # Either way, the driver runs on the backend.
     if (python := spec.text("pythonVersion")) not in (None, "3"):
         wishes.unmet[spec.path("pythonVersion")] = f"Spark 4 runs Python 3, not {python!r:.20}."
-    main = spec.text("mainApplicationFile") or spec.refuse("mainApplicationFile", "is required")
+    main = spec.text("mainApplicationFile") or spec.require("mainApplicationFile")
+    if main.lower().endswith(".r"):
+        spec.refuse("mainApplicationFile", "is in R, and R jobs are not supported")
     deps = spec.section("deps")
     for name, setting in _LISTS.items():
         if values := deps.texts(name):
@@ -83,62 +91,87 @@ def _program(spec: Section, wishes: Wishes, uploads: Uploads) -> dict[str, Any]:
         raise GatewayRequestError(f"{error}{hint}") from None
 
 
-def _members(spec: Section, wishes: Wishes, factor: float) -> dict[str, Any]:
+def _members(spec: Section, wishes: Wishes, kind: str) -> dict[str, Any]:
     members = {part: spec.section(part) for part in ("driver", "executor")}
-    for name, option in (("image", "image"), ("imagePullPolicy", "image_pull_policy")):
-        wishes.choose(spec.path(name), None, option, spec.text(name))
+    image = spec.text("image")
+    wishes.choose(spec.path("image"), None, "image", image)
+    policy = spec.text("imagePullPolicy")
+    wishes.choose(spec.path("imagePullPolicy"), None, "image_pull_policy", policy)
     wishes.choose(spec.path("volumes"), None, "volumes", spec.objects("volumes", "name"))
+    usual = sizes.PYTHON_OVERHEAD if kind == "Python" else sizes.JVM_OVERHEAD
+    factor = spec.fraction("memoryOverheadFactor")
     for part, member in members.items():
-        take_member(wishes, part, member, factor)
-    if "volume_mounts" in wishes.options:
-        wishes.options.setdefault("driver_volume_mounts", {})
+        own = wishes.settings().fraction(f"spark.{part}.memoryOverheadFactor")
+        take_member(wishes, part, member, next(f for f in (own, factor, usual) if f is not None))
+        if factor is not None:
+            wishes.need_memory(spec.path("memoryOverheadFactor"), part)
+    wishes.spare_driver("image", image)
+    wishes.spare_driver("service_account", None)
+    wishes.spare_driver("volume_mounts", {})
     take_gpus(wishes, members)
-    for name, value in environment_of(members["executor"]).items():
+    for name, value in environment_of(wishes, members["executor"]).items():
         wishes.conf[f"spark.executorEnv.{name}"] = value
-    counts = _counts(spec.section("dynamicAllocation"), members["executor"], wishes.conf)
+    counts = _counts(spec.section("dynamicAllocation"), members["executor"], wishes)
     if not wishes.has_own_cluster:
         most = counts.get("max_workers") or counts["workers"]
         wishes.conf.setdefault(
             "spark.cores.max", str(most * int(wishes.conf["spark.executor.cores"]))
         )
         counts = {}
-    return {"environment": environment_of(members["driver"]), **counts}
+    return {"environment": environment_of(wishes, members["driver"]), **counts}
 
 
-def _counts(dynamic: Section, executor: Section, conf: dict[str, str]) -> dict[str, int]:
+def _counts(dynamic: Section, executor: Section, wishes: Wishes) -> dict[str, int]:
     """Each executor has a worker of its own."""
-    for name in ("enabled", "initialExecutors", "minExecutors", "maxExecutors"):
-        if (value := dynamic.text(name)) is not None:
-            conf[f"spark.dynamicAllocation.{name}"] = value
-    settings = Section(conf, "spec.sparkConf.")
-    instances = executor.count("instances", settings.count("spark.executor.instances", 1))
-    conf.pop("spark.executor.instances", None)
-    if settings.choice("spark.dynamicAllocation.enabled", "false", "true") == "false":
-        return {"workers": instances or executor.refuse("instances", "must be at least 1")}
-    most = settings.count("spark.dynamicAllocation.maxExecutors")
-    least = settings.count("spark.dynamicAllocation.minExecutors") or 0
-    return {"workers": least, "max_workers": most or dynamic.refuse("maxExecutors", "is required")}
-
-
-def _overhead_factor(spec: Section, kind: str) -> float:
-    if (text := spec.text("memoryOverheadFactor")) is None:
-        return sizes.PYTHON_OVERHEAD if kind == "Python" else sizes.JVM_OVERHEAD
-    if not re.fullmatch(r"[0-9]?\.?[0-9]{1,9}", text):
-        spec.refuse("memoryOverheadFactor", f"takes a number such as 0.1, not {text!r:.80}")
-    return float(text)
+    prefix = "spark.dynamicAllocation."
+    given = {
+        "enabled": dynamic.flag("enabled"),
+        "initialExecutors": dynamic.count("initialExecutors"),
+        "minExecutors": dynamic.count("minExecutors"),
+        "maxExecutors": dynamic.count("maxExecutors"),
+        "shuffleTracking.enabled": dynamic.flag("shuffleTrackingEnabled"),
+        "shuffleTracking.timeout": dynamic.count("shuffleTrackingTimeout"),
+    }
+    wishes.conf |= {prefix + k: str(v).lower() for k, v in given.items() if v is not None}
+    settings = wishes.settings()
+    instances = executor.count("instances", settings.count("spark.executor.instances"))
+    wishes.conf.pop("spark.executor.instances", None)
+    if not settings.flag(f"{prefix}enabled"):
+        if instances == 0:
+            executor.refuse("instances", "must be at least 1")
+        return {"workers": instances or 1}
+    if (most := settings.count(f"{prefix}maxExecutors")) is None:
+        dynamic.require("maxExecutors")
+    least = settings.count(f"{prefix}minExecutors") or 0
+    first = max(instances or 0, settings.count(f"{prefix}initialExecutors") or 0, least)
+    if most < max(first, 1):
+        dynamic.refuse("maxExecutors", f"must be at least {max(first, 1)}")
+    wishes.conf[f"{prefix}initialExecutors"] = str(first)
+    return {"workers": least, "max_workers": most}
 
 
 def _retries(policy: Section, wishes: Wishes) -> dict[str, Any]:
     kind = policy.choice("type", "Never", "OnFailure", "Always")
     if kind == "Always":
         wishes.unmet[policy.path("type")] = "A job that is done is never run again."
-    given = {
-        "retries": policy.count("onFailureRetries"),
-        "retry_interval": policy.count("onFailureRetryInterval"),
-        "submit_retries": policy.count("onSubmissionFailureRetries"),
-        "submit_retry_interval": policy.count("onSubmissionFailureRetryInterval"),
-    }
-    return {} if kind == "Never" else given
+    given = {name: policy.count(name) for name in _RETRIES}
+    if kind != "Never":
+        return {_RETRIES[name]: count for name, count in given.items()}
+    for name in filter(given.get, given):
+        wishes.unmet[policy.path(name)] = "It needs type: OnFailure."
+    return {}
+
+
+def _remove_reserved(wishes: Wishes) -> None:
+    for name in list(wishes.conf):
+        if _RESERVED.fullmatch(name):
+            why = "The gateway places and secures Spark itself."
+        elif not name.startswith("spark."):
+            why = "Spark's settings start with 'spark.'."
+        else:
+            continue
+        del wishes.conf[name]
+        wishes.unmet[f"spec.sparkConf.{name}"] = why
 
 
 def _name_unmet(file: str, unmet: Mapping[str, str], is_strict: bool) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +17,7 @@ from .._errors import GatewayRequestError
 _LARGEST = 1024**2
 _MOST_VALUES = 20_000
 _DEEPEST = 32
+_TAG = "tag:yaml.org,2002:"
 
 
 class _Typed(str):
@@ -24,12 +27,12 @@ class _Typed(str):
 
 
 class _Loader(yaml.SafeLoader):
-    depth = 0
+    depth = values = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
-        if self.depth > _DEEPEST:
-            raise yaml.YAMLError(f"it is nested more than {_DEEPEST} levels deep")
+        self.values += 1
+        _check_limits(self.depth, self.values, 0)
         try:
             return super().compose_node(parent, index)
         finally:
@@ -38,44 +41,63 @@ class _Loader(yaml.SafeLoader):
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, seen = super().compose_mapping_node(anchor), set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:
+            if key.value.strip() in seen:
                 raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats {key.value!r}")
-            seen.add(key.value)
+            seen.add(key.value.strip())
         return node
 
     def construct_document(self, node: yaml.Node) -> Any:
         # Aliases can make a few lines stand for billions of values.
-        pending, count = [node], 0
+        pending, values, size = [(node, 1)], 1, 0
         while pending:
-            if (count := count + 1) + len(pending) > _MOST_VALUES:
-                raise yaml.YAMLError(f"it has more than {_MOST_VALUES} values")
-            if isinstance(current := pending.pop(), yaml.MappingNode):
-                pending += [part for pair in current.value for part in pair]
-            elif isinstance(current, yaml.SequenceNode):
-                pending += current.value
+            current, depth = pending.pop()
+            if isinstance(current, yaml.ScalarNode):
+                size += len(current.value)
+            else:
+                is_mapping = isinstance(current, yaml.MappingNode)
+                parts = [p for pair in current.value for p in pair] if is_mapping else current.value
+                pending += [(part, depth + 1) for part in parts]
+                values += len(parts)
+            _check_limits(depth, values, size)
         return super().construct_document(node)
 
     def typed(self, node: Any) -> _Typed:
-        text = _Typed(node.value)
-        text.value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        text = _Typed(self.construct_scalar(node))
+        text.value = str(text)
+        # What only looks like a number, or is none in JSON, stays text.
+        with contextlib.suppress(ValueError, LookupError, OverflowError):
+            if math.isfinite(value := yaml.SafeLoader.yaml_constructors[node.tag](self, node)):
+                text.value = value
         return text
 
 
-for _kind in ("bool", "int", "float"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.typed)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+for _kinds, _constructor in (
+    (("bool", "int", "float"), _Loader.typed),
+    (("timestamp", "value", "merge"), _Loader.construct_yaml_str),
+    (("binary", "set", "omap", "pairs"), _Loader.construct_undefined),
+):
+    for _kind in _kinds:
+        _Loader.add_constructor(_TAG + _kind, _constructor)
+
+
+def _check_limits(depth: int, values: int, size: int) -> None:
+    if depth > _DEEPEST:
+        raise yaml.YAMLError(f"it is nested more than {_DEEPEST} levels deep")
+    if values > _MOST_VALUES:
+        raise yaml.YAMLError(f"it has more than {_MOST_VALUES} values")
+    if size > _LARGEST:
+        raise yaml.YAMLError("it is larger than 1 MiB")
 
 
 def load(path: Path) -> Section:
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST + 1)
-        if len(content) > _LARGEST:
-            raise yaml.YAMLError("it is larger than 1 MiB")
+        _check_limits(0, 0, len(content))
         documents = [one for one in yaml.load_all(content, _Loader) if one is not None]
     except OSError as error:
         raise GatewayRequestError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
-    except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         cause = " ".join(re.sub(r'in "<byte string>", |:\n.*\n\s*\^', "", str(error)).split())
         raise GatewayRequestError(f"{path.name} cannot be read as YAML: {cause}") from None
     if len(documents) != 1 or not isinstance(documents[0], dict):
@@ -94,7 +116,11 @@ class Section:
         return self._prefix + name
 
     def refuse(self, name: str, complaint: str) -> NoReturn:
-        raise GatewayRequestError(f"{self.path(name)} {complaint}.{self._misspelt(name)}")
+        raise GatewayRequestError(f"{self.path(name)} {complaint}.")
+
+    def require(self, name: str) -> NoReturn:
+        near = difflib.get_close_matches(name, self._unread, n=1, cutoff=0.85)
+        self.refuse(name, f"is required, and {near[0]} looks misspelt" if near else "is required")
 
     def text(self, name: str) -> str | None:
         value = self._take(name, str, "one value")
@@ -116,10 +142,26 @@ class Section:
             self.refuse(name, f"takes a whole number, not {text!r:.80}")
         return int(text)
 
+    def flag(self, name: str) -> bool | None:
+        if (text := self.text(name)) is None:
+            return None
+        if text.lower() not in _Loader.bool_values:
+            self.refuse(name, f"takes true or false, not {text!r:.80}")
+        return _Loader.bool_values[text.lower()]
+
+    def fraction(self, name: str) -> float | None:
+        if (text := self.text(name)) is None:
+            return None
+        if not re.fullmatch(r"[0-9]?\.?[0-9]{1,9}", text):
+            self.refuse(name, f"takes a number such as 0.1, not {text!r:.80}")
+        return float(text)
+
     def texts(self, name: str) -> list[str]:
         values = self._take(name, list, "a list") or []
         if not all(isinstance(value, str) for value in values):
-            self.refuse(name, "takes a list of plain values")
+            self.refuse(
+                name, "takes a list of plain values. Put quotes around any other, or a null"
+            )
         return list(map(str, values))
 
     def pairs(self, name: str) -> dict[str, str]:
@@ -166,10 +208,6 @@ class Section:
         if not isinstance(value, kind | None):
             self.refuse(name, f"takes {takes}")
         return value
-
-    def _misspelt(self, name: str) -> str:
-        near = difflib.get_close_matches(name, self._unread, n=1, cutoff=0.85)
-        return f" Is {near[0]} misspelt?" if near else ""
 
 
 def _plain(value: Any) -> Any:

@@ -26,6 +26,9 @@ class Wishes:
     unmet: dict[str, str] = field(default_factory=dict)
     """Why not, by each field's path."""
 
+    def settings(self) -> Section:
+        return Section(self.conf, "spec.sparkConf.")
+
     def option(self, part: str | None, name: str) -> str | None:
         """The one that sets `name` for the driver, the executors or, with no part, all."""
         names = [name] if part is None else [f"worker_{name}", name]
@@ -42,6 +45,24 @@ class Wishes:
         elif value:
             needed = f"{name} or worker_{name}" if part else name
             self.unmet[path] = f"It needs the option {needed}, which is not offered here."
+
+    def spare_driver(self, name: str, value: Any) -> None:
+        """It would inherit what only the executors asked for. None stands for the default."""
+        if name in self.options:
+            value = self.offered[name].get("default") if value is None else value
+            if value not in (None, self.options[name]):
+                self.options.setdefault(f"driver_{name}", value)
+
+    def memory_option(self, part: str) -> str | None:
+        """One that takes a number is of no use: only its admin knows its unit."""
+        takes_text = self.offered.get("worker_memory", {}).get("spec", {}).get("type") == "string"
+        return self.option(part, "memory") if takes_text else None
+
+    def need_memory(self, path: str, part: str) -> None:
+        if part != "driver" and not self.has_own_cluster:
+            self.unmet[path] = "The cluster exists already."
+        elif not self.memory_option(part):
+            self.unmet[path] = "It needs a size as the option worker_memory, which is not offered."
 
 
 def take_member(wishes: Wishes, part: str, member: Section, factor: float) -> None:
@@ -63,29 +84,35 @@ def take_gpus(wishes: Wishes, members: Mapping[str, Section]) -> None:
     kinds = {}
     for part, member in members.items():
         gpu = member.section("gpu")
-        kind, count = gpu.text("name") or _USUAL_GPU, gpu.count("quantity")
+        name, count = gpu.text("name"), gpu.count("quantity")
+        if count is None and name:
+            gpu.require("quantity")
         wishes.choose(member.path("gpu"), part, "gpus", count)
         if count:
-            kinds[kind] = gpu.path("name")
+            kinds[name or _USUAL_GPU] = gpu.path("name")
     if len(kinds) > 1:
         raise GatewayRequestError(f"{' and '.join(kinds.values())} differ, but a job has one type.")
     for kind, path in kinds.items():
         wishes.choose(path, None, "gpu_resource", kind != _USUAL_GPU and kind)
 
 
-def environment_of(member: Section) -> dict[str, str]:
+def environment_of(wishes: Wishes, member: Section) -> dict[str, str]:
     variables = member.pairs("envVars")
     for entry in member.sections("env"):
-        name = entry.text("name") or entry.refuse("name", "is required")
+        name = entry.text("name") or entry.require("name")
         value = entry.exact_text("value")
-        if not any(entry.unread()):
+        if name in variables:
+            wishes.unmet[entry.path("name")] = f"{name} is set already."
+        elif variables.keys() & re.findall(r"\$\(([\w.-]+)\)", value):
+            wishes.unmet[entry.path("value")] = "$(NAME) is not expanded. Write the value out."
+        elif not any(entry.unread()):
             variables[name] = value
     return variables
 
 
 def _take_cores(wishes: Wishes, part: str, member: Section) -> None:
     setting = f"spark.{part}.cores"
-    cores = member.count("cores", Section(wishes.conf, "spec.sparkConf.").count(setting, 1))
+    cores = member.count("cores", wishes.settings().count(setting, 1))
     if not cores:
         member.refuse("cores", "must be at least 1")
     wishes.conf[setting] = str(cores)
@@ -109,14 +136,16 @@ def _take_memory(wishes: Wishes, part: str, member: Section, factor: float) -> N
             raise GatewayRequestError(f"{path} {error}.") from None
 
     heap = 1024 if (given := size("memory")) is None else given
-    total = heap + (size("memoryOverhead") or sizes.overhead(heap, factor))
+    if (overhead := size("memoryOverhead")) is None:
+        overhead = sizes.overhead(heap, factor)
+    else:
+        wishes.need_memory(member.path("memoryOverhead"), part)
+    total = heap + overhead
     if part == "executor":
         total += sizes.DAEMON + (size("pyspark.memory") or 0)
     wishes.conf[f"spark.{part}.memory"] = f"{heap}m"
-    # An option that takes a number has a unit which only its admin knows. The gateway then still
-    # checks that the heap fits.
-    takes_text = wishes.offered.get("worker_memory", {}).get("type") == "string"
-    if takes_text and (option := wishes.option(part, "memory")):
+    # Without the option, the gateway still checks that the heap fits.
+    if option := wishes.memory_option(part):
         wishes.options[option] = f"{total} MiB"
 
 
@@ -124,4 +153,6 @@ def _cores(member: Section, name: str, text: str) -> float:
     if not (match := re.fullmatch(r"([0-9]{0,9}\.?[0-9]{1,9})\s*(m?)", text.lower())):
         member.refuse(name, f"takes cores such as 2 or 1200m, not {text!r:.80}")
     cores = float(match[1]) / (1000 if match[2] else 1)
+    if not cores:
+        member.refuse(name, "must be more than 0")
     return int(cores) if cores.is_integer() else cores

@@ -1,0 +1,337 @@
+import base64
+import contextlib
+import copy
+import json
+import warnings
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway_agent.spark import sizes
+from gateway_client import GatewayRequestError, GatewayWarning
+from gateway_client._manifest import application, manifest_request
+from gateway_server._api.models.jobs import NewJob
+from gateway_server._engines import spark
+
+HEAD = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\n"
+MAIN = "local:///opt/tides.jar"
+OFFERED = [
+    {"field": name, "default": "", "spec": {"type": "string"}}
+    for name in (
+        *("worker_cores", "worker_cores_limit", "worker_memory", "worker_gpus", "worker_threads"),
+        *("image", "image_pull_policy", "service_account", "volumes", "volume_mounts"),
+        "gpu_resource",
+    )
+]
+FULL = f"""{HEAD}
+metadata: {{name: tides}}
+spec:
+  type: Python
+  mode: cluster
+  sparkVersion: 4.10
+  pythonVersion: 3
+  mainApplicationFile: tides.py
+  mainClass: org.example.Tides
+  arguments: [--port, Brest]
+  image: tides:1
+  imagePullPolicy: Always
+  deps:
+    jars: ["s3a://lib/moon.jar"]
+    files: [ports.csv, "hdfs:///gauges.csv"]
+    pyFiles: [moon.py]
+    packages: ["org.example:sea:1"]
+  sparkConf: {{spark.sql.ansi.enabled: false}}
+  hadoopConf: {{fs.trash.interval: 0}}
+  volumes: [{{name: charts, configMap: {{name: charts, defaultMode: 0440, optional: true}}}}]
+  driver:
+    cores: 2
+    coreLimit: 2500m
+    memory: 512m
+    serviceAccount: pilot
+    env: [{{name: DATUM, value: 007}}]
+  executor:
+    instances: 3
+    cores: 2
+    coreRequest: 1200m
+    coreLimit: 2
+    memory: 2g
+    gpu: {{name: amd.com/gpu, quantity: 1}}
+    javaOptions: -Xss4m
+    envVars: {{TZ: UTC}}
+    volumeMounts: [{{name: charts, mountPath: /charts}}]
+  restartPolicy:
+    type: OnFailure
+    onFailureRetries: 1
+    onFailureRetryInterval: 20
+    onSubmissionFailureRetries: 3
+    onSubmissionFailureRetryInterval: 40
+"""
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manifest")
+    for name in ("tides.py", "moon.py", "ports.csv"):
+        (folder / name).write_text(name)
+
+    def read(content, fields=OFFERED, own=True, strict=True):
+        path = folder / "app.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        request = manifest_request(path, fields, has_own_cluster=own, is_strict=strict)
+        NewJob.model_validate_json(json.dumps(request, allow_nan=False))
+        return request
+
+    return read
+
+
+def app(*lines):
+    return "\n  ".join([f"{HEAD}spec:", f"mainApplicationFile: {MAIN}", *lines])
+
+
+def named(read, content, **how):
+    with pytest.raises(GatewayRequestError, match="cannot be honoured") as caught:
+        read(content, **how)
+    return {line.split(": ")[0].strip() for line in str(caught.value).splitlines()[1:-1]}
+
+
+def test_every_field(read):
+    assert read(FULL) == {
+        "id": "tides",
+        "engine": "spark",
+        "script": "tides.py",
+        "main_class": "org.example.Tides",
+        "arguments": ["--port", "Brest"],
+        "spark_version": "4.10",
+        "jars": ["s3a://lib/moon.jar"],
+        "py_files": ["moon.py"],
+        "files": {
+            name: base64.b64encode(name.encode()).decode()
+            for name in ("tides.py", "moon.py", "ports.csv")
+        },
+        "environment": {"DATUM": "007"},
+        "workers": 3,
+        "retries": 1,
+        "retry_interval": 20,
+        "submit_retries": 3,
+        "submit_retry_interval": 40,
+        "options": {
+            "image": "tides:1",
+            "image_pull_policy": "Always",
+            "volumes": {
+                "charts": {
+                    "name": "charts",
+                    "configMap": {"name": "charts", "defaultMode": 0o440, "optional": True},
+                }
+            },
+            "volume_mounts": {"/charts": {"name": "charts", "mountPath": "/charts"}},
+            "gpu_resource": "amd.com/gpu",
+            "worker_cores": 1.2,
+            "worker_threads": 2,
+            "worker_cores_limit": 2,
+            "worker_memory": f"{2048 + 819 + sizes.DAEMON} MiB",
+            "worker_gpus": 1,
+            "driver_cores": 2,
+            "driver_cores_limit": 2.5,
+            "driver_memory": "896 MiB",
+            "driver_service_account": "pilot",
+            "driver_volume_mounts": {},
+        },
+        "spark_conf": {
+            "spark.sql.ansi.enabled": "false",
+            "spark.hadoop.fs.trash.interval": "0",
+            "spark.jars.packages": "org.example:sea:1",
+            "spark.files": "hdfs:///gauges.csv",
+            "spark.driver.cores": "2",
+            "spark.driver.memory": "512m",
+            "spark.executor.cores": "2",
+            "spark.executor.memory": "2048m",
+            "spark.executor.extraJavaOptions": "-Xss4m",
+            "spark.executorEnv.TZ": "UTC",
+        },
+    }
+
+
+def test_defaults_are_the_operators(read):
+    request = read(app())
+    assert (request["script"], request["workers"], request["files"]) == (MAIN, 1, {})
+    assert not request.keys() & {"id", "retries", "submit_retries"}
+    assert request["options"] == {
+        "driver_cores": 1,
+        "driver_memory": "1408 MiB",
+        "worker_cores": 1,
+        "worker_memory": f"{1408 + sizes.DAEMON} MiB",
+    }
+    assert read(app(), fields=[])["options"] == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "mib"), [("512m", 512), ("512", 512), ("2G", 2048), ("1gb", 1024), ("2048k", 2)]
+)
+def test_memory_has_sparks_units(text, mib):
+    assert sizes.parse_mib(text) == mib
+
+
+def test_spark_conf_is_the_fallback(read):
+    conf = (
+        "sparkConf: {spark.executor.instances: 4, spark.executor.cores: 3, spark.driver.cores: 5,"
+        " spark.driver.memory: 2g, spark.driver.memoryOverheadFactor: 0.5}"
+    )
+    request = read(app(conf, "driver: {cores: 2}", "executor: {memoryOverhead: 0}"))
+    assert request["workers"] == 4
+    assert request["options"] == {
+        "driver_cores": 2,
+        "driver_memory": "3072 MiB",
+        "worker_cores": 3,
+        "worker_memory": f"{1024 + sizes.DAEMON} MiB",
+    }
+
+
+def test_arguments_stay_as_typed(read):
+    words = ["010", "no", "1.10", "2026-02-30", "12:30", "1_000", "0x_", ".inf", "=", "<<"]
+    assert read(app(f"arguments: [{', '.join(words)}, ' ']"))["arguments"] == [*words, " "]
+
+
+def test_the_driver_does_not_get_what_is_for_executors(read):
+    options = read(app("image: all", "executor: {image: big, serviceAccount: crew}"))["options"]
+    assert (options["image"], options["driver_image"]) == ("big", "all")
+    assert (options["service_account"], options["driver_service_account"]) == ("crew", "")
+
+
+def test_dynamic_allocation_starts_with_the_instances(read):
+    dynamic = "dynamicAllocation: {enabled: yes, minExecutors: 1, maxExecutors: 5}"
+    request = read(app(dynamic, "executor: {instances: 3}"))
+    assert (request["workers"], request["max_workers"]) == (1, 5)
+    assert request["spark_conf"]["spark.dynamicAllocation.enabled"] == "true"
+    assert request["spark_conf"]["spark.dynamicAllocation.initialExecutors"] == "3"
+
+
+def test_all_that_cannot_be_honoured_is_named(read):
+    content = app(
+        "pythonVersion: 2",
+        "argumnets: [a]",
+        "sparkConf: {spark.master: local, spark.kubernetes.namespace: sea, shuffle: 1}",
+        "restartPolicy: {type: Never, onFailureRetries: 2, onSubmissionFailureRetries: 0}",
+        "executor: {tolerations: [{key: spot}]}",
+        "driver:",
+        "  env:",
+        "  - {name: A, value: a}",
+        "  - {name: B, valueFrom: {secretKeyRef: {name: b, key: b}}}",
+        "  - {name: C, value: $(A)/c}",
+        "  - {name: A, value: again}",
+    )
+    paths = {
+        "spec.pythonVersion",
+        "spec.argumnets",
+        "spec.sparkConf.spark.master",
+        "spec.sparkConf.spark.kubernetes.namespace",
+        "spec.sparkConf.shuffle",
+        "spec.restartPolicy.onFailureRetries",
+        "spec.executor.tolerations",
+        "spec.driver.env[1].valueFrom",
+        "spec.driver.env[2].value",
+        "spec.driver.env[3].name",
+    }
+    assert named(read, content) == paths
+    with pytest.warns(GatewayWarning) as caught:
+        request = read(content, strict=False)
+    assert sorted(str(one.message).split()[0] for one in caught) == sorted(paths)
+    assert any("Did you mean arguments?" in str(one.message) for one in caught)
+    assert request["environment"] == {"A": "a"}
+    assert request["spark_conf"] == read(app())["spark_conf"]
+
+
+def test_reserved_settings_are_the_gateways():
+    assert application._RESERVED == spark._RESERVED
+
+
+def test_what_needs_an_option_is_named_without_it(read):
+    content = app("image: a", "driver: {memoryOverhead: 1g}", "executor: {coreLimit: 1}")
+    paths = {"spec.image", "spec.driver.memoryOverhead", "spec.executor.coreLimit"}
+    assert named(read, content, fields=[]) == paths
+
+
+def test_labels_get_only_a_warning(read):
+    with pytest.warns(GatewayWarning, match="spec.driver.labels is left out"):
+        read(app("driver: {labels: {team: sea}}"))
+
+
+def test_an_existing_cluster(read):
+    request = read(app("executor: {instances: 3, cores: 2}"), own=False)
+    assert "workers" not in request
+    assert request["options"].keys() == {"driver_cores", "driver_memory"}
+    assert request["spark_conf"]["spark.cores.max"] == "6"
+    content = app("image: a", "executor: {memoryOverhead: 1g}")
+    assert named(read, content, own=False) == {"spec.image", "spec.executor.memoryOverhead"}
+
+
+def aliases(first, template, count):
+    later = (f"a{n + 1}: &a{n + 1} {template.replace('*', f'*a{n}')}" for n in range(count))
+    return "\n".join([f"a0: &a0 {first}", *later])
+
+
+REFUSED = {
+    "R jobs are not supported": app("type: R"),
+    "is in R": app().replace(".jar", ".R"),
+    "kind must be": app().replace("kind: ", "kind: Scheduled"),
+    "mainAplicationFile looks misspelt": app().replace("mainApp", "mainAp"),
+    "line 6 repeats 'mode'": app("mode: client", "mode: cluster"),
+    "spec.driver.memory takes a whole number": app("driver: {memory: 1.5g}"),
+    "coreLimit must be more than 0": app("driver: {coreLimit: 0m}"),
+    "instances must be at least 1": app("executor: {instances: 0}"),
+    "quantity is required": app("executor: {gpu: {name: amd.com/gpu}}"),
+    "one type": app("driver: {gpu: {name: a, quantity: 1}}", "executor: {gpu: {quantity: 1}}"),
+    "maxExecutors is required": app("dynamicAllocation: {enabled: true}"),
+    "Put quotes": app("arguments: [null]"),
+    "Write local:///path": app("deps: {jars: [~nobody-at-all/a.jar]}"),
+    "not a file's path": app("deps: {files: ['']}"),
+    "2002:binary": app("volumes: [{name: a, b: !!binary YQ==}]"),
+    "one SparkApplication": f"{app()}\n---\n{app()}",
+    "larger than 1 MiB": "#" * (1024**2 + 1),
+    "is larger than": aliases("x" * 2000, "[*, *, *, *, *, *, *, *, *, *]", 3),
+    "more than 20000 values": aliases("x", "[*, *, *, *, *, *, *, *, *, *]", 9),
+    "32 levels": "[" * 100,
+    "levels deep": aliases("x", "[[[[[[[[[[*]]]]]]]]]]", 5),
+    "is nested": "a: &a [*a]",
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refusals(read, message):
+    with pytest.raises(GatewayRequestError, match=message):
+        read(REFUSED[message], strict=False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_as_windows_saves_it(read, encoding):
+    assert read(FULL.replace("\n", " \r\n").encode(encoding)) == read(FULL)
+
+
+def places(value, above=()):
+    value = dict(enumerate(value)) if isinstance(value, list) else value
+    for key in value if isinstance(value, dict) else ():
+        yield (*above, key)
+        yield from places(value[key], (*above, key))
+
+
+PARSED = yaml.safe_load(FULL)
+VALUES = st.recursive(
+    st.sampled_from([None, True, -1, 0, 7, 0.5, float("nan"), b"a", {1}, "~a", "~\0", "a" * 40])
+    | st.text("a1m\0\n é", max_size=4)
+    | st.dates(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("name"), inner),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=50)
+@given(st.sampled_from(list(places(PARSED))), VALUES, st.booleans())
+def test_any_value_gives_a_request_or_a_refusal(read, place, value, own):
+    parent = document = copy.deepcopy(PARSED)
+    for key in place[:-1]:
+        parent = parent[key]
+    parent[place[-1]] = value
+    with warnings.catch_warnings(), contextlib.suppress(GatewayRequestError):
+        warnings.simplefilter("ignore", GatewayWarning)
+        read(yaml.safe_dump(document), own=own, strict=False)
