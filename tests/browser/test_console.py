@@ -206,6 +206,47 @@ def test_an_admin_sees_all_and_hostile_text_stays_text(site, log_in):
     assert page.evaluate("window.pwned") is None and page.locator("main img").count() == 0
 
 
+def test_a_job_shows_its_attempts_as_text_and_gives_its_result(site, log_in):
+    line = 'n=$CLUSTER_GATEWAY_ATTEMPT; echo "$n$0" | tee "$CLUSTER_GATEWAY_RESULT"; [ $n = 2 ]'
+    name, choices = "été.1:a@b+c-d", {"n_workers": 0, "retries": 1, "retry_interval": 0}
+    job = site.client().submit_job(["sh", "-c", line, HOSTILE], id=name, **choices)
+    page = log_in()
+    job.wait(60)
+    press(page, "Jobs")
+    expect(page.get_by_role("row", name=name)).to_contain_text("done")
+    press(page, name)
+    expect(page.get_by_role("row", name="exited with status 1")).to_be_visible()
+    expect(page.get_by_label("Log", exact=True)).to_have_text(f"2{HOSTILE}")
+    page.get_by_role("combobox", name="Attempt").select_option("1")
+    expect(page.get_by_label("Log", exact=True)).to_have_text(f"1{HOSTILE}")
+    assert page.evaluate("window.pwned") is None and page.locator("main img").count() == 0
+    with page.expect_download() as download:
+        press(page, "Download result")
+    assert download.value.path().read_text() == f"2{HOSTILE}\n"
+
+    for control in (job.report().cluster, name, f"Delete {name}", "Delete job"):
+        press(page, control)
+    expect(page.get_by_text("There are none.")).to_be_visible()
+
+
+def test_an_admin_stops_somebody_elses_job_whose_title_stays_text(site, log_in):
+    theirs = site.client(HOSTILE)
+    first = theirs.submit_job(["sleep", "600"], id="first", n_workers=0)
+    theirs.submit_job([HOSTILE], id="second", n_workers=0, after=first)
+    page = log_in("ada", f"admin {PASSWORD}")
+    press(page, "Jobs")
+    page.get_by_label("Everybody’s").check()
+    expect(page.get_by_role("cell", name=HOSTILE, exact=True)).to_have_count(3)  # Owners and title.
+    press(page, "second")
+    expect(page.locator("main p").first).to_have_text(HOSTILE)
+    expect(page.locator("main .notice.warn")).to_contain_text("first")
+    press(page, "first")
+    press(page, "Stop first")
+    page.get_by_label("Reason").fill("Too long.")
+    press(page, "Stop job")
+    expect(page.locator("main .notice.warn")).to_have_text("Stopped by the admin ada: Too long.")
+
+
 ATTACKS = """async ([api, root]) => {
     const outcome = (attempt) => Promise.resolve().then(attempt).then(() => "ran", () => "blocked");
     const post = {method: "POST", body: "{}", credentials: "include"};

@@ -1,13 +1,13 @@
 // One cluster.
 
 import { ADDRESS, call, get, live } from "./api.js";
-import { dashboardLink, stopButton } from "./clusters.js";
+import { dashboardLink, madeFor, stopButton } from "./clusters.js";
 import { h, patch } from "./dom.js";
 import { eventsCard, logCard } from "./history.js";
-import { badge, card, confirm, copyable, counted, field, form, quiet, select, size, table, time } from "./parts.js";
+import { badge, card, confirm, copyable, counted, field, form, notice, quiet, select, size, table, time } from "./parts.js";
 
 export async function clusterPage(page) {
-  const first = await get(`/clusters/${encodeURIComponent(decodeURIComponent(page.argument))}`);
+  const first = await get(`/clusters/${encodeURIComponent(decodeURIComponent(page.path[0]))}`);
   const path = `/clusters/${first.name}`;
   async function change(method, route, details) {
     const { warning } = await call(method, path + route, details);
@@ -17,18 +17,19 @@ export async function clusterPage(page) {
 
   const [heading, notices] = [h("div"), h("div", { class: "stack contents" })];
   const parts = [workersCard(first, change), connectCard(first), sharingCard(first, change)].filter(Boolean);
-  const history = [eventsCard(path), logCard(path, () => refresh())];
+  const [events, log] = [eventsCard(path), logCard(path, "Member", (member) => ({ member }), () => refresh())];
   const refresh = await live(page, async () => {
     const [cluster, members] = await Promise.all([get(path), get(`${path}/members`)]);
     patch(heading, summary(cluster, page.user, () => refresh()));
     patch(notices, troubles(cluster));
-    await Promise.all([...parts, ...history].map((part) => part.draw(cluster, members.items)));
+    parts.forEach((part) => part.draw(cluster, members.items));
+    await Promise.all([events.draw(), log.draw(members.items.map(({ name }) => [name, name]))]);
   });
   const [workers, ...beside] = parts.map((part) => part.element);
   const top = h("div", { class: "columns" }, workers, beside.length > 0 && h("div", { class: "stack" }, beside));
   const fromCreate = h("p", { class: "notice warn" }, sessionStorage.warning);
   delete sessionStorage.warning;
-  return [heading, fromCreate, notices, top, history.map((part) => part.element)];
+  return [heading, fromCreate, notices, top, events.element, log.element];
 }
 
 function summary(cluster, user, refresh) {
@@ -37,13 +38,15 @@ function summary(cluster, user, refresh) {
       h("h1", { tabindex: -1 }, cluster.alias ?? cluster.name),
       badge(cluster.status),
       h("div", { class: "row push" }, dashboardLink(cluster, { class: "button" }), stopButton(cluster, user, refresh))),
-    quiet([cluster.alias && [h("code", {}, cluster.name), " · "], `${cluster.owner} · ${cluster.backend} · `, time(cluster.created_at)]),
+    quiet([
+      cluster.alias && [h("code", {}, cluster.name), " · "],
+      `${cluster.owner} · ${cluster.engine} · ${cluster.backend} · `, time(cluster.created_at),
+      cluster.job && [" ·", madeFor(cluster, user)],
+    ]),
   ];
 }
 
 function troubles({ reason, waiting, groups }) {
-  const notice = (tone, text, log) =>
-    text && h("div", { class: `notice ${tone}` }, text, log && h("pre", { tabindex: 0 }, log));
   if (reason) return notice(reason.failure ? "bad" : "warn", reason.message, reason.log_tail);
   return [notice("warn", waiting), groups.map((group) => [
     notice("bad", group.problem?.message, group.problem?.log_tail),
@@ -82,11 +85,14 @@ function workersCard(first, change) {
 }
 
 function connectCard(first) {
+  const isSpark = first.engine === "spark";
+  if (isSpark && first.job) return null; // It has no Spark Connect server.
+  const cluster = `gateway.connect("${first.name}")`;
   const element = card("Connect", copyable([
     "from gateway_client import Gateway",
     "",
     `gateway = Gateway(${JSON.stringify(ADDRESS)})`,
-    `client = gateway.connect("${first.name}").get_client()`,
+    isSpark ? `spark = ${cluster}.get_spark_session()` : `client = ${cluster}.get_client()`,
   ].join("\n")), quiet(["To log in there, run ", h("code", {}, `gateway login ${ADDRESS}`), " first."]));
   return { element, draw: ({ reason, rights }) => { element.hidden = Boolean(reason) || !rights.includes("use"); } };
 }

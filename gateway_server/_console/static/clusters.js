@@ -2,7 +2,8 @@
 
 import { ADDRESS, call, get, live } from "./api.js";
 import { h, patch } from "./dom.js";
-import { age, badge, card, check, confirm, field, number, quiet, size, table, title } from "./parts.js";
+import { jobLink } from "./jobs.js";
+import { age, badge, card, check, confirm, number, quiet, reasonField, size, table, title } from "./parts.js";
 
 const PAGE = 200;
 const AMOUNTS = { clusters: "Clusters", workers: "Workers", cores: "Cores", memory: "Memory", gpus: "GPUs" };
@@ -40,14 +41,16 @@ export function dashboardLink(cluster, attributes = {}) {
   return cluster.dashboard_route && h("a", { ...link, ...attributes }, "Dashboard");
 }
 
+// Sharing a cluster does not share its job.
+export function madeFor({ job, owner }, user) {
+  return job && h("span", { class: "quiet" }, " for the job ", user.admin || owner === user.name ? jobLink(job, owner) : job);
+}
+
 export function stopButton(cluster, user, refresh) {
   const name = cluster.alias ?? cluster.name;
   const stop = ({ reason }) => call("DELETE", `/clusters/${cluster.name}`, { query: { reason } });
   const onclick = () => confirm(`Stop ${name}?`, "Stop cluster", stop,
-    quiet("Its running work and the results in its memory are lost."),
-    cluster.owner !== user.name &&
-      field(`Reason, which ${cluster.owner} will read`, h("input", { name: "reason", required: true, maxlength: 500 })),
-  ).then(refresh);
+    quiet("Its running work and the results in its memory are lost."), reasonField(cluster.owner, user)).then(refresh);
   return !cluster.reason && cluster.rights.includes("stop") &&
     h("button", { class: "danger", "aria-label": `Stop ${name}`, onclick }, "Stop");
 }
@@ -59,7 +62,11 @@ function statuses(ended) {
 function list({ items, next }, user, refresh, withOwners, ifEmpty) {
   const owner = (text) => (withOwners ? [text] : []);
   const rows = items.map((cluster) => [
-    h("a", { href: `#/clusters/${cluster.name}` }, cluster.alias ?? cluster.name),
+    [
+      h("a", { href: `#/clusters/${cluster.name}` }, cluster.alias ?? cluster.name),
+      cluster.engine !== "dask" && [" ", badge(cluster.engine)],
+      madeFor(cluster, user),
+    ],
     ...owner(cluster.owner),
     badge(cluster.status),
     cluster.backend,

@@ -2,7 +2,7 @@
 
 import { call, get } from "./api.js";
 import { h } from "./dom.js";
-import { card, check, field, form, title } from "./parts.js";
+import { card, check, field, form, select, title } from "./parts.js";
 
 export async function createPage() {
   const { items: backends } = await get("/backends");
@@ -11,6 +11,9 @@ export async function createPage() {
   const isDrained = (name) => Boolean(backends.find((backend) => backend.name === name)?.drain);
   const backend = names.length > 1 && h("select", { onchange: () => showOptions().catch(showFailure) },
     names.map((value) => h("option", { value, disabled: isDrained(value) }, value, isDrained(value) && " (draining)")));
+  // A Spark cluster has one group of workers.
+  const engine = select({ onchange: () => { adding.hidden = engine.value === "spark"; } }, { dask: "Dask", spark: "Spark" });
+  const adding = h("button", { type: "button", class: "push", onclick: addGroup }, "Add a worker group");
   const place = h("div", { class: "stack contents" });
   const showFailure = (error) => place.replaceChildren(h("p", { class: "notice bad" }, error.message));
   let [fields, groups] = [[], []];
@@ -41,7 +44,8 @@ export async function createPage() {
     const [[, first]] = wishes;
     if (new Set(wishes.map(([name]) => name)).size < wishes.length) throw new Error("Two groups have the same name.");
     // The scheduler takes its options from the first group.
-    const body = { alias: alias.trim() || null, options: { ...first.options, ...(backend && { backend: backend.value }) } };
+    const options = { ...first.options, ...(backend && { backend: backend.value }) };
+    const body = { alias: alias.trim() || null, engine: engine.value, options };
     Object.assign(body, wishes.length > 1 ? { groups: Object.fromEntries(wishes) } : { workers: first.workers });
     const { name, warning } = await call("POST", "/clusters", { body });
     sessionStorage.warning = warning ?? "";
@@ -51,12 +55,13 @@ export async function createPage() {
   await showOptions();
   return h("div", { class: "stack narrow" }, title("New cluster"), card(null, form({ class: "stack" }, create,
     field("Name (optional)", h("input", { name: "alias", maxlength: 100, autofocus: true })),
+    field("Engine", engine),
     backend && field("Backend", backend),
     place,
     h("div", { class: "row" },
       h("button", { class: "primary" }, "Create"),
       h("a", { class: "button", href: "#/" }, "Cancel"),
-      h("button", { type: "button", class: "push", onclick: addGroup }, "Add a worker group")))));
+      adding))));
 }
 
 function groupForm(fields, name, remove) {

@@ -1,4 +1,4 @@
-// A cluster's events and logs.
+// A cluster's events, and the logs of clusters and jobs.
 
 import { get, request } from "./api.js";
 import { h, patch } from "./dom.js";
@@ -21,20 +21,22 @@ export function eventsCard(path) {
   };
 }
 
-export function logCard(path, refresh) {
-  const member = h("select", { onchange: refresh });
+// `draw` gets the logs to choose from, as pairs of value and label. `queryFor` gets the chosen value.
+export function logCard(path, label, queryFor, refresh) {
+  const chooser = h("select", { onchange: refresh });
   const text = h("pre", { tabindex: 0, "aria-label": "Log" });
   return {
-    element: card("Log", h("div", { class: "row" }, field("Member", member)), text),
-    async draw(_, members) {
-      const chosen = member.value;
-      patch(member, members.map(({ name }) => h("option", { value: name }, name)));
-      if (members.some(({ name }) => name === chosen)) member.value = chosen;
-      const query = { member: member.value, tail: LINES };
+    element: card("Log", h("div", { class: "row" }, field(label, chooser)), text),
+    async draw(choices) {
+      const chosen = chooser.value;
+      patch(chooser, choices.map(([value, shown]) => h("option", { value }, shown)));
+      if (choices.some(([value]) => value === chosen)) chooser.value = chosen;
+      chooser.parentNode.hidden = !choices.length;
+      const query = { ...queryFor(chooser.value), tail: LINES };
       // A log that cannot be read is no reason to give up the page.
-      const tail = member.value && await request("GET", `${path}/logs`, { query }).then((reply) => reply.text(), (error) => error.message);
+      const tail = choices.length > 0 && await request("GET", `${path}/logs`, { query }).then((reply) => reply.text(), (error) => error.message);
       const isAtEnd = text.scrollHeight - text.scrollTop - text.clientHeight < 8;
-      patch(text, tail || "There is no output yet.");
+      patch(text, tail || "There is no output.");
       if (isAtEnd) requestAnimationFrame(() => { text.scrollTop = text.scrollHeight; });
     },
   };

@@ -7,6 +7,8 @@ import { clusterPage } from "./cluster.js";
 import { allClustersPage, myClustersPage } from "./clusters.js";
 import { createPage } from "./create.js";
 import { h, patch } from "./dom.js";
+import { jobPage } from "./job.js";
+import { jobsPage } from "./jobs.js";
 import { loginPage } from "./login.js";
 import { title } from "./parts.js";
 import { tokensPage } from "./tokens.js";
@@ -15,6 +17,7 @@ import { usagePage } from "./usage.js";
 const PAGES = new Map([
   ["", { show: myClustersPage, label: "Clusters" }],
   ["all", { show: allClustersPage, label: "All clusters", forAdmins: true }],
+  ["jobs", { show: (page) => (page.path[0] ? jobPage : jobsPage)(page), label: "Jobs" }],
   ["backends", { show: backendsPage, label: "Backends", forAdmins: true }],
   ["usage", { show: usagePage, label: "Usage" }],
   ["audit", { show: auditPage, label: "Audit" }],
@@ -29,7 +32,7 @@ let leaving = new AbortController();
 async function route() {
   leaving.abort();
   const own = (leaving = new AbortController());
-  const [, name = "", argument] = location.hash.split("/");
+  const [, name = "", ...path] = location.hash.split("/");
 
   function display(content) {
     if (own.signal.aborted) return;
@@ -48,7 +51,7 @@ async function route() {
   try {
     user ??= await get("/user").catch((error) => (error.status === 401 ? null : Promise.reject(error)));
     const { show } = user ? PAGES.get(name) ?? PAGES.get("") : { show: loginPage };
-    display(await show({ user, argument, signal: own.signal, fail, reload: route }));
+    display(await show({ user, path, signal: own.signal, fail, reload: route }));
   } catch (error) {
     fail(error);
   }

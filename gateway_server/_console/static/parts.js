@@ -3,7 +3,7 @@
 import { h, patch } from "./dom.js";
 
 const TONES = {
-  running: "good", pending: "warn", starting: "warn", new: "warn", retiring: "warn",
+  running: "good", done: "good", pending: "warn", waiting: "warn", starting: "warn", new: "warn", retiring: "warn",
   stopping: "warn", warning: "warn", draining: "warn", failed: "bad", error: "bad", expired: "bad",
 };
 
@@ -11,11 +11,15 @@ export const title = (text, ...beside) => h("div", { class: "row" }, h("h1", { t
 export const card = (heading, ...body) => h("section", {}, heading && h("h2", {}, heading), body);
 export const quiet = (text) => h("p", { class: "quiet" }, text);
 export const badge = (word) => h("span", { class: `badge ${TONES[word] ?? ""}` }, word);
+export const notice = (tone, text, log) =>
+  text && h("div", { class: `notice ${tone}` }, text, log && h("pre", { tabindex: 0 }, log));
 export const field = (label, control) => h("label", {}, label, control);
 export const check = (label, attributes) =>
   h("label", { class: "check" }, h("input", { type: "checkbox", ...attributes }), label);
 export const select = (attributes, options) =>
   h("select", attributes, Object.entries(options).map(([value, label]) => h("option", { value }, label)));
+export const reasonField = (owner, user) => owner !== user.name &&
+  field(`Reason, which ${owner} will read`, h("input", { name: "reason", required: true, maxlength: 500 }));
 
 export function table(headings, rows, ifEmpty) {
   if (!rows.length) return quiet(ifEmpty);
@@ -65,6 +69,12 @@ export function copyable(text) {
     patch(target, navigator.clipboard ? "Copied" : "Selected");
   }
   return [shown, h("button", { type: "button", onclick }, "Copy")];
+}
+
+export async function save(reply, name) {
+  const href = URL.createObjectURL(await reply.blob());
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
 }
 
 export function time(text) {

@@ -2,7 +2,7 @@
 
 import { get, request } from "./api.js";
 import { h, patch, svg } from "./dom.js";
-import { card, field, form, number, select, table, title } from "./parts.js";
+import { card, field, form, number, save, select, table, title } from "./parts.js";
 
 const MEASURES = { core_hours: "Core hours", memory_gib_hours: "Memory, GiB hours", gpu_hours: "GPU hours" };
 const DAY = 86400e3;
@@ -16,7 +16,7 @@ export async function usagePage({ user }) {
 
   async function show({ by, days, measure, download }) {
     const query = { by: `day,${by}`, since: day(days - 1), until: day(0) };
-    if (download) return save(await request("GET", "/usage", { query: { ...query, format: "csv" } }));
+    if (download) return save(await request("GET", "/usage", { query: { ...query, format: "csv" } }), "usage.csv");
     const items = (await get("/usage", query)).items.map((item) => ({ ...item, name: item[by] || "(none)" }));
     const ranked = [...new Set(items.map(({ name }) => name))]
       .map((name) => ({ name, items: items.filter((item) => item.name === name) }))
@@ -69,10 +69,4 @@ function bars(dates, series, measure) {
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(Math.max(least || 1, 0.001)));
   return [1, 1.5, 2, 3, 4, 5, 6, 8, 10].map((factor) => factor * power).find((step) => step >= least);
-}
-
-async function save(reply) {
-  const href = URL.createObjectURL(await reply.blob());
-  h("a", { href, download: "usage.csv" }).click();
-  URL.revokeObjectURL(href);
 }
