@@ -80,11 +80,14 @@ class JobSpec:
 
     @property
     def needs(self) -> Amounts:
-        """What an attempt claims as it begins."""
+        """What there must be room for before an attempt begins."""
         driver = self.driver.spec.scheduler.resources
         if isinstance(self.cluster, str):
             return needs([(driver, 1)])
         spec, counts = self.cluster.blueprint.spec, self.cluster.counts
+        if self.cluster.max_workers and not counts[first := next(iter(counts))]:
+            # Or drivers and schedulers could fill a quota, and all wait for a worker for ever.
+            counts = counts | {first: 1}
         workers = [(spec.groups[name].resources, count) for name, count in counts.items()]
         members = needs([(driver, 1), (spec.scheduler.resources, 1), *workers])
         return members._replace(clusters=1, workers=sum(counts.values()))
@@ -137,6 +140,11 @@ class Job:
     @property
     def under_way(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts and self.attempts[-1].ended_at is None else None
+
+    @property
+    def run(self) -> str:
+        """The name of the run that is under way, or else of the next."""
+        return (self.under_way or self.next_attempt(0)).run
 
     def over_time(self, driver: str) -> Reason:
         message = f"The job reached its time limit of {format_duration(self.spec.time_limit)}."

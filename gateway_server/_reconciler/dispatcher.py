@@ -50,6 +50,8 @@ class Dispatcher:
         self._under_way = Counter[str]()
         self._ended: dict[str, Job] = {}
         """Those that unfinished jobs need."""
+        self._not_begun = set[str]()
+        """Next runs that the database was seen not to have, so that it is not asked each pass."""
 
     async def run(self) -> None:
         self._store.listeners.append(self._woken.set)
@@ -58,7 +60,10 @@ class Dispatcher:
                 while True:
                     self._woken.clear()
                     began = time.monotonic()
-                    await self._pass()
+                    try:
+                        await self._pass()
+                    except Unavailable as error:
+                        log.debug("Jobs must wait: %s", error)
                     # However long the queue, most of the time is left to others.
                     await asyncio.sleep(min(max(time.monotonic() - began, _LEAST_PAUSE), _TICK))
                     with contextlib.suppress(TimeoutError):
@@ -73,25 +78,38 @@ class Dispatcher:
             self._woken.set()
 
     async def _pass(self) -> None:
+        # A job that the last leader ended must not get a run, which nobody would then stop.
+        await self._store.catch_up()
         jobs = sorted(self._store.unfinished.values(), key=lambda job: job.created_at)
-        self._under_way = Counter(job.owner for job in jobs if job.under_way)
+        self._under_way = Counter(
+            job.owner for job in jobs if job.under_way or self._registry.get_live(job.run)
+        )
+        self._not_begun &= {job.run for job in jobs}
         needed = {key for job in jobs for key in job.after.values()}
         self._ended = {key: job for key, job in self._ended.items() if key in needed}
         for key in (job.key for job in jobs):
             try:
                 if job := self._store.unfinished.get(key):
                     await self._advance(job)
-            except Unavailable as error:
-                log.debug("Jobs must wait: %s", error)
-                return
+            except Unavailable:
+                raise
             except Exception:
                 log.exception("Could not advance a job")
 
     async def _advance(self, job: Job) -> None:
-        name = (job.under_way or job.next_attempt(0)).run
-        run = await self._registry.get(name) if job.under_way else self._registry.get_live(name)
-        if run := run or await self._begin(job):
+        if run := await self._run_of(job) or await self._begin(job):
             await self._tend(job, run)
+
+    async def _run_of(self, job: Job) -> Cluster | None:
+        """A crash may have come between storing a run and noting it, and the run may have ended."""
+        name = job.run
+        if job.under_way:
+            return await self._registry.get(name)
+        if name in self._not_begun:
+            return self._registry.get_live(name)
+        if not (run := await self._registry.find(name)):
+            self._not_begun.add(name)
+        return run
 
     async def _begin(self, job: Job) -> Cluster | None:
         """The run of the next attempt, if it can begin."""
@@ -100,7 +118,7 @@ class Dispatcher:
         needed = [await self._job(key) for key in job.after.values()]
         existing = None if is_own else await registry.find(attempt.cluster)
         if reason := plan.doom(job, needed, existing):
-            # A crash may have come between storing a run and noting it.
+            # The answer to the commit of a run may have been lost.
             await registry.refresh()
             if not (run := await registry.find(attempt.run)):
                 await self._edit(job, lambda draft: plan.end(draft, reason, now))
@@ -115,6 +133,7 @@ class Dispatcher:
         if why:
             await self._edit(job, lambda draft: setattr(draft, "waiting", why))
             return None
+        self._not_begun.discard(attempt.run)
         with contextlib.suppress(OverQuota):
             await registry.add_together(admit, self._term)
             self._under_way[job.owner] += 1

@@ -25,6 +25,7 @@ from .sealing import Sealer
 DataKind: TypeAlias = Literal["files", "result"]
 
 _LONGEST_TRANSFER = 120
+_MOST_FORGOTTEN = 1000
 _JOB, _SPEC = TypeAdapter(Job), TypeAdapter(JobSpec)
 _PLAIN_FIELDS = {field.name for field in fields(Job)} - {"spec"}
 _jobs, _data = tables.jobs.c, tables.job_data.c
@@ -172,10 +173,9 @@ class JobStore:
     async def forget_ended(self, before: float) -> None:
         def delete(connection: sa.Connection) -> None:
             needed = _dependents(connection)
-            query = tables.jobs.select().where(_jobs.ended_at < before).limit(1000)
-            for row in connection.execute(query).all():
-                if row.key not in needed:
-                    _delete(connection, self._job(row))
+            expired = connection.scalars(sa.select(_jobs.key).where(_jobs.ended_at < before))
+            for key in [key for key in expired if key not in needed][:_MOST_FORGOTTEN]:
+                _delete(connection, _existing(self._one(connection, _jobs.key == key)))
 
         await self._database.write(delete, _LONGEST_TRANSFER)
 

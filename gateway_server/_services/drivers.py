@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from .._engines import application_settings
-from .._errors import Conflict, NotFound
+from .._errors import Conflict, Invalid, NotFound
 from .._model import DONE, Cluster, Job, Phase, Reason, ResultFormat
 from .._registry import Registry
 from .._text import how_it_exited
@@ -40,6 +40,8 @@ class Drivers:
             elif draft.agent_instance != instance:
                 raise Conflict("Another driver checked in for this attempt first.")
 
+        # This replica may not have heard yet where the scheduler is.
+        await self._registry.refresh()
         orders = await self._orders(run)
         await self._registry.update(run.name, edit)
         return orders
@@ -59,7 +61,7 @@ class Drivers:
         reason = self._reason(job, run, ending)
 
         def note_result(draft: Job) -> None:
-            if (draft.under_way or draft.next_attempt(0)).run != run.name:
+            if draft.run != run.name:
                 raise Conflict("The job has gone on to another attempt.")
             draft.result_format, draft.result_size = ending.format, ending.format and len(result)
 
@@ -75,7 +77,9 @@ class Drivers:
         if ending.problem:
             message = f"The job's result is larger than {format_size(self.largest_result)}."
             return Reason(ending.problem, message, True, driver, status)
-        if not status:
+        if status is None:
+            raise Invalid("Give exit_status or problem.")
+        if status == 0:
             return Reason(DONE, "The job is done.", False, driver, 0)
         message = f"The job's program {how_it_exited(status)}."
         message += " It may have run out of memory." * (status == -9)

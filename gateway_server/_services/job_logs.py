@@ -28,7 +28,8 @@ class JobLogs:
         if attempt and attempt > len(job.attempts):
             raise Invalid(f"The job has had {counted(len(job.attempts), 'attempt')}.")
         number = attempt or len(job.attempts) or 1
-        yield b""
+        if follow or not job.attempts:
+            yield b""  # Otherwise the headers wait, so that a failure to read gets its status.
         while number <= len(job.attempts) or (follow and job.ended_at is None):
             if number > len(job.attempts):
                 job = await self._after_change(job)
@@ -51,6 +52,8 @@ class JobLogs:
         while follow and not (run.running_at or run.ended_at):
             run = await self._registry.wait_for(name, lambda r: r.running_at, _KEEP_ALIVE_PERIOD)
             yield b""
-        if run.scheduler:
-            async for chunk in self._logs.read(run, run.scheduler, lines, follow=follow):
-                yield chunk
+        if run.scheduler is None:
+            yield b""
+            return
+        async for chunk in self._logs.read(run, run.scheduler, lines, follow=follow):
+            yield chunk

@@ -59,6 +59,11 @@ class JobRequest:
         alike = asdict(replace(self, id=None, callable=None))
         return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()
 
+    def check_size(self) -> None:
+        """A body may be large for its files alone: the rest is held in memory, and read often."""
+        if len(json.dumps(asdict(replace(self, files={}, callable=None)))) > _LARGEST_ORDERS:
+            raise TooLarge(f"Arguments and settings may take {format_size(_LARGEST_ORDERS)}.")
+
     def needed(self) -> list[str]:
         inputs = (word.job for word in self.program.words if isinstance(word, ResultOf))
         ids = list(dict.fromkeys(map(folded, (*self.after, *inputs))))
@@ -78,10 +83,11 @@ class JobRequest:
                 f"{self.spark_fields[0]} is for Spark, but this job's engine is {engine}."
             )
         texts = [word for word in program.words if isinstance(word, str)]
-        if not all(map(_fits_a_process, [*texts, program.main_class or ""])):
+        others = program.main_class or "", *program.py_files, *self.jars
+        if not all(map(_fits_a_process, [*texts, *others])):
             raise Invalid("An argument has up to 100 KiB, and no NUL character.")
-        if len(json.dumps([asdict(program), self.jars])) > _LARGEST_ORDERS:
-            raise TooLarge(f"Arguments and settings may take {format_size(_LARGEST_ORDERS)}.")
+        if program.kind == "command" and not texts[0].strip():
+            raise Invalid("command starts with the name of a program.")
         for name in (*texts[: program.kind == "script"], *program.py_files, *self.jars):
             if name not in self.files and not (engine == "spark" and _URL.fullmatch(name)):
                 raise Invalid(f"{shown(name)} is not among the job's files.")
@@ -91,10 +97,10 @@ class JobRequest:
 
     def archive(self, largest: int) -> bytes:
         """What the driver unpacks. It blocks."""
+        if len(self.files) > MOST_FILES:
+            raise TooLarge(f"A job may have {MOST_FILES} files. Pack them into an archive.")
         contents = {f"work/{_checked_name(name)}": text for name, text in self.files.items()}
         folders = {str(folder) for name in contents for folder in PurePosixPath(name).parents}
-        if len(contents) > MOST_FILES:
-            raise TooLarge(f"A job may have {MOST_FILES} files. Pack them into an archive.")
         if both := folders & contents.keys():
             raise Invalid(f"{shown(both.pop()[5:])} cannot be both a file and a directory.")
         contents |= {"callable": self.callable} if self.callable else {}

@@ -3,14 +3,15 @@
 import asyncio
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._engines import application_settings
 from .._errors import Forbidden, Invalid, JobConflict, NoJob, OverQuota, Unavailable
 from .._model import (
     Blueprint,
     Claimant,
-    ClusterSpec,
+    Cluster,
+    Group,
     Job,
     JobLimits,
     JobSpec,
@@ -66,6 +67,7 @@ class Jobs:
 
     async def submit(self, user: User, request: JobRequest) -> Submitted:
         """A new job, unless the request's id already stands for one."""
+        await asyncio.to_thread(request.check_size)
         key, digest = secrets.token_hex(16), await asyncio.to_thread(request.digest)
         job_id = f"job-{key[:10]}" if request.id is None else checked_id(request.id)
         if not (job := await self._store.by_id(user.name, job_id)):
@@ -121,8 +123,17 @@ class Jobs:
         return await self._store.update(job.key, edit)
 
     async def _spec(self, user: User, request: JobRequest) -> JobSpec:
-        place = self._with_own_cluster if request.cluster is None else self._on_existing_cluster
-        driver, cluster, cluster_spec = await place(user, request)
+        cluster: OwnCluster | str
+        lasting = Neighbours()
+        if request.cluster is None:
+            driver, cluster = await self._with_own_cluster(user, request)
+            cluster_spec = cluster.blueprint.spec
+        else:
+            driver, existing = await self._on_existing_cluster(user, request)
+            cluster, cluster_spec = existing.name, existing.spec
+            # Its workers may make room for the driver, but its scheduler never will.
+            empty = {name: Group(name) for name in existing.groups}
+            lasting.claims.note(replace(existing, groups=empty, members={}))
         program = request.checked_program(driver.engine)
         if driver.engine == "spark":
             application_settings(cluster_spec, driver.spec.scheduler, program.spark_conf)
@@ -130,13 +141,13 @@ class Jobs:
         spec = JobSpec(program, driver, cluster, request.time_limit, *retries)
         # What could fit later waits for its turn.
         claimant = Claimant("The job", user.name, user.groups, driver.backend, spec.needs)
-        if refusal := self._quotas.refusal(claimant, Neighbours()):
+        if refusal := self._quotas.refusal(claimant, lasting):
             raise OverQuota(refusal)
         return spec
 
     async def _with_own_cluster(
         self, user: User, request: JobRequest
-    ) -> tuple[Blueprint, OwnCluster, ClusterSpec]:
+    ) -> tuple[Blueprint, OwnCluster]:
         wish = request.own_cluster
         engine = request.engine or ("spark" if request.spark_fields else "dask")
         options, for_driver = await self._admission.split_driver_options(user, wish.options, engine)
@@ -145,11 +156,11 @@ class Jobs:
         driver = await self._admission.admit_driver(user, cluster, for_driver)
         own = OwnCluster(beside_driver(cluster, driver), wish.counts(), request.max_workers)
         _check_counts(own)
-        return driver, own, own.blueprint.spec
+        return driver, own
 
     async def _on_existing_cluster(
         self, user: User, request: JobRequest
-    ) -> tuple[Blueprint, str, ClusterSpec]:
+    ) -> tuple[Blueprint, Cluster]:
         cluster = await self._clusters.get(user, str(request.cluster), Right.USE)
         if cluster.stop_reason:
             raise Invalid(f"The cluster is no longer running. {cluster.stop_reason.message}")
@@ -170,14 +181,15 @@ class Jobs:
         like = Blueprint(cluster.backend, cluster.engine, cluster.options, cluster.spec)
         driver = await self._admission.admit_driver(user, like, for_driver)
         await self._clusters.credentials(user, cluster)
-        return driver, cluster.name, cluster.spec
+        return driver, cluster
 
 
 def _check_counts(own: OwnCluster) -> None:
     """Nobody is there to read a warning, so a job gets all that it asks for or is refused."""
     first = next(iter(own.counts))
     if own.max_workers is not None and own.max_workers < own.counts[first]:
-        raise Invalid(f"max_workers must not be less than the {own.counts[first]} to start with.")
+        least = shown(own.counts[first])
+        raise Invalid(f"max_workers must not be less than the {least} to start with.")
     spec, beside = own.blueprint.spec, list[str]()
     for group, count in (own.counts | {first: own.max_workers or own.counts[first]}).items():
         if count > (room := spec.room(group, beside)).workers:

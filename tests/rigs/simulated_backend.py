@@ -92,7 +92,8 @@ class SimulatedBackend(MemberBackend):
         process = Process(launch, self.context.label, log=f"{name} starts\n".encode())
         process.seen = world.first_seen.get(launch.member.role, RUNNING)
         world.processes[name] = process
-        if launch.member.role == "scheduler" and process.seen is RUNNING:
+        # A driver has the scheduler's role too, and is played by the test.
+        if name.endswith("-scheduler") and process.seen is RUNNING:
             process.scheduler = Scheduler(launch, world)
             await process.scheduler.start()
         if world.after_start:

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import time
 from dataclasses import dataclass
 
 import aiohttp
@@ -49,6 +50,30 @@ class Reply:
     def error(self):
         assert self.headers["Content-Type"].startswith("application/json")
         return self.json["error"]
+
+
+@dataclass
+class Driver:
+    """Speaks for a job's driver, which the simulated backend only pretends to run."""
+
+    sim: "Simulation"
+    run: str
+    token: str
+
+    async def call(self, method, route, data=None):
+        path = f"/api/v2/drivers/{self.run}{route}"
+        return await self.sim.call(method, path, user=None, headers=bearer(self.token), data=data)
+
+    async def check_in(self):
+        reply = await self.call("POST", "?instance=first")
+        assert reply.status == 200, reply.body
+        return reply.json
+
+    async def finish(self, exit_status=0, result=None):
+        await self.check_in()
+        query = f"exit_status={exit_status}" + "&format=bytes" * (result is not None)
+        reply = await self.call("PUT", f"/ending?{query}", result)
+        assert reply.status == 200, reply.body
 
 
 class Simulation:
@@ -149,6 +174,33 @@ class Simulation:
 
         cluster = await self.registry.wait_for(name, settled, 30)
         assert settled(cluster), cluster.workers()
+
+    async def submit(self, id, *, user="alice", **body):
+        body = {"id": id, "command": ["true"]} | body
+        reply = await self.call("POST", "/api/v2/jobs", body, user=user)
+        assert reply.status == 201, reply.body
+        return reply.json
+
+    async def job(self, id, condition=lambda report: True, *, user="alice"):
+        """The job's report, once `condition` holds."""
+        query, deadline = "", time.monotonic() + 30
+        while True:
+            report = (await self.call("GET", f"/api/v2/jobs/{id}{query}", user=user)).json
+            if condition(report):
+                return report
+            assert not report["ended_at"], report
+            assert time.monotonic() < deadline, report
+            query = f"?after={report['revision']}&wait=5"
+
+    async def job_ends(self, id, *, user="alice"):
+        return await self.job(id, lambda report: report["ended_at"], user=user)
+
+    async def driver(self, id, attempt=1, *, user="alice"):
+        """That of the job's attempt, once it has been launched."""
+        await self.job(id, lambda report: len(report["attempts"]) >= attempt, user=user)
+        run = (await self.registry.jobs.by_id(user, id)).attempts[attempt - 1].run
+        process = await eventually(lambda: self.world.processes.get(f"{run}-driver"))
+        return Driver(self, run, json.loads(process.launch.shape.files["agent.json"])["token"])
 
     async def event_codes(self, name):
         return [event.code for event in await self.registry.events(name, 0, 1000)]

@@ -21,7 +21,7 @@ from ...models import User
 # The driver keeps its time limit itself. This is for one that cannot, or will not.
 _OVERTIME = 30
 _ON_PURPOSE = ("requested", "stopped_by_admin", "gateway_shutdown")
-_FINAL = (*_ON_PURPOSE, "cluster_ended")
+_FINAL = (*_ON_PURPOSE, "cluster_ended", "forbidden")
 
 # Before an attempt
 
@@ -39,9 +39,7 @@ def doom(job: Job, needed: list[Job], existing: Cluster | None) -> Reason | None
         return None
     if existing is None or existing.stop_reason:
         return _cluster_ended(existing)
-    if Right.USE not in existing.rights(User(job.owner, job.owner_groups)):
-        return Reason("forbidden", f"{existing.owner} no longer lets you use the cluster.", True)
-    return None
+    return _forbidden(job, existing)
 
 
 def hindrance(job: Job, needed: list[Job], now: float) -> str | None:
@@ -95,13 +93,12 @@ def trouble(job: Job, run: Cluster, cluster: Cluster | None, policy: Policy) -> 
         return job.stop_reason
     is_own = isinstance(job.spec.cluster, OwnCluster)
     if cluster and not cluster.stop_reason:
-        return _without_workers(cluster, policy) if is_own else None
+        return _without_workers(cluster, policy) if is_own else _forbidden(job, cluster)
     if cluster and (reason := cluster.stop_reason):
         if reason.code == "scheduler_closed" and run.running_at:
             return None  # The program has shut it down, and may have more to do.
         if is_own:
-            failure = reason.code not in _ON_PURPOSE
-            return replace(reason, message=f"Its cluster ended. {reason.message}", failure=failure)
+            return _own_cluster_ended(reason)
     return _cluster_ended(cluster)
 
 
@@ -116,7 +113,7 @@ def follow(job: Job, run: Cluster, cluster: Cluster | None, now: float) -> None:
         job.status = JobStatus.RUNNING if run.running_at else JobStatus.WAITING
         job.waiting = _progress(run, cluster)
         return
-    reason = run.stop_reason
+    reason = _outcome(job, run.stop_reason, cluster)
     job.attempts = (*earlier, replace(attempt, ended_at=run.ended_at, reason=reason))
     alike = [one for one in job.attempts if bool(one.started_at) == bool(attempt.started_at)]
     retries = job.spec.failed_runs if attempt.started_at else job.spec.failed_submissions
@@ -136,6 +133,14 @@ def end(job: Job, reason: Reason, now: float) -> None:
         job.result_format = job.result_size = None
 
 
+def _outcome(job: Job, reason: Reason, cluster: Cluster | None) -> Reason:
+    """A program may fail of a stop before its run is stopped. That is no ground for a retry."""
+    if reason.code in (DONE, *_ON_PURPOSE):
+        return reason
+    stop = cluster.stop_reason if cluster and isinstance(job.spec.cluster, OwnCluster) else None
+    return _own_cluster_ended(stop) if stop and stop.code in _ON_PURPOSE else reason
+
+
 def _progress(run: Cluster, cluster: Cluster | None) -> str | None:
     if run.running_at or run.stop_reason:
         return None
@@ -153,6 +158,17 @@ def _without_workers(cluster: Cluster, policy: Policy) -> Reason | None:
             message = f"Its workers keep failing. {group.problem.message}"
             return replace(group.problem, code="workers_failed", message=message)
     return None
+
+
+def _forbidden(job: Job, cluster: Cluster) -> Reason | None:
+    if Right.USE in cluster.rights(User(job.owner, job.owner_groups)):
+        return None
+    return Reason("forbidden", f"{cluster.owner} no longer lets you use the cluster.", True)
+
+
+def _own_cluster_ended(reason: Reason) -> Reason:
+    failure = reason.code not in _ON_PURPOSE
+    return replace(reason, message=f"Its cluster ended. {reason.message}", failure=failure)
 
 
 def _cluster_ended(cluster: Cluster | None) -> Reason:

@@ -29,6 +29,10 @@ TABLE = [
     ("GET /api/v2/login-methods", None, ANYBODY),
     ("GET /metrics", None, LOGGED_IN),
     ("GET /api/v2/agents/{name}", None, set()),
+    ("POST /api/v2/drivers/{name}", None, set()),
+    ("GET /api/v2/drivers/{name}/files", None, set()),
+    ("GET /api/v2/drivers/{name}/inputs/{job}", None, set()),
+    ("PUT /api/v2/drivers/{name}/ending", None, set()),
     ("GET /api/v2/user", None, LOGGED_IN),
     ("POST /api/v2/session", None, LOGGED_IN),
     ("DELETE /api/v2/session", None, LOGGED_IN),
@@ -64,6 +68,14 @@ TABLE = [
     ("POST /api/v2/clusters/{name}/dashboard-link", None, OWNER),
     ("PUT /api/v2/clusters/{name}/shares", {"user": "zoe"}, OWNER),
     ("DELETE /api/v2/clusters/{name}/shares?user=zoe", None, OWNER),
+    ("GET /api/v2/jobs", None, LOGGED_IN),
+    ("GET /api/v2/jobs?scope=all", None, ADMINS),
+    ("GET /api/v2/jobs?owner=alice", None, STOP),
+    ("GET /api/v2/jobs/{job}?owner=alice", None, STOP),
+    ("GET /api/v2/jobs/{job}/logs?owner=alice", None, STOP),
+    ("GET /api/v2/jobs/{job}/result?owner=alice", None, OWNER),
+    ("POST /api/v2/jobs/{job}/stop?owner=alice", None, STOP),
+    ("DELETE /api/v2/jobs/{job}?owner=alice", None, STOP),
     ("GET /api/v1/options", None, LOGGED_IN),
     ("GET /api/v1/clusters/", None, LOGGED_IN),
     ("POST /api/v1/clusters/", {}, LOGGED_IN),
@@ -75,6 +87,8 @@ TABLE = [
     ("DELETE /api/v2/clusters/{name}", None, STOP),
     ("PUT /api/v2/backends/{backend}/drain", {}, ADMINS),
     ("DELETE /api/v2/backends/{backend}/drain", None, ADMINS),
+    # Last, since what a job goes on to do shows in the audit trail.
+    ("POST /api/v2/jobs", {"command": ["true"]}, LOGGED_IN),
 ]
 
 
@@ -94,10 +108,13 @@ async def name(sim):
 @pytest.mark.parametrize("role", ROLES)
 async def test_a_role_can_do_what_the_table_says_and_changes_nothing_otherwise(sim, name, role):
     token = (await sim.call("POST", "/api/v2/tokens", {})).json["id"]
+    await sim.submit("sum", cluster=name)
+    await (await sim.driver("sum")).finish(result=b"3")
+    await sim.job_ends("sum")
     headers = basic(ROLES[role]) if ROLES[role] else {}
     for request, body, allowed in TABLE:
         method, path = request.format(
-            name=name, token=token, backend="simulated", stream="s"
+            name=name, token=token, backend="simulated", stream="s", job="sum"
         ).split()
         trail = await sim.registry.audit.page(None, None, None, 1)
         status = await status_of(sim, method, sim.url + path, body, headers)
