@@ -199,10 +199,8 @@ class Gateway:
         driver_cores, driver_memory and so on: for the driver, what `worker_cores` is for a worker.
         """
         cluster = cluster if isinstance(cluster, str | None) else str(cluster.name)
-        # One's own defaults are for new clusters.
-        chosen = {} if cluster and cluster_options is None else cluster_options
         wish = JobWish(program, args, kwargs, files, py_files, jars, spark_conf)
-        wish.add(create_request(chosen, options, n_workers, worker_groups))
+        wish.add(create_request(cluster_options or {}, options, n_workers, worker_groups))
         wish.add(
             {
                 "id": id,

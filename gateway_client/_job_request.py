@@ -18,6 +18,7 @@ from typing import Any
 from ._api import Api
 from ._errors import GatewayRequestError
 from ._job import Job
+from ._settings import default_options
 from ._uploads import AnyPath, Paths, Uploads, local_path, merged_settings
 
 
@@ -45,16 +46,19 @@ class JobWish:
         self._request = _merged(self._request, more)
 
     async def request(self, api: Api, is_strict: bool) -> dict[str, Any]:
-        """What was given beside a manifest overrides it."""
+        """What was given overrides a manifest, which overrides one's defaults for new clusters."""
+        cluster = self._request.get("cluster")
+        defaults = {"options": {} if cluster else default_options()}
+        request = _merged(defaults, self._request)
         if self._manifest is None:
-            return self._request
+            return request
         from ._manifest import manifest_request
 
-        cluster, backend = self._request.get("cluster"), self._request["options"].get("backend")
+        backend = request["options"].get("backend")
         fields = await api.option_fields((await api.get(cluster)).backend if cluster else backend)
         how = {"has_own_cluster": cluster is None, "is_strict": is_strict}
         base = await asyncio.to_thread(manifest_request, self._manifest, fields, **how)
-        return _merged(base, self._request)
+        return _merged(_merged(defaults, base), self._request)
 
 
 def _program_request(

@@ -51,7 +51,9 @@ async def simulation(tmp_path, request):
     """A real gateway in this process, not yet started, whose members are simulated."""
     simulation = Simulation(tmp_path)
     if request.config.getoption("--postgres"):
-        simulation.config.DaskGateway.db_url = request.getfixturevalue("postgres").emptied_database()
+        simulation.config.DaskGateway.db_url = request.getfixturevalue(
+            "postgres"
+        ).emptied_database()
     yield simulation
     await simulation.close()
 

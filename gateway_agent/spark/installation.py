@@ -15,6 +15,13 @@ from .keys import Keys
 from .pages import ROOT
 from .sizes import DAEMON
 
+RESERVED = re.compile(
+    r"spark\.(master|remote|submit\.deployMode|driver\.(host|bindAddress)|authenticate.*"
+    r"|network\.crypto\..*|ui\.(filters|reverseProxy.*|killEnabled)|connect\.grpc\.binding\..*"
+    r"|connect\.authenticate\..*|kubernetes\..*|yarn\..*)"
+)
+"""Settings that would undo how the gateway places and secures Spark."""
+
 _PAGES_FILTER = "org.apache.spark.ui.JWSFilter"
 
 _QUICK_TO_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

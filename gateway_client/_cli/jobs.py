@@ -11,7 +11,7 @@ from .._gateway import Gateway
 from .._job_api import require_done
 from .._job_reports import JobReport
 from .._job_request import ResultOf
-from .._settings import default_options, seconds
+from .._settings import seconds
 from . import app, output
 from .app import command, json_option
 from .choices import parse_choices, parse_groups, parse_pairs
@@ -95,7 +95,7 @@ async def submit(
         environment=parse_pairs("--env", env),
         spark_conf=parse_pairs("--conf", conf),
         worker_groups=parse_groups(groups, fields) or None,
-        cluster_options=({} if choices["cluster"] else default_options()) | options,
+        cluster_options=options,
         **choices,
     )
     if not as_json:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway_agent.spark import sizes
+from gateway_agent.spark.installation import RESERVED
 
 from .._errors import GatewayRequestError, GatewayWarning
 from .._uploads import Uploads
@@ -15,12 +16,6 @@ from .members import Wishes, environment_of, take_gpus, take_member
 
 # They change nothing about what runs, so they are worth a warning and no more.
 _REMARKS = re.compile(r"metadata\..*|status|spec\.(driver|executor)\.(labels|annotations)")
-# The gateway would refuse these too, but one at a time, and even if the user is lenient.
-_RESERVED = re.compile(
-    r"spark\.(master|remote|submit\.deployMode|driver\.(host|bindAddress)|authenticate.*"
-    r"|network\.crypto\..*|ui\.(filters|reverseProxy.*|killEnabled)|connect\.grpc\.binding\..*"
-    r"|connect\.authenticate\..*|kubernetes\..*|yarn\..*)"
-)
 _RETRIES = {
     "onFailureRetries": "retries",
     "onFailureRetryInterval": "retry_interval",
@@ -164,7 +159,7 @@ def _retries(policy: Section, wishes: Wishes) -> dict[str, Any]:
 
 def _remove_reserved(wishes: Wishes) -> None:
     for name in list(wishes.conf):
-        if _RESERVED.fullmatch(name):
+        if RESERVED.fullmatch(name):
             why = "The gateway places and secures Spark itself."
         elif not name.startswith("spark."):
             why = "Spark's settings start with 'spark.'."

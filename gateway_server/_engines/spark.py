@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from gateway_agent.spark import sizes
 from gateway_agent.spark.agent import CONNECT_APPLICATION
+from gateway_agent.spark.installation import RESERVED
 from gateway_agent.spark.keys import Keys
 
 from .._errors import Invalid
@@ -14,11 +15,6 @@ from .._text import shown
 from ..backends import Shape, WarmUp
 from .members import agent_shape, link_settings
 
-_RESERVED = re.compile(
-    r"spark\.(master|remote|submit\.deployMode|driver\.(host|bindAddress)|authenticate.*"
-    r"|network\.crypto\..*|ui\.(filters|reverseProxy.*|killEnabled)|connect\.grpc\.binding\..*"
-    r"|connect\.authenticate\..*|kubernetes\..*|yarn\..*)"
-)
 # Executors that are idle go, so that jobs on the same cluster can have their place.
 _FOR_CONNECT = {
     "spark.dynamicAllocation.enabled": "true",
@@ -66,7 +62,7 @@ def application_settings(
     for name in chosen:
         if not name.startswith("spark."):
             raise Invalid(f"Spark's settings start with 'spark.', unlike {shown(name)}.")
-        if _RESERVED.fullmatch(name):
+        if RESERVED.fullmatch(name):
             raise Invalid(f"{name} cannot be set: the gateway places and secures Spark itself.")
     cores = _within(chosen, "spark.executor.cores", worker.threads)
     settings = chosen | {

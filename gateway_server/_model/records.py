@@ -295,7 +295,8 @@ class Cluster:
         if self.stop_reason is None:
             self.stop_reason = reason
             level = Level.ERROR if reason.failure else Level.INFO
-            self.note(time, reason.code, reason.message, level, reason.member, by=by)
+            actor = None if self.drives else by  # A job has its own entries in the audit trail.
+            self.note(time, reason.code, reason.message, level, reason.member, by=actor)
 
     def draft(self) -> "Cluster":
         """A copy that can be changed without touching this one."""

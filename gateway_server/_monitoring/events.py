@@ -15,7 +15,10 @@ def record_event(cluster: Cluster, event: Event) -> None:
     level = logging.INFO if event.level is Level.INFO else logging.WARNING
     fields = {"cluster": cluster.name, "code": event.code, "request_id": event.request_id}
     message = " ".join(event.message.split())
-    log.log(level, "Cluster %s: %s", cluster.name, message, extra={"fields": fields})
+    subject = (
+        f"Driver {cluster.name} of {cluster.job}" if cluster.drives else f"Cluster {cluster.name}"
+    )
+    log.log(level, "%s: %s", subject, message, extra={"fields": fields})
     if (member := cluster.members.get(event.member or "")) is None:
         return
     if event.code in ("cluster_running", "worker_joined"):

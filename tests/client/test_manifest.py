@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from gateway_agent.spark import sizes
 from gateway_client import GatewayRequestError, GatewayWarning
-from gateway_client._manifest import application, manifest_request
+from gateway_client._manifest import manifest_request
 from gateway_server._api.models.jobs import NewJob
-from gateway_server._engines import spark
 
 HEAD = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\n"
 MAIN = "local:///opt/tides.jar"
@@ -240,10 +239,6 @@ def test_all_that_cannot_be_honoured_is_named(read):
     assert any("Did you mean arguments?" in str(one.message) for one in caught)
     assert request["environment"] == {"A": "a"}
     assert request["spark_conf"] == read(app())["spark_conf"]
-
-
-def test_reserved_settings_are_the_gateways():
-    assert application._RESERVED == spark._RESERVED
 
 
 def test_what_needs_an_option_is_named_without_it(read):

@@ -12,6 +12,13 @@ def wheel_environment():
     run(sys.executable, "-m", "build", source)
     [wheel] = source.glob("dist/*.whl")
     run(SYSTEM_PYTHON, "-m", "venv", environment)
-    run(environment / "bin/pip", "install", "--no-compile", "-c", source / "constraints.txt", f"{wheel}[server]")
+    run(
+        environment / "bin/pip",
+        "install",
+        "--no-compile",
+        "-c",
+        source / "constraints.txt",
+        f"{wheel}[server]",
+    )
     run("rm", "-rf", source)
     return environment / "bin"

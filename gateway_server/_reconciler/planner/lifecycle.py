@@ -16,7 +16,8 @@ def enforce_time_limits(turn: Turn) -> None:
 def _outlived(turn: Turn) -> Reason | None:
     limit = turn.cluster.spec.max_lifetime
     if limit and turn.due(turn.cluster.created_at + limit):
-        message = f"The cluster reached its maximum lifetime of {format_duration(limit)}."
+        subject = "driver" if turn.cluster.drives else "cluster"
+        message = f"The {subject} reached its maximum lifetime of {format_duration(limit)}."
         return Reason("max_lifetime", message)
     return None
 
@@ -58,4 +59,4 @@ def wind_down(turn: Turn) -> None:
             turn.dismiss(member, Reason("cluster_stopped", "The cluster was stopped."))
     if all(member.phase is Phase.ENDED for member in cluster.members.values()):
         cluster.ended_at = turn.now
-        turn.note("cluster_ended", "The cluster has ended.")
+        turn.note("cluster_ended", f"The {'driver' if cluster.drives else 'cluster'} has ended.")

@@ -93,6 +93,8 @@ def spark_files(home):
         "/etc/group": b"spark:x:185:\n",
     }
     files["/usr/local/bin/python3"] = files["/usr/local/bin/python"]
+    for name in ("libpthread.so.0", "libdl.so.2", "librt.so.1"):  # For the libraries inside jars.
+        files |= {str(path): path for path in Path("/lib").glob(f"*/{name}")}
     for path in java.rglob("*"):
         if path.is_file() and not {"jmods", "legal", "man"} & set(path.parts):
             files[f"{JAVA_HOME}/{path.relative_to(java)}"] = path
