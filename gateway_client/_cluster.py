@@ -147,6 +147,8 @@ class GatewayCluster:
     def get_spark_session(self) -> Any:
         """A new Spark Connect session of this cluster. It is stopped with the cluster."""
         report, attachment = self._running("spark", "get_client"), self._attachment
+        if report.job:
+            raise GatewayRequestError(f"The cluster of the job {report.job!r} has no Connect.")
         from ._spark import SparkLink
 
         attachment.spark = attachment.spark or SparkLink(report, self.gateway._api.settings)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _settings
@@ -13,11 +13,9 @@ from ._auth import GatewayAuth
 from ._background import background
 from ._cluster_request import WorkerGroups, create_request
 from ._errors import ClusterNotFoundError, GatewayClusterError, GatewayRequestError
-from ._job import Job
-from ._job_request import JobWish, job_ids
+from ._gateway_jobs import GatewayJobs
 from ._options import Options
 from ._reports import ClusterReport, ClusterStatus, Quota, quota
-from ._uploads import AnyPath, Paths
 from ._version import __version__
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
     from ._cluster import GatewayCluster
 
 
-class Gateway:
+class Gateway(GatewayJobs):
     """A client of one gateway. With `asynchronous=True`, await whatever a method returns.
 
     An argument that is left out comes from Dask's `gateway.*` settings. With no address at all,
@@ -78,8 +76,7 @@ class Gateway:
         self.address = settings.address
         self.proxy_address = settings.proxy_address
         self.auth = settings.auth
-        self._api = Api(settings)
-        self._asynchronous = asynchronous
+        super().__init__(Api(settings), asynchronous)
         self._loop = loop
 
     @property
@@ -150,99 +147,6 @@ class Gateway:
     def connect(self, cluster_name: str, shutdown_on_close: bool = False) -> GatewayCluster:
         """Connect to one of your clusters by its name or alias, or to a shared one by its name."""
         return self._attach(str(cluster_name), shutdown_on_close)
-
-    # Jobs
-
-    def submit_job(
-        self,
-        program: AnyPath | Sequence[Any] | Callable[..., Any],
-        args: Iterable[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-        *,
-        id: str | None = None,
-        files: Paths | Mapping[str, AnyPath | bytes] = (),
-        py_files: Paths = (),
-        environment: Mapping[str, Any] | None = None,
-        after: Job | str | Iterable[Job | str] = (),
-        cluster: GatewayCluster | str | None = None,
-        cluster_options: Mapping[str, Any] | None = None,
-        n_workers: int | None = None,
-        max_workers: int | None = None,
-        worker_groups: WorkerGroups | None = None,
-        time_limit: float | str | None = None,
-        retries: int | None = None,
-        retry_interval: float | str | None = None,
-        submit_retries: int | None = None,
-        submit_retry_interval: float | str | None = None,
-        engine: str | None = None,
-        main_class: str | None = None,
-        jars: Paths = (),
-        spark_conf: Mapping[str, Any] | None = None,
-        lenient: bool = False,
-        **options: Any,
-    ) -> Any:
-        """Submit a job and return its `Job` at once. Other keywords are cluster options.
-
-        program: a callable, a command as a list, or the path of a script, jar or manifest.
-        args, kwargs: a `Job` among them is waited for, and stands for its result.
-        id: if you have a job of this id, you get that one, and nothing runs again.
-        files: files or directories for the program's working directory, or a mapping by name.
-        py_files: modules or archives that workers can import too.
-        environment: for the program.
-        after: jobs that must be done first.
-        cluster: one that exists. By default each attempt gets a new one, with one worker.
-        max_workers: adapt between `n_workers` and this.
-        time_limit: for each run of the program.
-        retries: how often to try again after the program has failed.
-        submit_retries: the same, after its cluster or driver has failed to start.
-        lenient: leave out, with warnings, the fields of a manifest that cannot be honoured.
-        driver_cores, driver_memory and so on: for the driver, what `worker_cores` is for a worker.
-        """
-        cluster = cluster if isinstance(cluster, str | None) else str(cluster.name)
-        wish = JobWish(program, args, kwargs, files, py_files, jars, spark_conf)
-        wish.add(create_request(cluster_options or {}, options, n_workers, worker_groups))
-        wish.add(
-            {
-                "id": id,
-                "environment": environment,
-                "after": job_ids(after),
-                "cluster": cluster,
-                "max_workers": max_workers,
-                "time_limit": time_limit,
-                "retries": retries,
-                "retry_interval": retry_interval,
-                "submit_retries": submit_retries,
-                "submit_retry_interval": submit_retry_interval,
-                "engine": engine,
-                "main_class": main_class,
-            }
-        )
-
-        async def submit() -> Job:
-            report = await self._api.jobs.submit(await wish.request(self._api, not lenient))
-            return Job(self, report.id, report.owner)
-
-        return self._run(submit)
-
-    def get_job(self, id: str, *, owner: str | None = None) -> Any:
-        """The `Job` of this id. Admins may name its owner."""
-
-        async def fetch() -> Job:
-            report = await self._api.jobs.get(id, owner)
-            return Job(self, report.id, report.owner)
-
-        return self._run(fetch)
-
-    def list_jobs(
-        self,
-        status: str | Iterable[str] | None = None,
-        *,
-        scope: str = "mine",
-        owner: str | None = None,
-    ) -> Any:
-        """A `JobReport` for each of your jobs. Admins may pass `scope="all"`, or `owner`."""
-        names = status if isinstance(status, str | None) else ",".join(status)
-        return self._run(self._api.jobs.list, names or None, scope, owner)
 
     # Clusters by name. Their `**kwargs` exist because dask-gateway's do; they have no effect.
 
@@ -436,18 +340,6 @@ class Gateway:
 
     def __repr__(self) -> str:
         return f"Gateway<{self.address}>"
-
-    @classmethod
-    def _of(cls, api: Api) -> Self:
-        """For the command, which has its settings already."""
-        gateway = cls.__new__(cls)
-        gateway._api, gateway._asynchronous = api, True
-        return gateway
-
-    def _run(self, work: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any) -> Any:
-        return background().run(
-            functools.partial(work, *arguments), asynchronous=self._asynchronous
-        )
 
     def _attach(self, target: str | Mapping[str, Any], shutdown_on_close: bool) -> GatewayCluster:
         from ._cluster import GatewayCluster

@@ -11,7 +11,7 @@ from ._job_reports import JobStatus
 from ._settings import seconds
 
 if TYPE_CHECKING:
-    from ._gateway import Gateway
+    from ._gateway_jobs import GatewayJobs
 
 
 class Job:
@@ -20,13 +20,13 @@ class Job:
     If the gateway is asynchronous, await whatever a method returns.
     """
 
-    def __init__(self, gateway: Gateway, id: str, owner: str) -> None:
-        self.gateway, self.id, self.owner = gateway, id, owner
+    def __init__(self, gateway: GatewayJobs, id: str, owner: str) -> None:
+        self._gateway, self.id, self.owner = gateway, id, owner
         self._api = gateway._api.jobs
 
     def report(self) -> Any:
         """A fresh `JobReport`."""
-        return self.gateway._run(self._api.get, self.id, self.owner)
+        return self._gateway._run(self._api.get, self.id, self.owner)
 
     def status(self) -> Any:
         """`waiting`, `running`, `done`, `failed` or `stopped`."""
@@ -34,12 +34,12 @@ class Job:
         async def fetch() -> JobStatus:
             return (await self._api.get(self.id, self.owner)).status
 
-        return self.gateway._run(fetch)
+        return self._gateway._run(fetch)
 
     def wait(self, timeout: float | str | None = None) -> Any:
         """Its `JobReport`, once it has ended in any way. Raises `GatewayTimeoutError`."""
         limit = seconds("timeout", timeout)
-        return self.gateway._run(self._api.until_ended, self.id, self.owner, limit)
+        return self._gateway._run(self._api.until_ended, self.id, self.owner, limit)
 
     def result(self, timeout: float | str | None = None) -> Any:
         """Wait, and return what the callable returned, or the bytes of a script's result file.
@@ -55,13 +55,13 @@ class Job:
             return results.load(*await fetching)
 
         # Not on the background thread, where unpickling could hold up leases.
-        fetched = self.gateway._run(fetch)
+        fetched = self._gateway._run(fetch)
         return results.load(*fetched) if isinstance(fetched, tuple) else load(fetched)
 
     def logs(self, *, tail: int | None = None, attempt: int | None = None) -> Any:
         """The program's output as text: of the latest attempt, or of one counted from 1."""
         query = {"owner": self.owner, "tail": tail, "attempt": attempt}
-        return self.gateway._run(lambda: self._api.log(self.id, **query))
+        return self._gateway._run(lambda: self._api.log(self.id, **query))
 
     def follow_logs(self, *, tail: int | None = None) -> Any:
         """Pieces of the output, until the job ends. If asynchronous, use `async for`."""
@@ -76,19 +76,19 @@ class Job:
 
         def blocking() -> Iterator[str]:
             try:
-                yield from filter(None, iter(lambda: self.gateway._run(take), None))
+                yield from filter(None, iter(lambda: self._gateway._run(take), None))
             finally:
                 background().submit(close())
 
         async def awaited() -> AsyncIterator[str]:
             try:
-                while (piece := await self.gateway._run(take)) is not None:
+                while (piece := await self._gateway._run(take)) is not None:
                     if piece:
                         yield piece
             finally:
                 background().submit(close())
 
-        return awaited() if self.gateway.asynchronous else blocking()
+        return awaited() if self._gateway._asynchronous else blocking()
 
     def stop(self, reason: str | None = None) -> Any:
         """Have it stopped, with all its processes. One that has ended is no error."""
@@ -96,7 +96,7 @@ class Job:
         async def stop() -> None:
             await self._api.stop(self.id, self.owner, reason)
 
-        return self.gateway._run(stop)
+        return self._gateway._run(stop)
 
     def delete(self) -> Any:
         """Delete a job that has ended, with its result and logs. Its id can then be used again."""
@@ -104,7 +104,7 @@ class Job:
         async def delete() -> None:
             await self._api.delete(self.id, self.owner)
 
-        return self.gateway._run(delete)
+        return self._gateway._run(delete)
 
     def __repr__(self) -> str:
         return f"Job<{self.id}>"

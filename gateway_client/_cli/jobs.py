@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from .._api import Api
-from .._gateway import Gateway
+from .._gateway_jobs import GatewayJobs
 from .._job_api import require_done
 from .._job_reports import JobReport
 from .._job_request import ResultOf
@@ -86,10 +86,9 @@ async def submit(
     with a hyphen.
     """
     fields = await api.option_fields(backend) if assignments or groups else []
-    options = parse_choices(assignments, _with_drivers(fields)) | (
-        {"backend": backend} if backend else {}
-    )
-    submitted = await Gateway._of(api).submit_job(
+    options = parse_choices(assignments, _with_drivers(fields))
+    options |= {"backend": backend} if backend else {}
+    submitted = await GatewayJobs(api, asynchronous=True).submit_job(
         [program] if is_command else program,
         [*arguments, *map(ResultOf, inputs)],
         environment=parse_pairs("--env", env),
@@ -102,10 +101,7 @@ async def submit(
         click.echo(submitted.id, err=follow)
     if follow:
         await _follow(api, submitted.id, err=as_json)
-    ending = (
-        api.jobs.until_ended(submitted.id, None, None) if wait or follow else submitted.report()
-    )
-    report = await ending
+    report = await (submitted.wait() if wait or follow else submitted.report())
     if as_json:
         output.print_json(report._raw)
     if wait or follow:

@@ -119,7 +119,7 @@ class Section:
         raise GatewayRequestError(f"{self.path(name)} {complaint}.")
 
     def require(self, name: str) -> NoReturn:
-        near = difflib.get_close_matches(name, self._unread, n=1, cutoff=0.85)
+        near = difflib.get_close_matches(name, self._unread, n=1, cutoff=0.8)
         self.refuse(name, f"is required, and {near[0]} looks misspelt" if near else "is required")
 
     def text(self, name: str) -> str | None:
@@ -197,7 +197,7 @@ class Section:
         """Each one's path, and perhaps a hint."""
         for name, value in self._unread.items():
             if value not in ("", [], {}):
-                near = difflib.get_close_matches(name[:100], self._asked, n=1, cutoff=0.85)
+                near = difflib.get_close_matches(name[:100], self._asked, n=1, cutoff=0.8)
                 yield self.path(name), f" Did you mean {near[0]}?" if near else ""
         for part in self._parts:
             yield from part.unread()

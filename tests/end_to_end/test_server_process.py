@@ -89,6 +89,7 @@ def test_https_under_a_prefix_carries_everything(launch, tmp_path):
         root = cluster.dashboard_link.removesuffix("/status")
         page = urllib.request.urlopen(root, context=gateway._api.settings.tls)
         assert page.url == cluster.dashboard_link and b"Dask" in page.read()
+        assert gateway.submit_job(["true"], cluster=cluster).wait(60).status == "done"
 
 
 def test_clusters_outlive_a_new_https_certificate(launch, tmp_path):
