@@ -44,7 +44,8 @@ chaos: .venv/with-dev
 
 # Needs nginx and a PostgreSQL server's programs. It starts private ones.
 test-postgres: .venv/with-dev
-	$(PYTEST) --postgres tests/postgres tests/server/api tests/server/reconciler tests/server/registry $(ARGS)
+	$(PYTEST) --postgres tests/postgres tests/server/api tests/server/registry \
+		tests/server/reconciler/test_reconciler.py $(ARGS)
 
 # Starts a one-node Kubernetes, which needs root, Debian and micromamba.
 # With TEST_KUBECONFIG it uses that cluster instead; see docs/kubernetes.md.

@@ -1,6 +1,7 @@
 """Finds backend and authenticator classes."""
 
 import contextlib
+import functools
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import TypeVar
@@ -14,11 +15,12 @@ from . import compat
 _Plugin = TypeVar("_Plugin", Backend, Authenticator)
 
 _GROUPS = {Backend: "cluster_gateway.backends", Authenticator: "cluster_gateway.authenticators"}
+_entry_points = functools.cache(entry_points)  # It reads a file of every installed package.
 
 
 def find_class(base: type[_Plugin], value: object) -> type[_Plugin]:
     """The class that a setting names: by entry point, by dotted name, or as itself."""
-    kind, points = base.__name__.lower(), entry_points(group=_GROUPS[base])
+    kind, points = base.__name__.lower(), _entry_points().select(group=_GROUPS[base])
     found = value
     if isinstance(value, str):
         name = value.strip().lower()
@@ -39,7 +41,7 @@ def find_class(base: type[_Plugin], value: object) -> type[_Plugin]:
 def installed(base: type[_Plugin]) -> list[type[_Plugin]]:
     """Those that can be imported; one whose extra is missing is left out."""
     classes = []
-    for point in sorted(entry_points(group=_GROUPS[base]), key=lambda point: point.name):
+    for point in sorted(_entry_points().select(group=_GROUPS[base]), key=lambda point: point.name):
         with contextlib.suppress(ImportError):
             classes.append(point.load())
     return classes

@@ -1,8 +1,11 @@
 from pathlib import Path
 
 EXAMPLES = Path(__file__).parents[2] / "examples/spark"
-# Processes that live for seconds gain nothing from the optimising compiler.
-QUICK_JVM = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+# For processes that live for seconds: no optimising compiler, and no verifying of classes.
+QUICK_JVM = {
+    "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+}
 
 
 def remainders(session):

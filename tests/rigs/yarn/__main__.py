@@ -22,7 +22,8 @@ DAEMONS = {
 }
 # Hadoop's web pages need the first on Java 17. The others make short-lived JVMs start sooner.
 JAVA_OPTIONS = (
-    "--add-opens=java.base/java.lang=ALL-UNNAMED -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    "--add-opens=java.base/java.lang=ALL-UNNAMED -XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
 
 
