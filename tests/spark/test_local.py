@@ -1,11 +1,10 @@
 """Real Spark on the local backend."""
 
+import contextlib
 import json
 import signal
 import socket
 import subprocess
-import urllib.error
-import urllib.request
 
 import psutil
 import pytest
@@ -56,6 +55,16 @@ def server(tmp_path_factory):
     server.close()
 
 
+def http_status(port):
+    """None if it speaks something else: it then hangs up, because we have closed our end."""
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(b"GET /json/ HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        connection.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(ConnectionError):
+            line = connection.makefile("rb").readline()
+            return int(line.split()[1]) if line.startswith(b"HTTP/") else None
+
+
 class TestOneCluster:
     @pytest.fixture(scope="class")
     @classmethod
@@ -104,17 +113,14 @@ class TestOneCluster:
         assert errors == []
 
     def test_no_port_serves_a_stranger_and_no_command_line_has_a_secret(self, server, keys):
-        ports, refusals = set(), 0
+        ports = set()
         for process in server.members():
             assert not any(key in word for key in keys for word in process.cmdline())
             listening = [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
             assert all(c.laddr.ip.endswith("127.0.0.1") for c in listening)
             ports |= {c.laddr.port for c in listening}
-        for port in ports:
-            with pytest.raises(Exception) as refusal:
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/json/", timeout=0.5)
-            refusals += getattr(refusal.value, "code", None) == 403
-        assert refusals == 3  # The pages of the master, the worker and the application.
+        # The pages of the master, the worker and the application.
+        assert [status for port in ports if (status := http_status(port))] == [403] * 3
 
     def test_connect_wants_its_token_even_on_loopback(self, server, cluster):
         from pyspark.sql.connect.session import SparkSession
