@@ -123,6 +123,8 @@ def _take_observation(turn: Turn, member: MemberRecord, seen: Observation) -> No
 
 
 def _take_exit(turn: Turn, member: MemberRecord, seen: Observation) -> None:
+    if member.kind == "driver" and turn.cluster.stop_reason:
+        return  # It exits once it has reported, which may be before it is dismissed.
     is_clean = seen.exit_status == 0 and seen.code is None and not member.is_starting
     if member.phase is Phase.RETIRING and (is_clean or seen.state is State.ABSENT):
         _release(turn, member, "worker_retired", "was retired.")

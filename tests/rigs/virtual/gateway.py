@@ -5,7 +5,7 @@ from gateway_server._config import build_site
 from gateway_server._errors import Unavailable
 from gateway_server._reconciler import Leadership
 from gateway_server._registry import Database, Profile, Registry
-from gateway_server._services import Admission, Agents, Clusters
+from gateway_server._services import Admission, Agents, Clusters, Drivers, Jobs
 
 from .loop import Owner
 
@@ -68,6 +68,9 @@ class Gateway(Owner):
             self.kill()  # As a real start fails, to be tried again by whatever runs it.
             return
         self.agents = Agents(self.registry)
-        self.clusters = Clusters(self.registry, Admission(hostings, 1000), built.quotas)
+        admission, limits = Admission(hostings, 1000), built.job_limits
+        self.clusters = Clusters(self.registry, admission, built.quotas)
+        self.jobs = Jobs(self.registry, admission, self.clusters, built.quotas, limits)
+        self.drivers = Drivers(self.registry, limits.result)
         self._is_ready = True
-        await Leadership(self.registry, hostings, built.job_limits).run()
+        await Leadership(self.registry, hostings, limits).run()

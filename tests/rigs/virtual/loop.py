@@ -38,7 +38,7 @@ class Owner:
 
 
 class _Jumping(selectors.SelectSelector):
-    now = 1_000_000.0
+    now = 1_000_000_000.0  # Zip files know no date before 1980.
 
     def select(self, timeout=None):
         assert timeout is not None, "Everything waits, and nothing will ever happen."
@@ -62,6 +62,14 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             if owner.is_dead:
                 self.call_soon(task.cancel)
         return task
+
+    def run_in_executor(self, executor, work, *arguments):
+        """A thread would take real time, and finish at a moment that no seed repeats."""
+
+        async def at_once():
+            return work(*arguments)
+
+        return self.create_task(at_once())
 
     def call_soon(self, callback, *args, context=None):
         return self._pausable(super().call_soon, (), callback, args, context)

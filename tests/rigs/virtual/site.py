@@ -10,7 +10,7 @@ from unittest import mock
 import sqlalchemy as sa
 from traitlets.config import Config
 
-from gateway_server._errors import Conflict, Unavailable
+from gateway_server._errors import Conflict
 from gateway_server._model.quotas import claim
 from gateway_server._registry import Sealer
 from gateway_server._services import CreateRequest, Size
@@ -23,7 +23,7 @@ from .world import FaultyBackend, World
 
 CAP = 4
 TIME_TO_CONVERGE = 900
-_USER = User("alice")
+USER = User("alice")
 
 
 def simulate(faults, story, replicas=1):
@@ -95,31 +95,22 @@ class Site:
             for owner in (*self.gateways, self.world):
                 owner.kill()
 
-    # What a user does. Like the client, it repeats a request until it is answered.
+    # What a user does
 
     async def create(self, workers):
         request, key = CreateRequest(workers=workers), str(next(self._keys))
-        created = await self._ask(lambda clusters: clusters.create(_USER, request, key))
+        created = await self.world.ask(lambda gateway: gateway.clusters.create(USER, request, key))
         self.wanted[created.cluster.name] = min(workers, CAP)
         return created.cluster.name
 
     async def scale(self, name, workers):
         with contextlib.suppress(Conflict):  # Its scheduler was killed.
-            await self._ask(lambda clusters: clusters.scale(_USER, name, Size(workers)))
+            await self.world.ask(lambda gateway: gateway.clusters.scale(USER, name, Size(workers)))
             self.wanted[name] = min(workers, CAP)
 
     async def stop(self, name):
-        await self._ask(lambda clusters: clusters.stop(_USER, name))
+        await self.world.ask(lambda gateway: gateway.clusters.stop(USER, name))
         self.wanted[name] = None
-
-    async def _ask(self, request):
-        while True:
-            if serving := [gateway for gateway in self.gateways if gateway.is_serving]:
-                gateway = self.faults.random.choice(serving)
-                await asyncio.wait([answer := gateway.spawn(request(gateway.clusters))])
-                if not (answer.cancelled() or isinstance(answer.exception(), Unavailable)):
-                    return answer.result()
-            await asyncio.sleep(0.5)
 
     async def _keep_gateways(self):
         while True:
@@ -149,13 +140,17 @@ class Site:
             return "a gateway is starting"
         with self.connection.begin():
             rows = {row.name: row for row in self._sql("SELECT * FROM clusters")}
-        assert rows.keys() == self.wanted.keys(), "A cluster was lost, or made twice."
+        asked_for = {name for name, row in rows.items() if row.job is None}
+        assert asked_for == self.wanted.keys(), "A cluster was lost, or made twice."
         live = {name: row.revision for name, row in rows.items() if row.ended_at is None}
+        if of_jobs := live.keys() - asked_for:
+            return f"{of_jobs} outlive their jobs"
         for gateway in self.gateways:
-            if {cluster.name: cluster.revision for cluster in gateway.registry.live()} != live:
+            known = gateway.registry.live(with_runs=True)
+            if {cluster.name: cluster.revision for cluster in known} != live:
                 return "a gateway's memory differs from the database"
-            claims = [claim(cluster).cores for cluster in gateway.registry.live()]
-            assert gateway.registry.neighbours.claims.total("user", _USER.name).cores == sum(claims)
+            claims = [claim(cluster).cores for cluster in known]
+            assert gateway.registry.neighbours.claims.total("user", USER.name).cores == sum(claims)
         if sum(gateway.registry.roster.term is not None for gateway in self.gateways) != 1:
             return "there is not exactly one leader"
         expected = []
@@ -183,10 +178,13 @@ class Site:
         rows = self._sql("SELECT cluster, name, role, phase FROM members")
         [(leader,)] = self._sql("SELECT leader FROM head")
         phases = {row.name: row.phase for row in rows}
-        if (
-            not phases.items() <= self._phases.items()
-            and leader != gateway.registry.roster.own_name
-        ):
+        # Any replica may take a driver's check-in.
+        moved = [
+            name
+            for name, phase in phases.items() - self._phases.items()
+            if not (name.endswith("-driver") and phase == "running")
+        ]
+        if moved and leader != gateway.registry.roster.own_name:
             self.violations.append("A replica that does not lead has moved a member.")
         self._phases |= phases
         holding = [row.cluster for row in rows if row.role == "worker" and row.phase != "ended"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from traitlets import Any
 
-from gateway_server._errors import Conflict, Refusal
+from gateway_server._errors import Conflict, Refusal, Unavailable
 from gateway_server._services import AgentReport
 from gateway_server.backends import (
     Identity,
@@ -21,6 +21,7 @@ from gateway_server.backends import (
     TemporaryError,
 )
 
+from .driver import drive, is_driver
 from .loop import Owner
 
 _AGENTS_PATIENCE = 20
@@ -44,7 +45,21 @@ class World(Owner):
         super().__init__()
         self.faults, self.gateways, self.before_start = faults, gateways, before_start
         self.processes, self.killed = [], set()
+        self.programs_run = []
+        """The job and the attempt of each."""
         self._ports = itertools.count(1)
+
+    async def ask(self, request):
+        """Like the client and the driver, repeat a request until some gateway answers it."""
+        while True:
+            if serving := [gateway for gateway in self.gateways if gateway.is_serving]:
+                gateway = self.faults.random.choice(serving)
+                answer = gateway.spawn(request(gateway))
+                answer.add_done_callback(lambda done: done.cancelled() or done.exception())
+                await asyncio.wait([answer])
+                if not (answer.cancelled() or isinstance(answer.exception(), Unavailable)):
+                    return answer.result()
+            await asyncio.sleep(0.5)
 
     def running(self, cluster, role):
         return [
@@ -84,7 +99,9 @@ class World(Owner):
         # Dask turns away a second worker of one name.
         process.state = State.EXITED if twins else State.RUNNING
         if member.role is Role.SCHEDULER:
-            await Agent(self, process).run()
+            await (
+                drive(self, process) if is_driver(process.launch) else Agent(self, process).run()
+            )
             process.state = State.EXITED
 
 

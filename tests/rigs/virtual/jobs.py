@@ -1,0 +1,51 @@
+"""What a user does with jobs, and what must then hold of them."""
+
+import asyncio
+
+from gateway_server._model import JobStatus, Program, Retries
+from gateway_server._services import CreateRequest, JobRequest
+
+from .site import USER
+
+
+async def submit(site, name, statuses, *, after=(), retries=0, cluster=None):
+    """The program ends with each of `statuses` in turn. It writes its inputs, and then its id."""
+    request = JobRequest(
+        id=name,
+        title=None,
+        program=Program("command", tuple(map(str, statuses)), {}, ()),
+        callable=None,
+        files={},
+        jars=(),
+        after=tuple(after),
+        engine=None,
+        cluster=cluster,
+        own_cluster=CreateRequest(workers=0 if cluster else 1),
+        max_workers=None,
+        time_limit=0,
+        failed_runs=Retries(retries, 3),
+        failed_submissions=Retries(retries, 3),
+    )
+    await site.world.ask(lambda gateway: gateway.jobs.submit(USER, request))
+
+
+async def stop(site, name):
+    job = await _get(site, name)
+    await site.world.ask(lambda gateway: gateway.jobs.stop(USER, job, None))
+
+
+async def outcome(site, name):
+    """Waits for its end. The result of a job that is done, and otherwise its reason's code."""
+    while (job := await _get(site, name)).ended_at is None:
+        await asyncio.sleep(2)
+    ran = [attempt for other, attempt in site.world.programs_run if other == name]
+    assert len(set(ran)) == len(ran), f"An attempt of {name} ran twice."
+    assert all(job.attempts[number - 1].started_at for number in ran), "A run went unrecorded."
+    if job.status is not JobStatus.DONE:
+        return job.reason.code
+    assert ran[-1] == len(job.attempts), f"{name} ran on after it was done."
+    return await site.world.ask(lambda gateway: gateway.jobs.result(USER, job))
+
+
+async def _get(site, name):
+    return await site.world.ask(lambda gateway: gateway.jobs.get(USER, name))
