@@ -29,6 +29,7 @@ class GatewayJobs:
         kwargs: Mapping[str, Any] | None = None,
         *,
         id: str | None = None,
+        title: str | None = None,
         files: Paths | Mapping[str, AnyPath | bytes] = (),
         py_files: Paths = (),
         environment: Mapping[str, Any] | None = None,
@@ -55,6 +56,7 @@ class GatewayJobs:
         program: a callable, a command as a list, or the path of a script, jar or manifest.
         args, kwargs: a `Job` among them is waited for, and stands for its result.
         id: if you have a job of this id, you get that one, and nothing runs again.
+        title: what lists show in place of the program's name.
         files: files or directories for the program's working directory, or a mapping by name.
         py_files: modules or archives that workers can import too.
         environment: for the program.
@@ -73,6 +75,7 @@ class GatewayJobs:
         wish.add(
             {
                 "id": id,
+                "title": title,
                 "environment": environment,
                 "after": job_ids(after),
                 "cluster": cluster,

@@ -14,12 +14,12 @@ JVM_OVERHEAD, PYTHON_OVERHEAD = 0.1, 0.4
 """Parts of the heap, as Spark has them on Kubernetes."""
 
 
-def parse_mib(value: object) -> int:
-    """Every unit is binary, and a bare number is MiB. Raises `ValueError`."""
+def parse_mib(value: object, bare_unit: str = "m") -> int:
+    """Every unit is binary. Raises `ValueError`."""
     text = str(value).strip().lower()
     if not (match := re.fullmatch(r"(\d{1,15})\s*(?:([kmgtp])(?:b|i|ib)?|(b))?", text, re.ASCII)):
         raise ValueError(f"takes a whole number and a unit, such as 512m or 2g, not {value!r:.80}")
-    power = "bkmgtp".index(match[2] or match[3] or "m")
+    power = "bkmgtp".index(match[2] or match[3] or bare_unit)
     return math.ceil((int(match[1]) << 10 * power) / MIB)
 
 

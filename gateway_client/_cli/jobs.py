@@ -31,6 +31,7 @@ def job() -> None:
 @click.argument("arguments", nargs=-1)
 @click.option("--command", "is_command", is_flag=True, help="PROGRAM is one that members have.")
 @click.option("--id", help="If you have a job of this id, you get that one and nothing runs again.")
+@click.option("--title", help="What lists show in place of the program's name.")
 @click.option("--file", "files", multiple=True, help="Send a file or directory along. Repeatable.")
 @click.option("--py-file", "py_files", multiple=True, help="One that workers can import too.")
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="For the program.")

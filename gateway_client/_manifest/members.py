@@ -142,11 +142,20 @@ def _take_memory(wishes: Wishes, part: str, member: Section, factor: float) -> N
         wishes.need_memory(member.path("memoryOverhead"), part)
     total = heap + overhead
     if part == "executor":
-        total += sizes.DAEMON + (size("pyspark.memory") or 0)
+        total += sizes.DAEMON + (size("pyspark.memory") or 0) + _off_heap(wishes.conf)
     wishes.conf[f"spark.{part}.memory"] = f"{heap}m"
     # Without the option, the gateway still checks that the heap fits.
     if option := wishes.memory_option(part):
         wishes.options[option] = f"{total} MiB"
+
+
+def _off_heap(conf: Mapping[str, str]) -> int:
+    if conf.get("spark.memory.offHeap.enabled", "").strip().lower() != "true":
+        return 0
+    try:
+        return sizes.parse_mib(conf.get("spark.memory.offHeap.size", 0), bare_unit="b")
+    except ValueError as error:
+        raise GatewayRequestError(f"spec.sparkConf.spark.memory.offHeap.size {error}.") from None
 
 
 def _cores(member: Section, name: str, text: str) -> float:

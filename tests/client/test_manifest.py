@@ -187,6 +187,15 @@ def test_spark_conf_is_the_fallback(read):
     }
 
 
+@pytest.mark.parametrize(
+    ("enabled", "size", "mib"), [("True", "2g", 2048), ("true", 3 * 2**20, 3), ("false", "2g", 0)]
+)
+def test_off_heap_memory_is_added_to_an_executors(read, enabled, size, mib):
+    conf = f"{{spark.memory.offHeap.enabled: {enabled}, spark.memory.offHeap.size: {size}}}"
+    request = read(app(f"sparkConf: {conf}", "executor: {memoryOverhead: 0}"))
+    assert request["options"]["worker_memory"] == f"{1024 + sizes.DAEMON + mib} MiB"
+
+
 def test_arguments_stay_as_typed(read):
     words = ["010", "no", "1.10", "2026-02-30", "12:30", "1_000", "0x_", ".inf", "=", "<<"]
     assert read(app(f"arguments: [{', '.join(words)}, ' ']"))["arguments"] == [*words, " "]

@@ -69,8 +69,8 @@ def test_results_pass_along_a_chain_on_a_cluster_that_exists_and_stays(gateway):
         date = gateway.submit_job(
             lambda days: datetime.date(2027, 1, int(days[0])), [[text]], cluster=cluster
         )
-        both = gateway.submit_job(["echo"], [text, date], cluster=cluster.name)
-        assert both.result(60) is None
+        both = gateway.submit_job(["echo"], [text, date], cluster=cluster.name, title="Both")
+        assert (both.result(60), both.report().title) == (None, "Both")
         assert both.logs() == "7 2027-01-07\n"
         assert (text.result(), date.result()) == (b"7\n", datetime.date(2027, 1, 7))
         assert gateway.get_cluster(cluster.name).reason is None
