@@ -27,7 +27,7 @@ class Background:
         self.loop.set_default_executor(_LastingExecutor(thread_name_prefix="gateway"))
         self._sessions: dict[Callable[[], ClientSession], ClientSession] = {}
         self.is_exiting = False
-        self._thread = threading.Thread(target=self.loop.run_forever, name="gateway", daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, name="gateway", daemon=True)
         self._thread.start()
         atexit.register(self._exit)
 
@@ -56,6 +56,13 @@ class Background:
     @property
     def is_current(self) -> bool:
         return threading.current_thread() is self._thread
+
+    def _run_loop(self) -> None:
+        while True:
+            # The task that raised it has it too, and so passes it to whoever waits.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                self.loop.run_forever()
+                return
 
     async def _awaited(self, work: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result:
         return await asyncio.wrap_future(self.submit(work()))

@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import getpass
 import json
 import os
 import subprocess
@@ -131,3 +133,19 @@ async def test_an_admins_day(sim, run):
 def test_help_imports_neither_dask_nor_aiohttp():
     code = "import sys, gateway_client._cli; print({'dask', 'aiohttp', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+async def test_a_table_into_a_closed_pipe_ends_the_command(sim):
+    await sim.create(user=getpass.getuser())
+    environment = os.environ | {"CLUSTER_GATEWAY_STATE_DIR": str(sim.directory / "state")}
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = await asyncio.create_subprocess_exec(
+        BIN / "gateway", "list", env=environment, stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    try:
+        assert await asyncio.wait_for(process.communicate(), 60) == (None, b"")
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
