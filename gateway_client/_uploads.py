@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from gateway_agent.spark.installation import LISTS
+
 from ._errors import GatewayRequestError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
@@ -18,9 +20,6 @@ Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/.*", re.IGNORECASE)
 # Far above any gateway's limit. It keeps a slip, such as a home directory, out of memory.
 _MOST_BYTES, _MOST_FILES = 1024**3, 10_000
-_LIST_SETTING = re.compile(
-    r"spark\.(files|archives|submit\.pyFiles|jars(\.(packages|excludes|repositories))?)"
-)
 
 
 class Uploads:
@@ -94,7 +93,7 @@ class Uploads:
 def merged_settings(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
     """Spark's lists of dependencies are added to. Any other setting is replaced."""
     settings = {**base, **more}
-    for name in filter(_LIST_SETTING.fullmatch, base.keys() & more.keys()):
+    for name in filter(LISTS.fullmatch, base.keys() & more.keys()):
         if not (isinstance(base[name], str) and isinstance(more[name], str)):
             raise GatewayRequestError(f"{name} takes text, with commas between its items.")
         items = map(str.strip, f"{base[name]},{more[name]}".split(","))

@@ -6,18 +6,21 @@ import contextlib
 import io
 import json
 import os
+import queue
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import uuid
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from ..place import Place
-from ..spark import application
+from ..spark import application, executors
 from . import results
 from .gateway import Gateway
 
@@ -33,6 +36,8 @@ def main() -> None:
     gateway.ways.learn(orders["urls"])
     _fetch(gateway, orders, place.scratch)
     ending = _run(orders, place)
+    if why := ending.pop("why", None):  # Last, after all that the program says as it is stopped.
+        print(why, file=sys.stderr)
     result = _result(ending, place.scratch, orders["largest_result"])
     gateway.ask("PUT", f"/ending?{urlencode(ending)}", result)
 
@@ -56,9 +61,7 @@ def read_input(orders: dict[str, Any], home: Path, job: str) -> Any:
 def _run(orders: dict[str, Any], place: Place) -> dict[str, Any]:
     home = place.scratch
     words = [
-        word
-        if isinstance(word, str)
-        else results.as_argument(read_input(orders, home, word["job"]))
+        word if isinstance(word, str) else _as_argument(orders, home, word["job"])
         for word in orders["words"]
     ]
     environment = {
@@ -69,19 +72,38 @@ def _run(orders: dict[str, Any], place: Place) -> dict[str, Any]:
         "CLUSTER_GATEWAY_RESULT": str(home / "result"),
     }
     call = [sys.executable, str(place.files / "agent.zip"), "job.call", str(home), *words]
+    is_python = orders["kind"] == "script" and words[0].lower().endswith(".py")
+    script, watch = [f"./{word}" for word in words[:1]] + words[1:], None
     if orders["engine"] == "spark":
         submit = application.prepare(place, orders, environment)
-        script = [*submit, *words]
+        watch = application.watch_executors(place, orders)
+        if orders["kind"] == "script" and not _is_program(home / "work" / words[0]):
+            script = [*submit, *words]
     else:
         environment["DASK_SCHEDULER_ADDRESS"] = f"tls://{orders['scheduler']}"
-        is_python = orders["kind"] == "script" and words[0].lower().endswith(".py")
-        script = call if is_python else [f"./{word}" for word in words[:1]] + words[1:]
+        script = call if is_python else script
     command = {"script": script, "callable": call, "command": words}[orders["kind"]]
-    return _supervise(command, environment, home / "work", orders["time_limit"] or None)
+    return _supervise(command, environment, home / "work", orders["time_limit"] or None, watch)
+
+
+def _is_program(script: Path) -> bool:
+    return script.suffix.lower() not in (".py", ".jar") and script.is_file()
+
+
+def _as_argument(orders: dict[str, Any], home: Path, job: str) -> str:
+    sys.path += [str(home / "work" / name) for name in ("", *orders["py_files"])]
+    try:
+        return results.as_argument(read_input(orders, home, job))
+    except Exception as error:  # Unpickling may raise anything.
+        sys.exit(f"The result of the job {job!r} cannot be made an argument: {error!r}")
 
 
 def _supervise(
-    command: list[str], environment: dict[str, str], work: Path, limit: float | None
+    command: list[str],
+    environment: dict[str, str],
+    work: Path,
+    limit: float | None,
+    watch: executors.ExecutorWatch | None,
 ) -> dict[str, Any]:
     try:
         program = subprocess.Popen(
@@ -92,11 +114,17 @@ def _supervise(
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        print(f"Cannot run {command[0]!r}: {getattr(error, 'strerror', error)}.", file=sys.stderr)
+        hint = " Give each word by itself; no shell reads them." * (" " in command[0])
+        cause = getattr(error, "strerror", error)
+        print(f"Cannot run {command[0]!r}: {cause}.{hint}", file=sys.stderr)
         return {"exit_status": 127 if isinstance(error, FileNotFoundError) else 126}
+    endings: queue.Queue[dict[str, Any]] = queue.Queue()
+    _in_background(lambda: endings.put({"exit_status": program.wait()}))
+    if watch:
+        _in_background(lambda: endings.put({"problem": "executors_failed", "why": watch.wait()}))
     try:
-        return {"exit_status": program.wait(limit)}
-    except subprocess.TimeoutExpired:
+        return endings.get(timeout=limit and min(limit, threading.TIMEOUT_MAX))
+    except queue.Empty:
         return {"problem": "time_limit"}
     finally:
         # What has left the process group is ended with the member.
@@ -106,6 +134,10 @@ def _supervise(
         with contextlib.suppress(OSError):
             os.killpg(program.pid, signal.SIGKILL)
         shutil.rmtree(work, ignore_errors=True)
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
 
 
 def _result(ending: dict[str, Any], home: Path, largest: int) -> bytes:

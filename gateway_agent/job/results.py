@@ -33,7 +33,15 @@ def as_argument(value: Any) -> str:
     """For a command line. As in a shell, a file's last line end is dropped."""
     if isinstance(value, bytes):
         return os.fsdecode(value).rstrip("\r\n")
-    return json.dumps(value) if _is_plain(value) and not isinstance(value, str) else str(value)
+    if isinstance(value, (dict, list, tuple, set, bool, type(None))):
+        return json.dumps(value, default=_nearest_json)
+    return str(value)
+
+
+def _nearest_json(value: Any) -> Any:
+    if isinstance(value, (set, frozenset)):
+        return list(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)  # NumPy's have it.
 
 
 def _is_plain(value: Any) -> bool:

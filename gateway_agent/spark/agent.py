@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import math
 import time
@@ -12,9 +13,9 @@ from typing import Any
 from ..gateway_link import GatewayLink, WebSocket
 from ..resumable import first_of
 from .doors import Doors
+from .load import Load
 from .pages import Pages
 
-CONNECT_APPLICATION = "Spark Connect"
 _PERIOD = 1
 
 
@@ -23,10 +24,8 @@ class _TurnedAway(BaseException):
 
 
 class Agent:
-    def __init__(
-        self, link: GatewayLink, pages: Pages, doors: Doors, facts: dict[str, Any]
-    ) -> None:
-        self._link, self._pages, self._doors = link, pages, doors
+    def __init__(self, link: GatewayLink, doors: Doors, facts: dict[str, Any], load: Load) -> None:
+        self._link, self._doors, self._load = link, doors, load
         self._facts = {**facts, "instance": uuid.uuid4().hex}
         self._groups: dict[str, Any] = {}
         self._retired: set[str] = set()
@@ -38,6 +37,15 @@ class Agent:
             return await self._link.hold(self._converse)
         except _TurnedAway as refusal:
             return f"The gateway turned this master away ({refusal})"
+
+    async def follow_load(self, pages: Pages) -> None:
+        """Also while the gateway is away, or work done meanwhile would count as idleness."""
+        while True:
+            with contextlib.suppress(OSError):
+                self._load = await asyncio.to_thread(Load, pages)
+            if self._load.is_busy:
+                self._busy_at = time.time()
+            await asyncio.sleep(_PERIOD)
 
     async def _converse(self, gateway: WebSocket) -> None:
         self._groups = {}  # The gateway may have changed its mind meanwhile.
@@ -54,38 +62,34 @@ class Agent:
     async def _report_changes(self, gateway: WebSocket) -> None:
         sent = None
         while True:
-            report, idle_since = await self._look()
+            report, idle_since = self._report()
             if (report, idle_since) != sent:
                 sent = report, idle_since
                 idle_for = idle_since and max(0, time.time() - idle_since)
                 await gateway.write_message(json.dumps({**report, "idle_for": idle_for}))
-            await asyncio.sleep(_PERIOD)
+            await asyncio.sleep(_PERIOD / 4)
 
-    async def _look(self) -> tuple[dict[str, Any], float | None]:
-        master = await asyncio.to_thread(self._pages.read, "/json/")
-        running = master["activeapps"]
-        tasks = sum(
-            [await asyncio.to_thread(self._pages.unfinished_tasks, a["id"]) for a in running]
-        )
-        is_busy = tasks or any(one["name"] != CONNECT_APPLICATION for one in running)
-        if is_busy:
-            self._busy_at = time.time()
-        burdens = {w["id"]: w["coresused"] for w in master["workers"] if w["state"] == "ALIVE"}
+    def _report(self) -> tuple[dict[str, Any], float | None]:
+        load = self._load
         demand = {
-            name: min(math.ceil(tasks / group["threads"]), group["maximum"])
+            name: min(
+                max(math.ceil(load.wanted_cores / group["threads"]), load.needed_workers),
+                group["maximum"],
+            )
             for name, group in self._groups.items()
             if group["adaptive"]
         }
-        self._retire_surplus(burdens, demand)
-        workers = {**dict.fromkeys(burdens, "connected"), **dict.fromkeys(self._retired, "retired")}
+        self._retire_surplus(demand)
+        workers = dict.fromkeys(load.burdens, "connected") | dict.fromkeys(self._retired, "retired")
         report = {**self._facts, "workers": workers, "demand": demand}
-        return report, None if is_busy else max(self._busy_at, self._doors.used_at)
+        return report, None if load.is_busy else max(self._busy_at, self._doors.used_at)
 
-    def _retire_surplus(self, burdens: dict[str, int], demand: dict[str, int]) -> None:
-        """Those without executors go first. Spark computes again what the others held."""
+    def _retire_surplus(self, demand: dict[str, int]) -> None:
+        """Spark computes again what they held."""
+        burdens = self._load.burdens
         for name, group in self._groups.items():
             self._retired &= {*group["members"], *burdens}
             self._retired.update(group["retire"])
             staying = [m for m in group["members"] if m in burdens and m not in self._retired]
-            staying.sort(key=lambda member: -burdens[member])
+            staying.sort(key=burdens.__getitem__, reverse=True)
             self._retired.update(staying[max(group["target"], demand.get(name, 0)) :])

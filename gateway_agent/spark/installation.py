@@ -17,10 +17,14 @@ from .sizes import DAEMON
 
 RESERVED = re.compile(
     r"spark\.(master|remote|submit\.deployMode|driver\.(host|bindAddress)|authenticate.*"
-    r"|network\.crypto\..*|ui\.(filters|reverseProxy.*|killEnabled)|connect\.grpc\.binding\..*"
-    r"|connect\.authenticate\..*|kubernetes\..*|yarn\..*)"
+    r"|network\.crypto\..*|ui\.(enabled|filters|reverseProxy.*|killEnabled)"
+    r"|connect\.grpc\.binding\..*|connect\.authenticate\..*|kubernetes\..*|yarn\..*)"
 )
-"""Settings that would undo how the gateway places and secures Spark."""
+"""Settings that would undo how the gateway places, secures and watches Spark."""
+LISTS = re.compile(
+    r"spark\.(files|archives|submit\.pyFiles|jars(\.(packages|excludes|repositories))?)"
+)
+"""Settings that are added to, where others are replaced."""
 
 _PAGES_FILTER = "org.apache.spark.ui.JWSFilter"
 
@@ -39,16 +43,19 @@ class Spark:
     def command(self, program: str, *arguments: object) -> list[str]:
         return [str(self.home / "bin" / program), *map(str, arguments)]
 
-    def environment(self, name: str, settings: Mapping[str, object]) -> dict[str, str]:
-        """For one process. The site's own settings hold where `settings` are silent."""
+    def environment(
+        self, name: str, settings: Mapping[str, object], fallbacks: Mapping[str, object] = {}
+    ) -> dict[str, str]:
+        """For one process. The site's own settings come between `settings` and `fallbacks`."""
         told, directory = self._environment, self._place.scratch / name
         site = Path(told.get("SPARK_CONF_DIR") or self.home / "conf")
         directory.mkdir()
         for file in filter(Path.is_file, site.glob("*")):
             shutil.copyfile(file, directory / file.name)
-        with (directory / "spark-defaults.conf").open("a", encoding="utf-8") as defaults:
-            for key, value in {**settings, **self._fixed_settings()}.items():
-                defaults.write(f"\n{_escaped(key)}={_escaped(str(value))}")
+        defaults = directory / "spark-defaults.conf"
+        theirs = defaults.read_bytes() if defaults.exists() else b""
+        ours = _properties({**settings, **self._fixed_settings()})
+        defaults.write_bytes(b"\n\n".join([_properties(fallbacks), theirs, ours]))  # The last wins.
 
         def before(variable: str, *paths: Path) -> str:
             return os.pathsep.join(filter(None, [*map(str, paths), told.get(variable)]))
@@ -80,6 +87,7 @@ class Spark:
             "spark.network.crypto.authEngineVersion": "2",
             "spark.network.crypto.cipher": "AES/GCM/NoPadding",
             "spark.master.rest.enabled": "false",
+            "spark.ui.enabled": "true",
             "spark.ui.filters": _PAGES_FILTER,
             f"spark.{_PAGES_FILTER}.param.secretKey": self._keys.pages,
             # A dashboard's link is for viewing.
@@ -103,6 +111,10 @@ def _find(environment: Mapping[str, str]) -> tuple[Path, str]:
     return home, version
 
 
-def _escaped(text: str) -> str:
-    """For a Java properties file."""
-    return re.sub(r"[\x00-\x20\\=:#!]", lambda match: f"\\u{ord(match[0]):04x}", text)
+def _properties(settings: Mapping[str, object]) -> bytes:
+    """As Java reads them."""
+
+    def escaped(text: object) -> str:
+        return re.sub(r"[\x00-\x20\\=:#!]", lambda match: f"\\u{ord(match[0]):04x}", str(text))
+
+    return "\n".join(f"{escaped(key)}={escaped(one)}" for key, one in settings.items()).encode()

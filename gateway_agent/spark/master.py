@@ -10,16 +10,20 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from typing import TypeVar
 
 from ..gateway_link import GatewayLink
 from ..place import Place
 from ..resumable import first_of
-from . import application, websocket
+from . import application, executors, websocket
 from .agent import Agent
 from .doors import Doors, listen
 from .installation import Spark
 from .keys import Keys
+from .load import Load
 from .pages import Pages
+
+_Result = TypeVar("_Result")
 
 
 class _Ended(Exception):
@@ -44,7 +48,7 @@ class _Master:
         self._keys = Keys(*self._given["keys"])
         self._spark = Spark(place, self._keys, os.environ)
         self._port, self._pages_port, self._connect_port = _free_ports(place.host, 3)
-        self._pages = Pages(place.host, self._pages_port, self._keys)
+        self._pages = Pages(f"{place.host}:{self._pages_port}", self._keys)
 
     async def run(self) -> None:
         has_connect = self._given["connect"] is not None
@@ -73,10 +77,16 @@ class _Master:
         command = self._spark.command(
             "spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"
         )
-        await _keep("Spark Connect", command, environment)
+        await first_of(_keep("Spark Connect", command, environment), self._watch_executors())
+
+    async def _watch_executors(self) -> None:
+        watch = executors.ExecutorWatch(self._pages)
+        while not (complaint := await asyncio.to_thread(watch.complaint)):  # noqa: ASYNC110
+            await asyncio.sleep(executors.PERIOD)
+        raise _Ended(complaint, 1)
 
     async def _agent(self) -> None:
-        await _until(lambda: self._pages.read("/json/"))
+        load = await _until(lambda: Load(self._pages))
         if self._given["connect"] is not None:
             await _until(
                 lambda: socket.create_connection(("127.0.0.1", self._connect_port)).close()
@@ -88,8 +98,12 @@ class _Master:
             "peer_port": self._port,
             "versions": {"python": platform.python_version(), "spark": self._spark.version},
         }
-        agent = Agent(GatewayLink(link, websocket.dial), self._pages, doors, facts)
-        raise _Ended(f"{await agent.run()}, so the cluster ends itself.", os.EX_UNAVAILABLE)
+        agent = Agent(GatewayLink(link, websocket.dial), doors, facts, load)
+
+        async def run() -> None:
+            raise _Ended(f"{await agent.run()}, so the cluster ends itself.", os.EX_UNAVAILABLE)
+
+        await first_of(run(), agent.follow_load(self._pages))
 
 
 async def _keep(title: str, command: list[str], environment: dict[str, str]) -> None:
@@ -102,11 +116,10 @@ async def _keep(title: str, command: list[str], environment: dict[str, str]) -> 
     raise _Ended(f"{title} has ended with status {status}.", status if status > 0 else 1)
 
 
-async def _until(works: Callable[[], object]) -> None:
+async def _until(works: Callable[[], _Result]) -> _Result:
     while True:
         with contextlib.suppress(OSError):
-            await asyncio.to_thread(works)
-            return
+            return await asyncio.to_thread(works)
         await asyncio.sleep(0.2)
 
 

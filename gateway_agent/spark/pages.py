@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import html
 import http.client
 import io
 import json
+import ssl
 from typing import Any
 
 from .keys import Keys
@@ -26,20 +26,21 @@ Object.defineProperty(window, name, { value: { getItem, setItem, removeItem } })
 class Pages:
     """Calls block, and raise `OSError`."""
 
-    def __init__(self, host: str, port: int, keys: Keys) -> None:
-        self._address, self._keys = f"{host}:{port}", keys
+    def __init__(self, address: str, keys: Keys, door: ssl.SSLContext | None = None) -> None:
+        """With `door`, the address is the agent's, which wants that context's certificate."""
+        self._address, self._keys, self._door = address, keys, door
+
+    def text(self, path: str) -> str:
+        return self._get(path)[1].decode(errors="replace")
 
     def read(self, path: str) -> Any:
         try:
-            return json.loads(self._get(path)[1])
+            return json.loads(self.text(path))
         except ValueError as error:
             raise ConnectionError(f"{path}: {error}") from None
 
-    def unfinished_tasks(self, application: str) -> int:
-        path = f"/proxy/{application}/api/v1/applications/{application}/stages?status=active"
-        with contextlib.suppress(OSError):  # It is still starting, or has no pages.
-            return sum(s["numTasks"] - s["numCompletedIndices"] for s in self.read(path))
-        return 0
+    def of_application(self, application: str, what: str) -> Any:
+        return self.read(f"/proxy/{application}/api/v1/applications/{application}/{what}")
 
     def answer(self, head: bytes) -> bytes:
         """The whole reply to a request of the gateway's proxy."""
@@ -48,6 +49,8 @@ class Pages:
         root = http.client.parse_headers(request).get("X-Forwarded-Context", "")
         reply, body = self._get(path)
         kind = reply.getheader("Content-Type", "application/octet-stream")
+        for key in self._keys:  # Spark hides them only until somebody sets spark.redaction.regex.
+            body = body.replace(key.encode(), b"(hidden)")
         if "html" in kind or "json" in kind:
             body = body.replace(ROOT.encode(), html.escape(root).encode())
         if "html" in kind:
@@ -59,7 +62,11 @@ class Pages:
         return "\r\n".join([*lines, "", ""]).encode() + body * (method != "HEAD")
 
     def _get(self, path: str) -> tuple[http.client.HTTPResponse, bytes]:
-        connection = http.client.HTTPConnection(self._address, timeout=_TIMEOUT)
+        connection = (
+            http.client.HTTPSConnection(self._address, timeout=_TIMEOUT, context=self._door)
+            if self._door
+            else http.client.HTTPConnection(self._address, timeout=_TIMEOUT)
+        )
         try:
             connection.request("GET", path, None, {"Authorization": self._keys.pages_authorization})
             reply = connection.getresponse()

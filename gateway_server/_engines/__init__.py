@@ -14,6 +14,8 @@ __all__ = ["ENGINES", "application_settings", "driver_shape", "member_environmen
 
 class Engine(Protocol):
     warm_ups: Sequence[WarmUp]
+    extra_start_time: float
+    """The seconds that its members get on top of a backend's start timeouts."""
 
     def check(self, spec: ClusterSpec, is_for_job: bool) -> None:
         """Raise `Invalid` if such a cluster could not work."""

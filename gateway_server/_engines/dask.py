@@ -28,6 +28,7 @@ _WARM_WORKER = WarmUp(
 
 class DaskEngine:
     warm_ups: Sequence[WarmUp] = (_WARM_SCHEDULER, _WARM_WORKER)
+    extra_start_time = 0.0
 
     def check(self, spec: ClusterSpec, is_for_job: bool) -> None:
         pass

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from gateway_agent.spark import sizes
-from gateway_agent.spark.agent import CONNECT_APPLICATION
-from gateway_agent.spark.installation import RESERVED
+from gateway_agent.spark.installation import LISTS, RESERVED
 from gateway_agent.spark.keys import Keys
+from gateway_agent.spark.load import CONNECT_APPLICATION
 
 from .._errors import Invalid
 from .._model import ApiAddress, Cluster, ClusterSpec, MemberSpec
@@ -26,6 +26,7 @@ _FOR_CONNECT = {
 
 class SparkEngine:
     warm_ups: Sequence[WarmUp] = ()
+    extra_start_time = 180.0
 
     def check(self, spec: ClusterSpec, is_for_job: bool) -> None:
         if len(spec.groups) > 1 or _worker(spec).processes > 1:
@@ -54,29 +55,43 @@ class SparkEngine:
 def application_settings(
     cluster: ClusterSpec, driver: MemberSpec, own: Mapping[str, str], beside: int = 0
 ) -> dict[str, str]:
-    """By default an executor fills a worker. Raises `Invalid` for what could never be placed.
+    """By default executors fill a worker. Raises `Invalid` for what could never be placed.
 
     `beside` is the MiB that something else takes in the driver's member.
     """
-    worker, chosen = _worker(cluster), {**cluster.spark_conf, **own}
+    worker, chosen = _worker(cluster), _laid_over(cluster.spark_conf, own)
+    cores = _within(chosen, "spark.executor.cores", range(1, worker.threads + 1), worker.threads)
+    side_by_side = min(
+        worker.threads // cores,
+        worker.resources.gpus or worker.threads,
+        max(1, (_mib(worker) - sizes.DAEMON) // (sizes.LEAST_HEAP + sizes.LEAST_OVERHEAD)),
+    )
+    settings = chosen | {
+        "spark.executor.cores": str(cores),
+        "spark.executor.memory": _heap(
+            chosen, "executor", "worker", worker, sizes.DAEMON, side_by_side
+        ),
+        "spark.driver.memory": _heap(
+            chosen, "driver", "scheduler" if beside else "driver", driver, beside
+        ),
+    }
+    for part, member, sharers in (("executor", worker, side_by_side), ("driver", driver, 1)):
+        name, most = f"spark.{part}.resource.gpu.amount", member.resources.gpus
+        if gpus := _within(chosen, name, range(most + 1), most // sharers):
+            settings[name] = str(gpus)
+    return settings
+
+
+def _laid_over(clusters: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    chosen = {**clusters, **own}
     for name in chosen:
         if not name.startswith("spark."):
             raise Invalid(f"Spark's settings start with 'spark.', unlike {shown(name)}.")
         if RESERVED.fullmatch(name):
             raise Invalid(f"{name} cannot be set: the gateway places and secures Spark itself.")
-    cores = _within(chosen, "spark.executor.cores", worker.threads)
-    settings = chosen | {
-        "spark.executor.cores": str(cores),
-        "spark.executor.memory": _heap(chosen, "executor", "worker", worker, sizes.DAEMON),
-        "spark.driver.memory": _heap(
-            chosen, "driver", "scheduler" if beside else "driver", driver, beside
-        ),
-    }
-    for part, member in (("executor", worker), ("driver", driver)):
-        name = f"spark.{part}.resource.gpu.amount"
-        if gpus := _within(chosen, name, member.resources.gpus):
-            settings[name] = str(gpus)
-    return settings
+    for name in filter(LISTS.fullmatch, clusters.keys() & own.keys()):
+        chosen[name] = ",".join(filter(None, [clusters[name], own[name]]))
+    return chosen
 
 
 def _connect_settings(spec: ClusterSpec) -> dict[str, str]:
@@ -84,10 +99,19 @@ def _connect_settings(spec: ClusterSpec) -> dict[str, str]:
     return _FOR_CONNECT | settings | {"spark.app.name": CONNECT_APPLICATION}
 
 
-def _heap(chosen: Mapping[str, str], part: str, role: str, member: MemberSpec, beside: int) -> str:
+def _heap(
+    chosen: Mapping[str, str],
+    part: str,
+    role: str,
+    member: MemberSpec,
+    beside: int,
+    sharers: int = 1,
+) -> str:
     name, room = f"spark.{part}.memory", _mib(member) - beside
     try:
-        heap = sizes.parse_mib(chosen[name]) if name in chosen else sizes.heap_within(room)
+        heap = (
+            sizes.parse_mib(chosen[name]) if name in chosen else sizes.heap_within(room // sharers)
+        )
     except ValueError as error:
         raise Invalid(f"{name} {error}.") from None
     if heap < sizes.LEAST_HEAP and name in chosen:
@@ -100,10 +124,11 @@ def _heap(chosen: Mapping[str, str], part: str, role: str, member: MemberSpec, b
     return f"{heap}m"
 
 
-def _within(chosen: Mapping[str, str], name: str, most: int) -> int:
-    text = chosen.get(name, str(most)).strip()
-    if not (re.fullmatch(r"[0-9]{1,9}", text) and int(text) <= most):
-        raise Invalid(f"{name} takes a whole number up to the member's {most}, not {shown(text)}.")
+def _within(chosen: Mapping[str, str], name: str, allowed: range, default: int) -> int:
+    text = chosen.get(name, str(default)).strip()
+    if not (re.fullmatch(r"[0-9]{1,9}", text) and int(text) in allowed):
+        bounds = f"from {allowed[0]} to the member's {allowed[-1]}"
+        raise Invalid(f"{name} takes a whole number {bounds}, not {shown(text)}.")
     return int(text)
 
 

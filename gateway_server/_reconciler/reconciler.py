@@ -3,8 +3,9 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from .._engines import ENGINES
 from .._errors import Unavailable
 from .._model import Cluster, Hosting, JobLimits, Neighbours, Phase, Policy
 from .._monitoring import RECONCILE_LAG
@@ -24,7 +25,6 @@ _RETRY_FAILED_PASS_AFTER = 1
 
 @dataclass(frozen=True, slots=True)
 class _Place:
-    policy: Policy
     performer: Performer
     observer: Observer
 
@@ -34,6 +34,7 @@ class _Work:
     """What is in flight for one cluster. Losing it in a crash costs only a look at the backend."""
 
     place: _Place
+    policy: Policy
     woken: asyncio.Event = field(default_factory=asyncio.Event)
     busy: set[str] = field(default_factory=set)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
@@ -87,14 +88,23 @@ class Reconciler:
             self._tasks.spawn(f"check {name}", observer.serve_requests())
             self._tasks.repeat(f"poll {name}", observer.poll_period, observer.poll)
             self._tasks.repeat(f"sweep {name}", hosting.backend.stray_grace_period, sweeper.sweep)
-            self._places[name] = _Place(hosting.policy, performer, observer)
+            self._places[name] = _Place(performer, observer)
         return self._places[name]
+
+    def _policy(self, cluster: Cluster) -> Policy:
+        policy = self._hostings[cluster.backend].policy
+        extra = ENGINES[cluster.engine].extra_start_time
+        return replace(
+            policy,
+            cluster_start_timeout=policy.cluster_start_timeout + extra,
+            worker_start_timeout=policy.worker_start_timeout + extra,
+        )
 
     def _wake(self, name: str) -> None:
         if name in self._work:
             self._work[name].wake()
         elif cluster := self._registry.get_live(name):
-            self._work[name] = _Work(self._place(cluster.backend))
+            self._work[name] = _Work(self._place(cluster.backend), self._policy(cluster))
             self._tasks.spawn(f"reconcile {name}", self._tend(name))
 
     async def _tend(self, name: str) -> None:
@@ -130,7 +140,7 @@ class Reconciler:
                 around=around,
             )
             names = list(draft.members)
-            return plan(draft, facts, work.place.policy), names
+            return plan(draft, facts, work.policy), names
 
         turn, names_before = await self._registry.update_among(name, advance, self._term)
         cluster = turn.cluster

@@ -18,7 +18,7 @@ class Ending(BaseModel):
     """Drivers outlive upgrades: a new field needs a default, and unknown ones are ignored."""
 
     exit_status: int | None = Field(None, ge=-255, le=255)
-    problem: Literal["time_limit", "result_too_large"] | None = None
+    problem: Literal["time_limit", "result_too_large", "executors_failed"] | None = None
     format: ResultFormat | None = None
 
 
@@ -74,6 +74,8 @@ class Drivers:
         driver, status = run.scheduler_name, ending.exit_status
         if ending.problem == "time_limit":
             return job.over_time(driver)
+        if ending.problem == "executors_failed":
+            return Reason(ending.problem, "Spark's executors keep failing to start.", True, driver)
         if ending.problem:
             message = f"The job's result is larger than {format_size(self.largest_result)}."
             return Reason(ending.problem, message, True, driver, status)
@@ -88,13 +90,15 @@ class Drivers:
     async def _orders(self, run: Cluster) -> dict[str, Any]:
         job, cluster = await self._job(run), await self._registry.get(str(run.drives))
         program, host = job.spec.program, str(cluster.scheduler_host)
+        host = f"[{host}]" if ":" in host else host
         port = cluster.peer_port or cluster.scheduler_port
         needed = {name: await self._registry.jobs.get(key) for name, key in job.after.items()}
         orders = asdict(program) | {
             "job": job.id,
             "attempt": len(job.attempts) + (job.under_way is None),
             "engine": job.engine,
-            "scheduler": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+            "scheduler": f"{host}:{port}",
+            "dashboard": f"{host}:{cluster.dashboard_port}",
             "inputs": {name: other.result_format for name, other in needed.items()},
             "time_limit": job.spec.time_limit,
             "largest_result": self.largest_result,

@@ -5,12 +5,15 @@ import json
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 from pyspark.sql.functions import udf
 
 from gateway_agent.spark.keys import Keys
+from gateway_agent.spark.load import Load
+from gateway_agent.spark.pages import Pages
 from gateway_client import GatewayClusterError, GatewayRequestError
 from tests.rigs.chromium import chromium
 from tests.rigs.gateway_process import BIN, GatewayProcess
@@ -68,9 +71,20 @@ def http_status(port):
 class TestOneCluster:
     @pytest.fixture(scope="class")
     @classmethod
-    def cluster(cls, server):
-        settings = {"spark.sql.shuffle.partitions": 2, "spark.app.note": "a=b \\ é\nc"}
-        with server.client().new_cluster(engine=" Spark ", spark_conf=settings) as cluster:
+    def cluster(cls, server, tmp_path_factory):
+        site = tmp_path_factory.mktemp("site")
+        (site / "spark-defaults.conf").write_text(
+            f"spark.sql.warehouse.dir {site}/tables\nspark.redaction.regex nothing"
+        )
+        settings = {
+            "spark.sql.shuffle.partitions": 2,
+            "spark.app.note": "a=b \\ é\nc",
+            # Half of the worker is left for jobs.
+            "spark.executor.cores": 1,
+            "spark.dynamicAllocation.maxExecutors": 1,
+        }
+        options = {"worker_cores": 2, "environment": QUICK_JVM | {"SPARK_CONF_DIR": str(site)}}
+        with server.client().new_cluster(options, engine=" Spark ", spark_conf=settings) as cluster:
             yield cluster
         until(lambda: not server.members())
 
@@ -84,6 +98,7 @@ class TestOneCluster:
         assert remainders(session) == {0: 34, 1: 33, 2: 33}
         cluster.scale(1)
         assert session.conf.get("spark.app.note") == "a=b \\ é\nc"
+        assert session.conf.get("spark.sql.warehouse.dir").endswith("/tables")
         session.range(3).createTempView("kept")
         server.end(signal.SIGKILL)
         server.start()
@@ -91,6 +106,43 @@ class TestOneCluster:
         assert [row[0] for row in doubled.collect()] == [0, 2, 4]
         with pytest.raises(GatewayRequestError, match="Use get_spark_session"):
             cluster.get_client()
+
+    def test_the_agent_sees_which_worker_computes(self, server, cluster, keys, tmp_path):
+        def hold(row):
+            until_released = f"until [ -e '{tmp_path}/go' ]; do sleep 0.1; done"
+            return subprocess.call(["sh", "-c", until_released])
+
+        [master] = [p for p in server.members("scheduler") if "--webui-port" in p.cmdline()]
+        pages = Pages(f"127.0.0.1:{master.cmdline()[-1]}", keys)
+        query = cluster.get_spark_session().range(0, 1, 1, 1).select(udf(hold, "long")("id"))
+        with ThreadPoolExecutor() as threads:
+            rows = threads.submit(query.collect)
+            try:
+                until(lambda: Load(pages).burdens[f"{cluster.name}-worker-1"].tasks == 1, 200)
+                assert (Load(pages).wanted_cores, Load(pages).is_busy) == (1, True)
+            finally:
+                (tmp_path / "go").touch()
+        assert rows.result()[0][0] == 0
+        until(lambda: not Load(pages).is_busy)
+
+    def test_a_callable_whose_executors_cannot_start_fails_with_their_output(self, server, cluster):
+        def count():
+            from pyspark.sql import SparkSession
+
+            return SparkSession.builder.getOrCreate().sparkContext.range(3).count()
+
+        settings = {"spark.executor.extraJavaOptions": "-javaagent:/nowhere.jar"}
+        report = server.client().submit_job(count, cluster=cluster, spark_conf=settings).wait(500)
+        assert report.reason.code == "executors_failed"
+        assert "manifest missing : /nowhere.jar" in report.reason.log_tail
+
+    def test_a_shell_script_finds_spark_submit(self, server, cluster, tmp_path):
+        (tmp_path / "run").write_text(
+            '#!/bin/sh\ncommand -v spark-submit\ngrep master= "$SPARK_CONF_DIR"/*'
+        )
+        job = server.client().submit_job(tmp_path / "run", cluster=cluster)
+        assert job.wait(200).status == "done"
+        assert "/spark-submit\nspark.master=spark" in job.logs()
 
     def test_a_session_can_also_pass_through_by_its_server_name(self, server, cluster):
         with server.client(resumable=False).connect(cluster.name) as other:

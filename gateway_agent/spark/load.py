@@ -1,0 +1,59 @@
+"""What a Spark cluster has to do, and what each of its workers would lose by stopping."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .pages import Pages
+
+CONNECT_APPLICATION = "Spark Connect"
+
+
+@dataclass(order=True)
+class Burden:
+    """The lighter one is stopped first."""
+
+    tasks: int = 0
+    has_needed_data: bool = False
+    cores: int = 0
+
+
+class Load:
+    """Reading it blocks, and raises `OSError` if the master does not answer."""
+
+    def __init__(self, pages: Pages) -> None:
+        master = pages.read("/json/")
+        alive = (worker for worker in master["workers"] if worker["state"] == "ALIVE")
+        self.burdens = {worker["id"]: Burden(cores=worker["coresused"]) for worker in alive}
+        self.wanted_cores = 0.0
+        self.is_busy = False
+        for application in master["activeapps"]:
+            is_job = application["name"] != CONNECT_APPLICATION
+            try:
+                stages = pages.of_application(application["id"], "stages?status=active")
+                executors = pages.of_application(application["id"], "executors")
+            except OSError:  # It is still starting, or its program has turned its pages off.
+                self.wanted_cores += is_job * max(application["cores"], 1)
+            else:
+                self._add(sum(s["numTasks"] - s["numCompletedIndices"] for s in stages), executors)
+            self.is_busy |= is_job or self.wanted_cores > 0
+
+    @property
+    def needed_workers(self) -> int:
+        """Those whose loss would make Spark repeat work."""
+        return sum(bool(one.tasks or one.has_needed_data) for one in self.burdens.values())
+
+    def _add(self, tasks: int, executors: list[dict[str, Any]]) -> None:
+        executors = [one for one in executors if one["maxTasks"]]
+        cores_each = max((one["totalCores"] / one["maxTasks"] for one in executors), default=1)
+        self.wanted_cores += tasks * cores_each
+        for one in executors:
+            # Nothing else names its worker.
+            worker = re.search(r"/proxy/([^/]+)/", one["executorLogs"].get("stderr", ""))
+            if worker and (burden := self.burdens.get(worker[1])):
+                burden.tasks += one["activeTasks"]
+                burden.has_needed_data |= bool(
+                    tasks and one["totalShuffleWrite"] + one["rddBlocks"]
+                )
