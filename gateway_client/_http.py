@@ -8,6 +8,7 @@ import json
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from . import _errors as errors
@@ -206,6 +207,8 @@ def _encoded(body: Any) -> bytes:
     def plain(value: Any) -> Any:
         if isinstance(value, Mapping):
             return dict(value)
+        if isinstance(value, timedelta):
+            return value.total_seconds()
         if hasattr(value, "item"):
             return value.item()  # A NumPy number.
         raise errors.GatewayRequestError(f"A {type(value).__name__} cannot be sent to the gateway.")

@@ -24,7 +24,7 @@ class Attempt:
     """One try at a job. `started_at` is None if its program never started."""
 
     cluster: str
-    began_at: datetime
+    created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
     exit_code: int | None

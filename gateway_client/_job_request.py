@@ -65,7 +65,7 @@ def _program_request(
     program: Any, args: Iterable[Any], kwargs: Mapping[str, Any] | None, uploads: Uploads
 ) -> dict[str, Any]:
     if isinstance(args, str | bytes | Mapping) or not isinstance(args, Iterable):
-        raise GatewayRequestError(f"args takes a list, not a {type(args).__name__}.")
+        raise GatewayRequestError(f"args takes a list, such as [{args!r:.40}].")
     if callable(program):
         return _call_request(program, tuple(args), dict(kwargs or {}))
     if kwargs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import importlib
 import importlib.util
@@ -54,7 +55,8 @@ def _call(orders: dict[str, Any], home: Path) -> None:
         if theirs != ours:
             sys.exit(f"The function comes from Python {theirs}, but the cluster has {ours}.")
         function, args, kwargs = WithResults(file).load()
-    if (value := function(*args, **kwargs)) is not None:
+    value = function(*args, **kwargs)
+    if (value := asyncio.run(value) if asyncio.iscoroutine(value) else value) is not None:
         format, data = results.dump(value)
         (home / "result").write_bytes(data)
         (home / "result-format").write_text(format)

@@ -30,7 +30,7 @@ def main(address: str | None, user: str | None, ask_password: bool) -> None:
 
 
 def command(
-    name: str, group: click.Group = main
+    name: str, group: click.Group = main, kind: type[click.Command] = click.Command
 ) -> Callable[[Callable[..., Coroutine[Any, Any, None]]], click.Command]:
     """Make a command of a coroutine whose first argument is the `Api`."""
 
@@ -40,7 +40,7 @@ def command(
             api = connect(**click.get_current_context().find_root().params)
             wait_for(work(api, **arguments))
 
-        return group.command(name)(explained(run))
+        return group.command(name, cls=kind)(explained(run))
 
     return decorate
 

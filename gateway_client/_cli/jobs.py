@@ -26,10 +26,25 @@ def job() -> None:
     """Run work with nobody attending. JOB is a job's id."""
 
 
-@command("submit", job)
+class _Submit(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.allow_interspersed_args = "--command" not in args or "--" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            message = f"{error.format_message()} If it is for your program, put -- before it."
+            raise click.UsageError(message, ctx) from None
+
+
+@command("submit", job, _Submit)
 @click.argument("program")
 @click.argument("arguments", nargs=-1)
-@click.option("--command", "is_command", is_flag=True, help="PROGRAM is one that members have.")
+@click.option(
+    "--command",
+    "is_command",
+    is_flag=True,
+    help="PROGRAM is one that members have, and all words after it are its own.",
+)
 @click.option("--id", help="If you have a job of this id, you get that one and nothing runs again.")
 @click.option("--title", help="What lists show in place of the program's name.")
 @click.option("--file", "files", multiple=True, help="Send a file or directory along. Repeatable.")
@@ -37,7 +52,7 @@ def job() -> None:
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="For the program.")
 @click.option("--after", multiple=True, metavar="JOB", help="Wait until that job is done.")
 @click.option(
-    "--input", "inputs", multiple=True, metavar="JOB", help="Add its result as an argument."
+    "--result-of", "inputs", multiple=True, metavar="JOB", help="Add it as the last argument."
 )
 @click.option("-c", "--cluster", help="One that exists. By default the job gets its own.")
 @click.option("-n", "--workers", "n_workers", type=_COUNT, help="By default 1.")
@@ -61,9 +76,9 @@ def job() -> None:
 @click.option("--class", "main_class", help="For Spark: a jar's main class.")
 @click.option("--jar", "jars", multiple=True, help="For Spark: a jar that it needs.")
 @click.option("--conf", multiple=True, metavar="NAME=VALUE", help="For Spark: a setting.")
-@click.option("--lenient", is_flag=True, help="Leave out what a manifest asks for in vain.")
+@click.option("--lenient", is_flag=True, help="Skip a manifest's unsupported fields.")
 @click.option("--wait", is_flag=True, help="Wait for its end, and fail unless it is done.")
-@click.option("-f", "--follow", is_flag=True, help="The same, and print its output meanwhile.")
+@click.option("--follow", is_flag=True, help="The same, and print its output meanwhile.")
 @json_option
 async def submit(
     api: Api,
@@ -215,7 +230,7 @@ def _print_jobs(reports: Iterable[JobReport], as_json: bool, with_owners: bool =
         (r.id, *[r.owner] * with_owners, r.title, r.status, output.age(r.created_at), _note(r))
         for r in reports
     ]
-    headings = "ID", *["OWNER"] * with_owners, "PROGRAM", "STATUS", "AGE", "NOTE"
+    headings = "ID", *["OWNER"] * with_owners, "TITLE", "STATUS", "AGE", "NOTE"
     output.print_list([r._raw for r in reports], as_json, headings, rows, "No jobs.")
 
 
@@ -232,7 +247,8 @@ def _print_job(report: JobReport, as_json: bool) -> None:
     raw, result = report._raw, report._raw["result"]
     facts = {
         "Id": report.id,
-        "Program": f"{report.title} on {report.engine}",
+        "Title": report.title,
+        "Engine": report.engine,
         "Owner": report.owner,
         "Status": f"{report.status} {report.waiting or ''}",
         "Backend": report.backend,

@@ -115,7 +115,7 @@ def job_report(job: Job) -> JobReport:
 def _attempt_report(attempt: Attempt) -> AttemptReport:
     return AttemptReport(
         cluster=attempt.cluster,
-        began_at=moment(attempt.began_at),
+        created_at=moment(attempt.began_at),
         started_at=moment(attempt.started_at) if attempt.started_at else None,
         ended_at=moment(attempt.ended_at) if attempt.ended_at else None,
         exit_code=attempt.exit_code,

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import itertools
 import json
 import re
 import zipfile
@@ -20,6 +21,7 @@ MOST_FILES = 1000
 MOST_NEEDED = 100
 _LONGEST_ID = 100
 _LARGEST_ORDERS = 512 * 1024
+_EXECUTABLE = b"#!", b"\x7fELF"
 _URL = re.compile(r"[a-z][a-z0-9+.-]*:/.+", re.IGNORECASE)
 
 
@@ -55,9 +57,20 @@ class JobRequest:
         return [name for name, value in given.items() if value]
 
     def digest(self) -> str:
-        """A function pickles differently from one process to the next, so it is left out."""
-        alike = asdict(replace(self, id=None, callable=None))
+        alike = asdict(replace(self, id=None))
         return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()
+
+    def check_script(self) -> str | None:
+        """Returns a warning, or raises. It blocks."""
+        if self.program.kind != "script" or (name := str(self.program.words[0])) not in self.files:
+            return None
+        script = _decoded(name, self.files[name])
+        if not (name.lower().endswith((".py", ".jar")) or script.startswith(_EXECUTABLE)):
+            raise Invalid(f"{shown(name)} is no .py or .jar file, so it needs a '#!' line first.")
+        is_undecided = not (self.engine or self.cluster or self.spark_fields)
+        if is_undecided and re.search(rb"(?m)^[ \t]{0,40}(import|from) pyspark\b", script):
+            return f"{name} uses pyspark, but its cluster is Dask's. Choose the engine spark."
+        return None
 
     def check_size(self) -> None:
         """A body may be large for its files alone: the rest is held in memory, and read often."""
@@ -120,9 +133,11 @@ class JobRequest:
         plain = [name for name in self.files if name not in taken and "/" not in name]
         lists = {"jars": self.jars, "submit.pyFiles": program.py_files, "files": plain}
         settings = dict(program.spark_conf)
+        script = [str(word).replace(" ", "_") for word in program.words[: program.kind == "script"]]
+        for name in (*script, *itertools.chain(*lists.values())):
+            if not _URL.fullmatch(name) and re.search(r"[\s,#:%?*\[\]{}]", name):
+                raise Invalid(f"Spark would misread the name {shown(name)}. Rename the file.")
         for part, names in lists.items():
-            if odd := [n for n in names if n in self.files and re.search(r"[\s,#:%?*\[\]{}]", n)]:
-                raise Invalid(f"Spark would misread the name {shown(odd[0])}. Rename the file.")
             if joined := ",".join(filter(None, [settings.get(f"spark.{part}"), *names])):
                 settings[f"spark.{part}"] = joined
         return settings

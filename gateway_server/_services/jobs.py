@@ -70,8 +70,10 @@ class Jobs:
         await asyncio.to_thread(request.check_size)
         key, digest = secrets.token_hex(16), await asyncio.to_thread(request.digest)
         job_id = f"job-{key[:10]}" if request.id is None else checked_id(request.id)
+        warning = None
         if not (job := await self._store.by_id(user.name, job_id)):
             files = await asyncio.to_thread(request.archive, self.limits.files)
+            warning = await asyncio.to_thread(request.check_script)
             after = {other: (await self.get(user, other)).key for other in request.needed()}
             spec, title = await self._spec(user, request), request.checked_title()
             whose = user.name, tuple(sorted(user.groups))
@@ -84,8 +86,13 @@ class Jobs:
                 user.name, "job_submitted", f"Submitted the job {job_id}.", user.name
             )
             job = await self._store.add(job, files, self.limits, entry)
-        warning = f"The job {job_id!r} exists, and stays as it was first submitted."
-        return Submitted(job, job.key == key, warning if job.digest != digest else None)
+        if job.key != key and (job.digest != digest or job.ended_at is not None):
+            state = "stays as it was first submitted" if job.digest != digest else "has ended"
+            warning = (
+                f"The job {job_id!r} exists and {state}, so nothing new runs. "
+                "To run this, delete that job or choose another id."
+            )
+        return Submitted(job, job.key == key, warning)
 
     async def stop(self, user: User, job: Job, why: str | None) -> Job:
         return await self._stop(job, stop_reason(user, job.owner, why), user.name)

@@ -66,13 +66,16 @@ def test_results_pass_along_a_chain_on_a_cluster_that_exists_and_stays(gateway):
         text = gateway.submit_job(
             ["sh", "-c", 'echo 7 > "$CLUSTER_GATEWAY_RESULT"'], cluster=cluster
         )
-        date = gateway.submit_job(
-            lambda days: datetime.date(2027, 1, int(days[0])), [[text]], cluster=cluster
-        )
+
+        async def dated(days):
+            return {"days": (datetime.date(2027, 1, int(days[0])),), "ok": True}
+
+        limit = datetime.timedelta(minutes=5)
+        date = gateway.submit_job(dated, [[text]], cluster=cluster, time_limit=limit)
         both = gateway.submit_job(["echo"], [text, date], cluster=cluster.name, title="Both")
         assert (both.result(60), both.report().title) == (None, "Both")
-        assert both.logs() == "7 2027-01-07\n"
-        assert (text.result(), date.result()) == (b"7\n", datetime.date(2027, 1, 7))
+        assert both.logs() == '7 {"days": ["2027-01-07"], "ok": true}\n'
+        assert (text.result(), date.result()["days"]) == (b"7\n", (datetime.date(2027, 1, 7),))
         assert gateway.get_cluster(cluster.name).reason is None
 
 
@@ -137,8 +140,9 @@ def test_an_id_runs_once_until_its_job_is_deleted(gateway, tmp_path):
     def submit(word):
         return shell(gateway, 'echo "$1" >> "$2"', word, tmp_path / "runs", id=" Nightly-1 ")
 
-    submit("a")
     submit("a").result(60)
+    with pytest.warns(GatewayWarning, match="has ended, so nothing new runs"):
+        submit("a").result(60)
     with pytest.warns(GatewayWarning, match="stays as it was first submitted"):
         submit("b").result(60)
     gateway.get_job("NIGHTLY-1").delete()
@@ -192,10 +196,11 @@ def test_the_command(server, tmp_path):
     common = "-n", "0", "-o", "driver_cores=0.5", "--follow"
     assert run("submit", "greet.sh", "--id", "a", "-e", "GREETING=hi", *common, "--", "-x") == "hi -x\na\n"  # noqa: E501 # fmt: skip
     code = "import sys; sys.exit(int(sys.argv[1]) + 1)"
-    failed = run("submit", "--command", "--id=b", "--input=a", *common, "--", sys.executable, "-c", code, status=1)  # noqa: E501 # fmt: skip
+    failed = run("submit", "--command", "--id=b", "--result-of=a", *common, sys.executable, "-c", code, status=1)  # noqa: E501 # fmt: skip
     assert "Job b failed. The job's program exited with status 42." in failed
     assert run("result", "a") == "41"
     assert "Exit code  42" in run("show", "b")
     listed = [line.split()[:3] for line in run("list").splitlines()[1:]]
     assert listed == [["a", "greet.sh", "done"], ["b", os.fspath(sys.executable), "failed"]]
+    assert "put -- before it" in run("submit", "greet.sh", "--day", "1", status=2)
     assert "There is no file 'gret.sh'" in run("submit", "gret.sh", status=1)

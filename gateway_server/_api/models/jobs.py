@@ -96,7 +96,7 @@ class JobListQuery(JobQuery):
 
 class AttemptReport(Reply):
     cluster: str
-    began_at: datetime
+    created_at: datetime
     started_at: datetime | None
     """When the program started. If it never did, the submission failed."""
     ended_at: datetime | None
@@ -134,7 +134,7 @@ class JobReport(Reply):
 
 class SubmitReport(JobReport):
     warning: str | None
-    """Given if the id led to a job that differs from the request."""
+    """For example, that the id led to a job that has ended, or that differs from the request."""
 
 
 class JobPage(Reply):

@@ -59,7 +59,7 @@ function attemptTable({ attempts, ended_at }) {
   return table(["No.", "Cluster", "Began", "Program started", "Ended", "How"], attempts.map((attempt, index) => [
     index + 1,
     h("a", { href: `#/clusters/${attempt.cluster}` }, h("code", {}, attempt.cluster)),
-    time(attempt.began_at),
+    time(attempt.created_at),
     time(attempt.started_at),
     time(attempt.ended_at),
     h("span", { class: "prose" }, attempt.reason?.message),

@@ -25,7 +25,7 @@ export async function jobsPage(page) {
       job.status !== "done" && h("span", { class: "quiet prose" }, job.reason?.message ?? job.waiting),
       stopButton(job, page.user, () => refresh()),
     ]);
-    const headings = ["Job", ...owner("Owner"), "Status", "Program", "Engine", "Age", "Note", ""];
+    const headings = ["Job", ...owner("Owner"), "Status", "Title", "Engine", "Age", "Note", ""];
     patch(list, table(headings, rows, "There are none."), next && quiet(`These are the newest ${PAGE}.`));
   });
   return [title("Jobs", h("div", { class: "row push" }, page.user.admin && everybody, status)), card(null, list)];

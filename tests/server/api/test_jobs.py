@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from gateway_server._engines import application_settings
 from gateway_server._errors import Unavailable
 from gateway_server._model import Reason
 from gateway_server._reconciler.planner import jobs as plan
@@ -24,6 +25,10 @@ CALLABLE = {"command": None, "callable": "AAAA"}
 
 def encoded(data):
     return base64.b64encode(data).decode()
+
+
+def script(name, content):
+    return {"command": None, "script": name, "files": {name: encoded(content)}}
 
 
 def outcome(report):
@@ -100,6 +105,10 @@ BAD_JOBS = [
     ({"spark_conf": {f"spark.{n}": "a" * 90_000 for n in range(6)}}, 413, "512 KiB"),
     ({"jars": ["file:/a\0.jar"]}, 422, "NUL"),
     (SPARK | {"files": {"a,b": ""}}, 422, "misread"),
+    (SPARK | script("r#1.py", b""), 422, "misread"),
+    (script("run.sh", b"echo"), 422, "needs a '#!' line"),
+    ({"spark_conf": {"spark.executor.cores": 0}}, 422, "from 1 to the member's 1"),
+    ({"spark_conf": {"spark.ui.enabled": False}}, 422, "cannot be set"),
 ]
 BAD_READS = [
     ("/%00", 404),
@@ -143,8 +152,31 @@ async def test_concurrent_submits_of_an_id_make_one_job(sim):
     again = await post(sim, id="once", command=["false"])
     assert (again.status, again.json["status"]) == (200, "done")
     assert "stays as it was" in again.json["warning"]
+    assert "has ended, so nothing new runs" in (await post(sim, id="once")).json["warning"]
     assert sum(count for name, count in sim.world.starts.items() if "driver" in name) == 1
     await sim.submit("once", user="bob")
+
+
+async def test_likely_slips_get_a_warning(sim):
+    await post(sim, id="call", **CALLABLE)
+    other = await post(sim, id="call", **CALLABLE | {"callable": "BBBB"})
+    assert "stays as it was" in other.json["warning"]
+    spark = script("pi.py", b"import os\r\nfrom pyspark.sql import SparkSession")
+    assert "uses pyspark" in (await post(sim, **spark)).json["warning"]
+    for engine in ("spark", "dask"):
+        assert (await post(sim, engine=engine, **spark)).json["warning"] is None
+
+
+async def test_a_spark_job_adds_to_the_sites_lists_and_its_executors_share_a_worker(simulation):
+    c = simulation.config.ClusterConfig
+    c.update(spark_conf={"spark.files": "/site.txt"}, worker_cores=4, worker_memory="8 GiB")
+    sim = await simulation.start()
+    await sim.submit("a", files={"n.txt": ""}, spark_conf={"spark.executor.cores": 1})
+    job = await sim.registry.jobs.by_id("alice", "a")
+    cluster, driver = job.spec.cluster.blueprint.spec, job.spec.driver.spec.scheduler
+    settings = application_settings(cluster, driver, job.spec.program.spark_conf)
+    assert settings["spark.files"] == "/site.txt,n.txt"
+    assert settings["spark.executor.memory"] == f"{int((8192 - 256) / 4 / 1.4)}m"
 
 
 async def test_a_job_waits_for_its_quota_unless_it_could_never_fit(simulation):
