@@ -1,4 +1,5 @@
 import copy
+import gc
 import os
 
 import dask.config
@@ -18,6 +19,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(20_000)  # As in the gateway, many of which run in this process.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -26,6 +26,7 @@ class _IsMember(BaseException):
 
 
 def main(function: str) -> None:
+    gc.disable()  # Loading makes little garbage.
     keep: _Keep = importlib.import_module("_keeper").main
     del sys.modules["_keeper"], sys.path[0]
     given = [
@@ -36,6 +37,7 @@ def main(function: str) -> None:
     if threading.active_count() > 1 or len(list(Path("/proc/self/fd").iterdir())) > 4:
         sys.exit("Loading the members' packages left a thread or an open file.")
     gc.freeze()  # Or each collection would make members copy the pages that they share.
+    gc.enable()
     try:
         _serve(keep, sources)
         return

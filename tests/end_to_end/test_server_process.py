@@ -12,6 +12,11 @@ from tests.rigs.certificates import self_signed
 from tests.rigs.gateway_process import BIN, GatewayProcess
 from tests.rigs.waiting import until
 
+NO_DASK = """
+c.ClusterConfig.scheduler_cmd = ["sh", "-c", "exec sleep 300"]
+c.UnsafeLocalBackend.warm_start = False
+"""
+
 
 def test_with_no_config_the_same_accounts_client_needs_no_settings(tmp_path, monkeypatch):
     server = GatewayProcess(tmp_path)
@@ -62,7 +67,7 @@ def test_the_next_start_adopts_a_cluster_with_its_data(launch, how):
     ],
 )
 def test_settings_decide_over_signals(launch, config, how, survives):
-    server = launch(config + "\nc.ClusterConfig.scheduler_cmd = ['sh', '-c', 'exec sleep 300']")
+    server = launch(NO_DASK + config)
     server.client().submit()
     until(server.members)
     assert server.end(how) == 0
@@ -107,11 +112,7 @@ def test_clusters_outlive_a_new_https_certificate(launch, tmp_path):
 
 
 def test_what_a_crash_leaves_of_a_database_in_memory_is_swept(launch):
-    server = launch("""
-        c.Backend.db_url = "sqlite://"
-        c.Backend.stray_grace_period = 0.2
-        c.ClusterConfig.scheduler_cmd = ["sh", "-c", "exec sleep 300"]
-    """)
+    server = launch(NO_DASK + "c.Backend.db_url = 'sqlite://'; c.Backend.stray_grace_period = 0.2")
     server.client().submit()
     until(server.members)
     server.end(signal.SIGKILL)

@@ -5,10 +5,11 @@ import time
 
 
 def until(condition, timeout=60):
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"Still false after {timeout} s: {_source(condition)}"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"Still false after {timeout} s: {_source(condition)}"
+        time.sleep(min(0.03 + waited / 10, 0.3))  # Asking takes time from what is waited for.
     return result
 
 

@@ -79,7 +79,7 @@ async def test_a_request_keeps_its_id_if_that_is_harmless(sim):
 
 
 def test_json_logs_tie_an_event_to_its_request(launch):
-    server = launch("c.DaskGateway.log_json = True")
+    server = launch("c.DaskGateway.log_json = True; c.UnsafeLocalBackend.warm_start = False")
     name = server.client('o"hara').submit()
     server.end(signal.SIGINT)
     lines = [json.loads(line) for line in server.log.splitlines()]

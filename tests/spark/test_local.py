@@ -24,8 +24,8 @@ pytestmark = [pytest.mark.timeout(600), pytest.mark.filterwarnings("ignore::Futu
 
 CONFIG = f"""
 c.Backend.builtin_options = True
-c.Backend.cluster_start_timeout = c.Backend.worker_start_timeout = 300
 c.LocalBackend.gpus = 2
+c.UnsafeLocalBackend.warm_start = False
 c.ClusterConfig.environment = {QUICK_JVM}
 c.ClusterConfig.adaptive_period = 30
 """

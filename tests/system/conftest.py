@@ -20,5 +20,12 @@ def wheel_environment():
         source / "constraints.txt",
         f"{wheel}[server]",
     )
+    # The other accounts cannot keep what they compile there.
+    run(
+        environment / "bin/python",
+        "-c",
+        "import dask.array, distributed, gateway_server._cli",
+        cwd="/",
+    )
     run("rm", "-rf", source)
     return environment / "bin"
