@@ -59,7 +59,7 @@ class GatewayJobs:
         title: what lists show in place of the program's name.
         files: files or directories for the program's working directory, or a mapping by name.
         py_files: modules or archives that workers can import too.
-        environment: for the program.
+        environment: for the program and, if the admin offers that option, its own cluster.
         after: jobs that must be done first.
         cluster: one that exists. By default each attempt gets a new one, with one worker.
         max_workers: adapt between `n_workers` and this.

@@ -50,15 +50,40 @@ class JobWish:
         cluster = self._request.get("cluster")
         defaults = {"options": {} if cluster else default_options()}
         request = _merged(defaults, self._request)
-        if self._manifest is None:
+        environment = None if cluster else request.get("environment")
+        if not (self._manifest or environment):
             return request
-        from ._manifest import manifest_request
+        backend = (await api.get(cluster)).backend if cluster else request["options"].get("backend")
+        fields = await _fields_of_one_backend(api, backend)
+        if self._manifest:
+            from ._manifest import manifest_request
 
-        backend = request["options"].get("backend")
-        fields = await api.option_fields((await api.get(cluster)).backend if cluster else backend)
-        how = {"has_own_cluster": cluster is None, "is_strict": is_strict}
-        base = await asyncio.to_thread(manifest_request, self._manifest, fields, **how)
-        return _merged(_merged(defaults, base), self._request)
+            how = {"has_own_cluster": cluster is None, "is_strict": is_strict}
+            base = await asyncio.to_thread(manifest_request, self._manifest, fields, **how)
+            request = _merged(_merged(defaults, base), self._request)
+        if environment:
+            _share_with_cluster(environment, request["options"], fields)
+        return request
+
+
+async def _fields_of_one_backend(api: Api, backend: str | None) -> list[dict[str, Any]]:
+    """Those of all backends are merged, and name the default one."""
+    fields = await api.option_fields(backend)
+    default = next((one["default"] for one in fields if one["field"] == "backend"), None)
+    if backend is None and default:
+        with contextlib.suppress(GatewayRequestError):  # An admin's own option has that name.
+            return await api.option_fields(default)
+    return fields
+
+
+def _share_with_cluster(
+    environment: Mapping[str, Any], options: dict[str, Any], fields: list[dict[str, Any]]
+) -> None:
+    """So that `environment` means what it does for `new_cluster`, where the admin offers it."""
+    for field in fields:
+        chosen = options.get("environment", field["default"])
+        if field["field"] == "environment" and isinstance(chosen, Mapping):
+            options["environment"] = {**chosen, **environment}
 
 
 def _program_request(

@@ -49,7 +49,9 @@ class _Submit(click.Command):
 @click.option("--title", help="What lists show in place of the program's name.")
 @click.option("--file", "files", multiple=True, help="Send a file or directory along. Repeatable.")
 @click.option("--py-file", "py_files", multiple=True, help="One that workers can import too.")
-@click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="For the program.")
+@click.option(
+    "-e", "--env", multiple=True, metavar="NAME=VALUE", help="For the program and its own cluster."
+)
 @click.option("--after", multiple=True, metavar="JOB", help="Wait until that job is done.")
 @click.option(
     "--result-of", "inputs", multiple=True, metavar="JOB", help="Add it as the last argument."

@@ -42,7 +42,7 @@ def test_a_script_gets_its_arguments_files_and_environment_as_they_were_given(ga
         import json, os, pathlib, sys
         import dask, helper
         size = pathlib.Path("data/deep/é x.bin").stat().st_size
-        seen = [sys.argv[1:], os.environ["TEXT"], os.environ["N"], dask.delayed(helper.double)(size).compute()]
+        seen = [sys.argv[1:], os.environ["TEXT"], dask.delayed(os.getenv)("N").compute(), dask.delayed(helper.double)(size).compute()]
         pathlib.Path(os.environ["CLUSTER_GATEWAY_RESULT"]).write_text(json.dumps(seen))
     """  # noqa: E501
     (tmp_path / "etl.py").write_text(textwrap.dedent(script), newline="\r\n")

@@ -10,6 +10,7 @@ from gateway_backends.ssh import SSHBackend
 from gateway_client import GatewayRequestError
 from gateway_server.backends.conformance import BackendConformance
 from tests.rigs.accounts import home
+from tests.rigs.jobs import check_a_job
 from tests.rigs.site import GATEWAY_IP, HOSTS, sshd
 from tests.rigs.waiting import until
 
@@ -35,6 +36,10 @@ def start(launch):
 
 def workers_hosts(client):
     return sorted(client.run(lambda dask_worker: dask_worker.ip).values())
+
+
+def test_a_dask_job(start):
+    check_a_job(start(sshd.settings()).client())
 
 
 def test_members_are_placed_by_capacity_and_outlive_the_gateway(start):
