@@ -82,6 +82,8 @@ class TestOneCluster:
             # Half of the worker is left for jobs.
             "spark.executor.cores": 1,
             "spark.dynamicAllocation.maxExecutors": 1,
+            "spark.dynamicAllocation.executorIdleTimeout": "1h",
+            "spark.dynamicAllocation.shuffleTracking.timeout": "1h",
         }
         options = {"worker_cores": 2, "environment": QUICK_JVM | {"SPARK_CONF_DIR": str(site)}}
         with server.client().new_cluster(options, engine=" Spark ", spark_conf=settings) as cluster:
@@ -167,10 +169,11 @@ class TestOneCluster:
     def test_no_port_serves_a_stranger_and_no_command_line_has_a_secret(self, server, keys):
         ports = set()
         for process in server.members():
-            assert not any(key in word for key in keys for word in process.cmdline())
-            listening = [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
-            assert all(c.laddr.ip.endswith("127.0.0.1") for c in listening)
-            ports |= {c.laddr.port for c in listening}
+            with contextlib.suppress(psutil.NoSuchProcess):  # Python's workers come and go.
+                assert not any(key in word for key in keys for word in process.cmdline())
+                listening = [c for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+                assert all(c.laddr.ip.endswith("127.0.0.1") for c in listening)
+                ports |= {c.laddr.port for c in listening}
         # The pages of the master, the worker and the application.
         assert [status for port in ports if (status := http_status(port))] == [403] * 3
 
