@@ -54,7 +54,7 @@ class Jobs:
         self._admission = admission
         self._clusters = clusters
         self._quotas = quotas
-        self._is_closing = False
+        self._closing: Reason | None = None
 
     async def get(self, user: User, job_id: str, owner: str | None = None) -> Job:
         """One's own or, for an admin, the owner's."""
@@ -80,12 +80,14 @@ class Jobs:
             job = Job(
                 key, *whose, job_id, title, spec.driver.engine, digest, after, spec, time.time()
             )
-            if self._is_closing:
+            if self._closing:
                 raise Unavailable("The gateway is shutting down.")
             entry = AuditEntry(
                 user.name, "job_submitted", f"Submitted the job {job_id}.", user.name
             )
             job = await self._store.add(job, files, self.limits, entry)
+            if self._closing:  # It began meanwhile, and may not have seen this job.
+                job = await self._stop(job, self._closing, None)
         if job.key != key and (job.digest != digest or job.ended_at is not None):
             state = "stays as it was first submitted" if job.digest != digest else "has ended"
             warning = (
@@ -99,7 +101,7 @@ class Jobs:
 
     async def stop_all(self, reason: Reason) -> None:
         """Refuse new jobs, stop the others, and wait until all have ended."""
-        self._is_closing = True
+        self._closing = reason
         await self._store.catch_up()
         # Newest first, or a job would be failed by one that it needs.
         jobs = sorted(self._store.unfinished.values(), key=lambda job: -job.created_at)

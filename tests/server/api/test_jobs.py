@@ -157,6 +157,19 @@ async def test_concurrent_submits_of_an_id_make_one_job(sim):
     await sim.submit("once", user="bob")
 
 
+async def test_a_job_that_is_stored_just_after_a_shutdown_began_is_stopped(sim, monkeypatch):
+    add = JobStore.add
+
+    async def add_late(*arguments):
+        await sim.server.jobs.stop_all(Reason("gateway_shutdown", "Shut down."))
+        return await add(*arguments)
+
+    monkeypatch.setattr(JobStore, "add", add_late)
+    await sim.submit("late")
+    assert outcome(await sim.job_ends("late"))[:2] == ("stopped", "gateway_shutdown")
+    await nothing_is_left(sim)
+
+
 async def test_likely_slips_get_a_warning(sim):
     await post(sim, id="call", **CALLABLE)
     other = await post(sim, id="call", **CALLABLE | {"callable": "BBBB"})
