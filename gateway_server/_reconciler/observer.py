@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from .._model import Cluster, Phase
+from .._model import Cluster, MemberRecord, Phase, Presence
 from ..backends import Backend, BackendError, Member, Observation, Role, State
 from .performer import call_backend
 
@@ -19,6 +19,13 @@ class _Watched:
     member: Member
     phase: Phase
     seen: Observation | None = None
+    is_seen_unborn: bool = False
+    """Whether `seen` is an absence from before the member was known to be launched."""
+
+    def seen_of(self, record: MemberRecord) -> Observation | None:
+        """A start that had timed out may still have arrived, and the member have reported since."""
+        has_appeared = record.phase is not Phase.NEW or record.presence is not Presence.AWAY
+        return None if self.is_seen_unborn and has_appeared else self.seen
 
 
 class Observer:
@@ -36,8 +43,11 @@ class Observer:
         self.poll_period = min(_TRANSITION_PERIOD, *self._periods.values())
 
     def seen(self, cluster: Cluster) -> dict[str, Observation]:
-        watched = ((name, self._watched.get(name)) for name in cluster.members)
-        return {name: entry.seen for name, entry in watched if entry and entry.seen}
+        return {
+            name: seen
+            for name, record in cluster.members.items()
+            if (entry := self._watched.get(name)) and (seen := entry.seen_of(record))
+        }
 
     def watch(self, member: Member, phase: Phase) -> None:
         if entry := self._watched.get(member.name):
@@ -85,6 +95,7 @@ class Observer:
         if not entries:
             return
         members = [entry.member for entry in entries]
+        new = {entry.member.name for entry in entries if entry.phase is Phase.NEW}
 
         async def ask() -> dict[str, Observation]:
             return dict(await check(members))
@@ -95,6 +106,7 @@ class Observer:
             answers = {member.name: Observation(State.UNKNOWN, str(error)) for member in members}
         for entry in entries:
             seen = answers.get(entry.member.name, _UNKNOWN)
-            if seen != entry.seen:
-                entry.seen = seen
+            is_unborn = seen.state is State.ABSENT and entry.member.name in new
+            if (seen, is_unborn) != (entry.seen, entry.is_seen_unborn):
+                entry.seen, entry.is_seen_unborn = seen, is_unborn
                 self._wake_cluster(entry.member.cluster)
