@@ -6,6 +6,8 @@ import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from operator import truediv
+from statistics import median
 
 from . import load
 from .gateways import LOGIN, OURS, THEIRS, Kind, Running, running
@@ -111,18 +113,22 @@ def create(rounds: int) -> None:
 def gather(rounds: int) -> None:
     """Gathering 128 MiB through the scheduler, with 50 API requests a second meanwhile"""
 
-    def timed(what: str, kind: Kind) -> dict[str, float]:
+    def shares(what: str, kind: Kind) -> tuple[dict[str, float], float]:
         with running(kind) as gateway, ThreadPoolExecutor() as threads:
             settle()
-            gathering = threads.submit(gateway.client, "gather", 2 * rounds, 128 * 2**20)
+            gathering = threads.submit(gateway.client, "gather", 8 * rounds, 128 * 2**20)
             message = load.request("GET", "/api/v1/clusters/", LOGIN)
             latencies, _ = asyncio.run(load.exchange(gateway.port, message, gathering.done, 0.02))
-        times = {way: show(f"{what}: {way}", v, "s") for way, v in gathering.result().items()}
-        return times | {"p99": show(f"{what}: API p99", [1000 * p99(latencies)], "ms")}
+        times = gathering.result()
+        for way, seconds in times.items():
+            show(f"{what}: {way}", seconds, "s")
+        # Round by round, since the machine's speed drifts by more than the ways differ.
+        of_direct = {way: median(map(truediv, times["direct"], times[way])) for way in times}
+        return of_direct, show(f"{what}: API p99", [1000 * p99(latencies)], "ms")
 
-    theirs = timed("dask-gateway", THEIRS)
-    show("dask-gateway: share of direct", [theirs["direct"] / theirs["default"]], "")
-    ours = timed("ours", OURS)
-    judge("pass-through, share of direct", ours["direct"] / ours["pass-through"], least=0.9)
-    judge("resumable stream, share of direct", ours["direct"] / ours["default"], least=0.7)
-    judge("API p99 in ms", ours["p99"], most=50)
+    theirs, _ = shares("dask-gateway", THEIRS)
+    show("dask-gateway: share of direct", [theirs["default"]], "")
+    ours, latency = shares("ours", OURS)
+    judge("pass-through, share of direct", ours["pass-through"], least=0.9)
+    judge("resumable stream, share of direct", ours["default"], least=0.7)
+    judge("API p99 in ms", latency, most=50)
