@@ -1,69 +1,20 @@
-"""Puts the services together, and serves them."""
+"""Serves the API, the console and dashboards on the gateway's port."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 
 from aiohttp import web
 
 from .._api import Context, add_api, explain_errors, http_log, observe, screened
 from .._config import Site
 from .._console import add_console
-from .._login import BrowserLogin, Login, Throttle
-from .._model import Hosting
-from .._proxy import Dashboards, Listener, SchedulerRoutes, Streams
-from .._registry import Registry
-from .._services import (
-    Accounting,
-    Admission,
-    Agents,
-    Backends,
-    Clusters,
-    Drivers,
-    JobLogs,
-    Jobs,
-    Logs,
-    Sharing,
-    Tokens,
-)
+from .._proxy import Dashboards, Limits, Listener, SchedulerRoutes
 
 
-def api_context(
-    site: Site,
-    registry: Registry,
-    hostings: Mapping[str, Hosting],
-    agents: Agents,
-    routes: SchedulerRoutes,
-) -> Context:
-    gateway, proxy = site.gateway, site.proxy
-    admission = Admission(site.hostings, gateway.max_workers_per_cluster, lambda: registry.drains)
-    clusters = Clusters(registry, admission, site.quotas)
-    logs = Logs(registry, hostings)
-    tokens = Tokens(registry, gateway.token_max_lifetime, gateway.session_lifetime)
-    throttle = Throttle(
-        gateway.login_failure_limit, gateway.login_failure_period, proxy.trusted_proxies
-    )
-    login = Login(site.authenticators, tokens, throttle, proxy.prefix)
-    return Context(
-        prefix=proxy.prefix,
-        body_timeout=proxy.unfinished_connection_timeout,
-        has_public_metrics=gateway.public_metrics,
-        login=login,
-        browser_login=BrowserLogin(login, tokens, proxy.prefix, proxy.public_url),
-        registry=registry,
-        hostings=hostings,
-        admission=admission,
-        agents=agents,
-        streams=Streams(routes, proxy.resume_timeout),
-        clusters=clusters,
-        sharing=Sharing(registry, clusters),
-        backends=Backends(registry, site.hostings, site.quotas, clusters),
-        tokens=tokens,
-        accounting=Accounting(registry),
-        logs=logs,
-        jobs=Jobs(registry, admission, clusters, site.quotas, site.job_limits),
-        job_logs=JobLogs(registry, logs),
-        drivers=Drivers(registry, site.job_limits.result),
-    )
+def new_listener(site: Site, routes: SchedulerRoutes) -> Listener:
+    proxy = site.proxy
+    limits = Limits(proxy.max_unfinished_connections, proxy.unfinished_connection_timeout)
+    return Listener(routes, limits)
 
 
 @contextlib.asynccontextmanager

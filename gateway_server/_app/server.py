@@ -11,14 +11,15 @@ from .._config import Site
 from .._engines import ENGINES
 from .._errors import StartupError, Unavailable
 from .._model import Hosting, Reason
-from .._proxy import Http, Limits, Listener, SchedulerRoutes
+from .._proxy import Http, SchedulerRoutes
 from .._reconciler import Leadership
 from .._registry import DatabaseUrl, Profile, Registry
 from .._services import Agents, Clusters, Jobs
 from .._tasks import Tasks
 from .._tls import agents_context
 from ..backends import BackendContext, BackendError
-from .http import api_context, http_server
+from .context import api_context
+from .http import http_server, new_listener
 from .ports import api_url, open_port, own_url
 from .removed_backend import HostingsWithStandIns
 from .state import StateDirectory
@@ -71,8 +72,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         stack.push_async_callback(agents.close)
         context = api_context(site, registry, hostings, agents, routes)
         password = _provide_password(site, state)
-        limits = Limits(proxy.max_unfinished_connections, proxy.unfinished_connection_timeout)
-        listener = Listener(routes, limits)
+        listener = new_listener(site, routes)
         http = await stack.enter_async_context(http_server(site, context, listener))
 
         await stack.enter_async_context(_background_work(site, registry, leadership))

@@ -78,6 +78,8 @@ clusters = sa.Table(
     sa.Index("ix_clusters_sequence", "sequence"),
     sa.Index("ix_clusters_owner", "owner", "created_at", "name"),
     sa.Index("ix_clusters_ended_at", "ended_at"),
+    sa.Index("ix_clusters_created_at", "created_at", "name"),
+    sa.Index("ix_clusters_past_alias", "owner", "alias", "created_at", "name"),
     sa.Index("ix_clusters_request_key", "owner", "request_key", unique=True),
     sa.Index(
         "ix_clusters_alias",
@@ -133,6 +135,7 @@ members = sa.Table(
     sa.Column("cores", sa.Double, nullable=False),
     sa.Column("memory", sa.BigInteger, nullable=False),
     sa.Column("gpus", sa.Integer, nullable=False),
+    sa.Column("asked_at", sa.Double),
 )
 
 events = sa.Table(
@@ -172,9 +175,13 @@ jobs = sa.Table(
     sa.Column("result_format", sa.Text),
     sa.Column("result_size", sa.BigInteger),
     sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("log_size", sa.BigInteger, nullable=False, server_default="0"),
     sa.Index("ix_jobs_id", "owner", "id", unique=True),
     sa.Index("ix_jobs_owner", "owner", "created_at", "key"),
     sa.Index("ix_jobs_ended_at", "ended_at"),
+    sa.Index("ix_jobs_created_at", "created_at", "key"),
+    # It holds all that is needed to add up an owner's storage without reading their jobs.
+    sa.Index("ix_jobs_storage", "owner", "ended_at", "result_size", "log_size"),
 )
 
 # Apart, so that a change to a job does not rewrite its files.
@@ -200,6 +207,7 @@ tokens = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
     sa.Column("last_used_at", sa.Double),
+    sa.Column("origin", sa.JSON(none_as_null=True)),
     sa.Index("ix_tokens_digest", "digest", unique=True),
     sa.Index("ix_tokens_owner", "owner"),
 )

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import sqlalchemy as sa
 from cachetools import LRUCache
@@ -31,6 +32,7 @@ class Token:
     created_at: float
     expires_at: float
     last_used_at: float | None = None
+    origin: dict[str, Any] | None = None
 
 
 class TokenStore:

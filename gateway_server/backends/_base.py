@@ -49,6 +49,11 @@ class Backend(LoggingConfigurable):
         "environment, within the caps, unless `cluster_options` is set. "
         "On when there is no config file.",
     ).tag(config=True)
+    concurrent_options = Bool(
+        False,
+        help="Let `cluster_options` and its handler serve several requests side by side. "
+        "Set it only if they change nothing that requests share, such as `c`.",
+    ).tag(config=True)
     engines: "Dict[str, dict[Any, Any]]" = Dict(
         Dict(),
         key_trait=Enum(["dask", "spark"]),

@@ -1,0 +1,62 @@
+"""Puts the services together."""
+
+from collections.abc import Mapping
+
+from .._api import Context
+from .._config import Site
+from .._login import BrowserLogin, Login, Throttle
+from .._model import Hosting
+from .._proxy import SchedulerRoutes, Streams
+from .._registry import Registry
+from .._services import (
+    Accounting,
+    Admission,
+    Agents,
+    Backends,
+    Clusters,
+    Drivers,
+    JobLogs,
+    Jobs,
+    Logs,
+    Sharing,
+    Tokens,
+)
+
+
+def api_context(
+    site: Site,
+    registry: Registry,
+    hostings: Mapping[str, Hosting],
+    agents: Agents,
+    routes: SchedulerRoutes,
+) -> Context:
+    gateway, proxy = site.gateway, site.proxy
+    admission = Admission(site.hostings, gateway.max_workers_per_cluster, lambda: registry.drains)
+    clusters = Clusters(registry, admission, site.quotas)
+    logs = Logs(registry, hostings)
+    tokens = Tokens(registry, gateway.token_max_lifetime, gateway.session_lifetime)
+    throttle = Throttle(
+        gateway.login_failure_limit, gateway.login_failure_period, proxy.trusted_proxies
+    )
+    login = Login(site.authenticators, tokens, throttle, proxy.prefix)
+    return Context(
+        prefix=proxy.prefix,
+        body_timeout=proxy.unfinished_connection_timeout,
+        has_public_metrics=gateway.public_metrics,
+        login=login,
+        browser_login=BrowserLogin(login, tokens, proxy.prefix, proxy.public_url),
+        registry=registry,
+        hostings=hostings,
+        admission=admission,
+        agents=agents,
+        streams=Streams(routes, proxy.resume_timeout),
+        clusters=clusters,
+        sharing=Sharing(registry, clusters),
+        backends=Backends(registry, site.hostings, site.quotas, clusters),
+        tokens=tokens,
+        accounting=Accounting(registry),
+        logs=logs,
+        jobs=Jobs(registry, admission, clusters, site.quotas, site.job_limits),
+        job_logs=JobLogs(registry, logs),
+        drivers=Drivers(registry, site.job_limits.result),
+    )

@@ -1,0 +1,90 @@
+"""A limit on how much is under way at once, shared among users so that none starves another."""
+
+import asyncio
+import contextlib
+from collections import Counter, deque
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class _Waiters:
+    """Those of one user."""
+
+    urgent: deque[asyncio.Future[None]] = field(default_factory=deque)
+    by_cluster: dict[str, deque[asyncio.Future[None]]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.urgent or self.by_cluster)
+
+    def pop(self) -> asyncio.Future[None]:
+        if self.urgent:
+            return self.urgent.popleft()
+        cluster = next(iter(self.by_cluster))
+        line = self.by_cluster.pop(cluster)
+        first = line.popleft()
+        if line:
+            self.by_cluster[cluster] = line
+        return first
+
+
+class FairQueue:
+    """A free slot goes to the waiting user who holds the fewest, and among equals to each in turn.
+
+    Of one user's waiters the urgent ones go first, and then each of their clusters in turn.
+    """
+
+    def __init__(self, slots: int) -> None:
+        self._free = slots
+        self._held = Counter[str]()
+        self._waiting: dict[str, _Waiters] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return not self._free
+
+    @contextlib.asynccontextmanager
+    async def slot(
+        self, user: str, cluster: str = "", *, is_urgent: bool = False
+    ) -> AsyncIterator[None]:
+        await self.acquire(user, cluster, is_urgent=is_urgent)
+        try:
+            yield
+        finally:
+            self.release(user)
+
+    async def acquire(self, user: str, cluster: str = "", *, is_urgent: bool = False) -> None:
+        if self._free:
+            self._free -= 1
+            self._held[user] += 1
+            return
+        granted = asyncio.get_running_loop().create_future()
+        waiters = self._waiting.setdefault(user, _Waiters())
+        if is_urgent:
+            waiters.urgent.append(granted)
+        else:
+            waiters.by_cluster.setdefault(cluster, deque()).append(granted)
+        try:
+            await granted
+        except asyncio.CancelledError:
+            if not granted.cancelled():
+                self.release(user)  # The slot came together with the cancellation.
+            raise
+
+    def release(self, user: str) -> None:
+        self._held[user] -= 1
+        if not self._held[user]:
+            del self._held[user]
+        if user in self._waiting:
+            self._waiting[user] = self._waiting.pop(user)  # The user has just had a turn.
+        while self._waiting:
+            heir = min(self._waiting, key=self._held.__getitem__)
+            waiters = self._waiting.pop(heir)
+            granted = waiters.pop()
+            if waiters:
+                self._waiting[heir] = waiters
+            if not granted.cancelled():
+                self._held[heir] += 1
+                granted.set_result(None)
+                return
+        self._free += 1
