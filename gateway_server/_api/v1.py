@@ -72,7 +72,7 @@ async def get_cluster(
             )
         # The client shows a 409's own message, but only fixed text for a FAILED report.
         if reason := cluster.stop_reason:
-            output = await context.logs.evidence(cluster, reason)
+            output = await context.logs.evidence(user.name, cluster, reason)
             verb = "failed" if reason.failure else "was stopped"
             raise Conflict(
                 f"Cluster {cluster.name!r} {verb}. {reason.message}"

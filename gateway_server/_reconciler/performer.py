@@ -22,6 +22,7 @@ from ..backends import (
     Role,
     TemporaryError,
 )
+from ..backends._log_marks import marked_tail
 from .planner import Action, Outcome, Step
 
 log = logging.getLogger(__name__)
@@ -118,7 +119,7 @@ class Performer:
             async with asyncio.timeout(_SAVE_LOG_TIMEOUT), self._log_reads:
                 tail = await call_backend(backend, backend.read_log(member, limit))
             if tail.data:
-                await self._registry.save_log(member.cluster, member.name, tail.data)
+                await self._registry.save_log(member.cluster, member.name, marked_tail(tail, limit))
 
 
 async def _probe(cluster: Cluster) -> None:

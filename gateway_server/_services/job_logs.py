@@ -16,13 +16,13 @@ class JobLogs:
         self._registry = registry
         self._logs = logs
 
-    async def evidence(self, reason: Reason) -> str | None:
+    async def evidence(self, reader: str, reason: Reason) -> str | None:
         """The member that is to blame may be the driver, or one of the job's own cluster."""
         record = reason.member and await self._registry.find(reason.member.partition("-")[0])
-        return await self._logs.evidence(record, reason) if record else None
+        return await self._logs.evidence(reader, record, reason) if record else None
 
     async def read(
-        self, job: Job, attempt: int | None, lines: int | None, *, follow: bool
+        self, reader: str, job: Job, attempt: int | None, lines: int | None, *, follow: bool
     ) -> AsyncIterator[bytes]:
         """By default the latest attempt and, to follow, later ones. Empty chunks while quiet."""
         if attempt and attempt > len(job.attempts):
@@ -35,7 +35,7 @@ class JobLogs:
                 job = await self._after_change(job)
                 yield b""
                 continue
-            async for chunk in self._of_run(job.attempts[number - 1].run, lines, follow):
+            async for chunk in self._of_run(reader, job.attempts[number - 1].run, lines, follow):
                 yield chunk
             if attempt or not follow:
                 return
@@ -46,7 +46,9 @@ class JobLogs:
             job.key, lambda seen: seen.revision > job.revision, _KEEP_ALIVE_PERIOD
         )
 
-    async def _of_run(self, name: str, lines: int | None, follow: bool) -> AsyncIterator[bytes]:
+    async def _of_run(
+        self, reader: str, name: str, lines: int | None, follow: bool
+    ) -> AsyncIterator[bytes]:
         await self._registry.refresh()
         run = await self._registry.get(name)
         while follow and not (run.running_at or run.ended_at):
@@ -55,5 +57,5 @@ class JobLogs:
         if run.scheduler is None:
             yield b""
             return
-        async for chunk in self._logs.read(run, run.scheduler, lines, follow=follow):
+        async for chunk in self._logs.read(reader, run, run.scheduler, lines, follow=follow):
             yield chunk

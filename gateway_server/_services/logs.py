@@ -1,25 +1,38 @@
 """A member's output: from its backend while it is there, afterwards from the saved tail."""
 
 import asyncio
+import contextlib
+import logging
 from collections.abc import AsyncIterator, Mapping
+from weakref import WeakValueDictionary
 
-from .._errors import NotFound, Unavailable
+from .._errors import NotFound, Refusal, Unavailable
+from .._fair_queue import FairQueue
 from .._model import Cluster, Hosting, MemberRecord, Phase, Reason
 from .._registry import Registry
 from .._text import shown, suggestion
 from ..backends import BackendError, LogChunk
+from ..backends._log_marks import CUT, gap, marked_tail
+
+log = logging.getLogger(__name__)
 
 LONGEST_READ = 1024**2
 _FOLLOW_PERIOD = 0.3
+_FAILURES_THAT_END_A_FOLLOW = 3
 _LINES_OF_EVIDENCE = 30
 _BYTES_OF_EVIDENCE = 8192
-_OVERLAP = 512
+_OVERLAPS = (16 * 1024, 512)
+_READS = 16
+# One user's reads may all hang, as on a dead home directory, and must then leave room for others.
+_READS_OF_A_USER = 4
 
 
 class Logs:
     def __init__(self, registry: Registry, hostings: Mapping[str, Hosting]) -> None:
         self._registry = registry
         self._hostings = hostings
+        self._queues: dict[str, FairQueue] = {}
+        self._shares = WeakValueDictionary[tuple[str, str], FairQueue]()
 
     @staticmethod
     def member(cluster: Cluster, name: str) -> MemberRecord:
@@ -29,57 +42,118 @@ class Logs:
         known = [member.short_name for member in cluster.members.values()]
         raise NotFound(f"The cluster has no member {shown(name)}.{suggestion(short, known)}")
 
-    async def evidence(self, cluster: Cluster, reason: Reason | None) -> str | None:
+    async def evidence(self, reader: str, cluster: Cluster, reason: Reason | None) -> str | None:
         """The last lines of the member that a failure blames."""
         if not (reason and reason.failure and reason.member in cluster.members):
             return None
         try:
-            chunk = await self._read(cluster, cluster.members[reason.member], None)
-        except Unavailable:
+            tail, _ = await self._tail(reader, cluster, cluster.members[reason.member])
+        except Refusal:
             return None
-        return (
-            _last_lines(chunk.data[-_BYTES_OF_EVIDENCE:], _LINES_OF_EVIDENCE).decode(
-                errors="replace"
-            )
-            or None
-        )
+        lines = _last_lines(tail[-_BYTES_OF_EVIDENCE:], _LINES_OF_EVIDENCE)
+        return lines.decode(errors="replace") or None
 
     async def read(
-        self, cluster: Cluster, member: MemberRecord, lines: int | None, *, follow: bool
+        self,
+        reader: str,
+        cluster: Cluster,
+        member: MemberRecord,
+        lines: int | None,
+        *,
+        follow: bool,
     ) -> AsyncIterator[bytes]:
         """The tail and, to follow, new output until the member ends; empty chunks while quiet."""
-        chunk = await self._read(cluster, member, None)
-        yield _last_lines(chunk.data, lines)
-        sent, name = chunk.data, member.name
-        while follow and not member.is_finishing:
-            pause = 0 if len(chunk.data) == LONGEST_READ else _FOLLOW_PERIOD
-            cluster = await self._registry.wait_for(cluster.name, lambda _: False, pause)
-            if name not in cluster.members:
-                return
-            member = cluster.members[name]
-            if not member.is_finishing:
-                chunk = await self._read(cluster, member, chunk.cursor or None)
-                sent = (sent + chunk.data)[-LONGEST_READ:]
-                yield chunk.data
-            elif last := (await self._read(cluster, member, None)).data:
-                # The saved tail knows no cursor, so find in it what was sent.
-                is_whole = last.startswith(sent)
-                yield last[len(sent) :] if is_whole else last.rpartition(sent[-_OVERLAP:])[2]
+        tail, cursor = await self._tail(reader, cluster, member)
+        yield _last_lines(tail, lines)
+        if follow and not member.is_finishing:
+            async for chunk in self._follow(reader, cluster, member.name, tail, cursor):
+                yield chunk
 
-    async def _read(self, cluster: Cluster, member: MemberRecord, cursor: str | None) -> LogChunk:
-        chunk = LogChunk(b"", cursor or "")
-        if member.phase is not Phase.ENDED:
-            backend = self._hostings[cluster.backend].backend
+    async def _follow(
+        self, reader: str, cluster: Cluster, name: str, tail: bytes, cursor: str
+    ) -> AsyncIterator[bytes]:
+        sent, is_behind, failures = tail.removeprefix(CUT), False, 0
+        while True:
+            pause = 0 if is_behind and not failures else _FOLLOW_PERIOD
+            cluster = await self._registry.wait_for(cluster.name, lambda _: False, pause)
+            if (member := cluster.members.get(name)) is None:
+                # Its record went with its log while the reader was slow.
+                yield _on_its_own_line(gap(None), sent)
+                return
             try:
-                async with asyncio.timeout(backend.call_timeout):
-                    chunk = await backend.read_log(cluster.reference(member), LONGEST_READ, cursor)
-            except (BackendError, TimeoutError) as error:
-                raise Unavailable(f"The log cannot be read now. {error}".strip()) from None
-        if chunk.data or cursor:
-            return chunk
-        return LogChunk(
-            await self._registry.saved_log(cluster.name, member.name) or b"", chunk.cursor
-        )
+                if member.is_finishing:
+                    yield _rest((await self._tail(reader, cluster, member))[0], sent, is_behind)
+                    return
+                chunk = await self._ask(reader, cluster, member, cursor or None)
+            except Unavailable:
+                if (failures := failures + 1) == _FAILURES_THAT_END_A_FOLLOW:
+                    raise
+                continue
+            if not cursor:
+                yield marked_tail(chunk, LONGEST_READ)
+            elif chunk.skipped == 0:
+                yield chunk.data
+            else:
+                yield _on_its_own_line(gap(chunk.skipped), sent) + chunk.data
+                sent = b""
+            sent, cursor, failures = (sent + chunk.data)[-LONGEST_READ:], chunk.cursor, 0
+            is_behind = len(chunk.data) > LONGEST_READ // 2
+
+    async def _tail(self, reader: str, cluster: Cluster, member: MemberRecord) -> tuple[bytes, str]:
+        """With the cursor of what follows it."""
+        chunk = LogChunk(b"", "")
+        if member.phase is not Phase.ENDED:
+            chunk = await self._ask(reader, cluster, member, None)
+        if chunk.data:
+            return marked_tail(chunk, LONGEST_READ), chunk.cursor
+        return await self._registry.saved_log(cluster.name, member.name) or b"", chunk.cursor
+
+    async def _ask(
+        self, reader: str, cluster: Cluster, member: MemberRecord, cursor: str | None
+    ) -> LogChunk:
+        backend = self._hostings[cluster.backend].backend
+        try:
+            async with asyncio.timeout(backend.call_timeout), self._turn(reader, cluster, cursor):
+                return await backend.read_log(cluster.reference(member), LONGEST_READ, cursor)
+        except (BackendError, TimeoutError) as error:
+            raise Unavailable(f"The log cannot be read now. {error}".strip()) from None
+        except Exception:
+            log.exception("Unexpected error while reading the log of %s", member.name)
+            raise Unavailable("The log cannot be read now; the gateway's log says why.") from None
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, reader: str, cluster: Cluster, cursor: str | None) -> AsyncIterator[None]:
+        """A reader's new requests go before the polls of the logs that they follow."""
+        share = self._shares.setdefault((cluster.backend, reader), FairQueue(_READS_OF_A_USER))
+        queue = self._queues.setdefault(cluster.backend, FairQueue(_READS))
+        async with (
+            share.slot(reader, cluster.name, is_urgent=cursor is None),
+            queue.slot(reader, cluster.name),
+        ):
+            yield
+
+
+def _rest(tail: bytes, sent: bytes, is_behind: bool) -> bytes:
+    """What follows `sent`. A saved tail knows no cursor, so the place is found by its text."""
+    text, unsure = tail.removeprefix(CUT), _on_its_own_line(gap(None), sent)
+    if not sent:
+        return tail
+    if not text:
+        return unsure if is_behind else b""
+    if text == tail and text.startswith(sent):
+        return text[len(sent) :]
+    for overlap in (sent[-size:] for size in _OVERLAPS):
+        if (place := text.rfind(overlap)) >= 0:
+            rest = text[place + len(overlap) :]
+            # Where output repeats itself, any of the repeats may be the place.
+            return rest if text.find(overlap) == place else unsure + rest
+    if text == tail and sent.startswith(text):
+        return b""  # The tail was saved before the last read.
+    return unsure + text
+
+
+def _on_its_own_line(mark: bytes, sent: bytes) -> bytes:
+    return mark if sent[-1:] in (b"", b"\n") else b"\n" + mark
 
 
 def _last_lines(data: bytes, lines: int | None) -> bytes:

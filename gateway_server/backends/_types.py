@@ -138,6 +138,11 @@ class LogChunk:
     data: bytes
     cursor: str
     """Pass it to `read_log` to get what follows."""
+    skipped: int | None = 0
+    """How many bytes are missing before `data`: since the cursor or, without one, the log's start.
+
+    None if some may be, but the number is not known.
+    """
 
 
 @dataclass(frozen=True, slots=True)

@@ -83,11 +83,13 @@ async def get_cluster(
         return json_reply(body)
     report = _report(context, user, cluster)
     if report.reason:
-        report.reason.log_tail = await context.logs.evidence(cluster, cluster.stop_reason)
+        report.reason.log_tail = await context.logs.evidence(
+            user.name, cluster, cluster.stop_reason
+        )
     for group in report.groups:
         if group.problem:
             problem = cluster.groups[group.name].problem
-            group.problem.log_tail = await context.logs.evidence(cluster, problem)
+            group.problem.log_tail = await context.logs.evidence(user.name, cluster, problem)
     return reply(report)
 
 

@@ -64,7 +64,7 @@ async def get_log(
     """A member's output: up to its last MiB while it runs, and a saved tail afterwards."""
     cluster = await context.clusters.get(user, name)
     member = context.logs.member(cluster, query.member)
-    chunks = context.logs.read(cluster, member, query.tail, follow=query.follow)
+    chunks = context.logs.read(user.name, cluster, member, query.tail, follow=query.follow)
     async with context.sharing.while_permitted(user, cluster, Right.VIEW):
         return await stream(request, "text/plain; charset=utf-8", chunks)
 

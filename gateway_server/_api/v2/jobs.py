@@ -55,7 +55,7 @@ async def get_job(
         )
     report = job_report(found)
     if found.reason and report.reason:
-        report.reason.log_tail = await context.job_logs.evidence(found.reason)
+        report.reason.log_tail = await context.job_logs.evidence(user.name, found.reason)
     return report
 
 
@@ -84,7 +84,7 @@ async def get_job_log(
 ) -> web.StreamResponse:
     """The last MiB of the program's output."""
     found = await context.jobs.get(user, job, query.owner)
-    chunks = context.job_logs.read(found, query.attempt, query.tail, follow=query.follow)
+    chunks = context.job_logs.read(user.name, found, query.attempt, query.tail, follow=query.follow)
     return await stream(request, "text/plain; charset=utf-8", chunks)
 
 

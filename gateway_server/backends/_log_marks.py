@@ -1,0 +1,18 @@
+"""The lines with which the gateway shows that a log is not whole."""
+
+from ._types import LogChunk
+
+CUT = b"[cluster-gateway: earlier output was cut]\n"
+
+
+def gap(skipped: int | None) -> bytes:
+    if skipped is None:
+        return b"[cluster-gateway: some output may be missing here]\n"
+    return b"[cluster-gateway: %d bytes of output were skipped here]\n" % skipped
+
+
+def marked_tail(tail: LogChunk, limit: int) -> bytes:
+    """At most `limit` bytes. A backend need not count what it skips, so a full tail is cut too."""
+    if not tail.data or (tail.skipped == 0 and len(tail.data) < limit):
+        return tail.data
+    return CUT + tail.data[len(CUT) - limit :]
