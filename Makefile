@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest
 
 .PHONY: run test lint docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
 .PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect
-.PHONY: test-slurm test-ssh test-auth test-network simulate chaos bench bench-kubernetes
+.PHONY: test-slurm test-ssh test-auth test-network test-upgrade simulate chaos bench bench-kubernetes
 
 run: .venv/with-server
 	@exec $(BIN)/gateway-server $(ARGS)
@@ -46,6 +46,10 @@ chaos: .venv/with-dev
 test-postgres: .venv/with-dev
 	$(PYTEST) --postgres tests/postgres tests/server/api tests/server/registry \
 		tests/server/reconciler/test_reconciler.py $(ARGS)
+
+# Needs a PostgreSQL server's programs, and a clone that has the history of the releases.
+test-upgrade: .venv/with-dev
+	$(PYTEST) tests/upgrade $(ARGS)
 
 # Starts a one-node Kubernetes, which needs root, Debian and micromamba.
 # With TEST_KUBECONFIG it uses that cluster instead; see docs/kubernetes.md.

@@ -56,6 +56,20 @@ class GatewayProcess:
         os.killpg(self.process.pid, how)
         return self.process.wait(120)
 
+    @contextlib.contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def hand_over_to(self, follower):
+        """Pause this leader until the other replica has taken the lead."""
+        with self.paused():
+            until(lambda: follower.is_leader)
+        until(lambda: not self.is_leader)
+
     @property
     def log(self):
         return self.log_file.read_text() if self.log_file.exists() else ""
@@ -64,6 +78,12 @@ class GatewayProcess:
     def latest_log(self):
         """Since the last start."""
         return self.log[self._earlier_log :]
+
+    @property
+    def is_leader(self):
+        """Only a replica on PostgreSQL says so."""
+        log, is_alive = self.latest_log, self.process.poll() is None
+        return is_alive and log.rfind("now leads") > log.rfind("no longer leads")
 
     def client(self, user="alice", **details):
         return Gateway(self.url, auth=BasicAuth(user, PASSWORD), **details)

@@ -33,8 +33,8 @@ class Replicas:
         return Gateway(self._front.url, auth=auth, ca_file=self._front.ca_file, **details)
 
     def leader(self):
-        def leads(replica):
-            log, is_alive = replica.latest_log, replica.process.poll() is None
-            return is_alive and log.rfind("now leads") > log.rfind("no longer leads")
+        return until(lambda: [replica for replica in self.all if replica.is_leader])[0]
 
-        return until(lambda: [replica for replica in self.all if leads(replica)])[0]
+    def follower(self):
+        leader = self.leader()
+        return next(replica for replica in self.all if replica is not leader)
