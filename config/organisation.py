@@ -8,12 +8,13 @@ c.Proxy.trusted_proxies = ["127.0.0.1"]
 c.DaskGateway.log_json = True
 
 c.DaskGateway.authenticators = ["oidc", "jupyterhub"]
-c.Authenticator.admin_groups = ["platform"]
 
 c.OIDCAuthenticator.label = "your campus account"
 c.OIDCAuthenticator.issuer = "https://login.example.org/realms/campus"
 c.OIDCAuthenticator.client_id = "cluster-gateway"
 c.OIDCAuthenticator.client_secret = os.environ["GATEWAY_CLIENT_SECRET"]
+# In c.Authenticator, this would also make an admin of every notebook of these people.
+c.OIDCAuthenticator.admin_groups = ["platform"]
 
 # Notebooks log in with the token that they already have. Their names must be those of the provider.
 c.JupyterHubAuthenticator.jupyterhub_api_url = "https://hub.example.org/hub/api"

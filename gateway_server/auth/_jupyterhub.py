@@ -14,6 +14,7 @@ from ._base import authorization, exact, unauthorized
 from ._oauth import Attempt, OAuthAuthenticator
 
 _CHALLENGE = "jupyterhub"
+_ADMIN_SCOPE = "admin:users"
 
 
 class JupyterHubAuthenticator(OAuthAuthenticator):
@@ -75,7 +76,11 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
             raise unauthorized(_CHALLENGE, "Log in with a JupyterHub token.")
         digest = hashlib.sha256(token.encode()).digest()
         if (user := self._known.get(digest)) is None:
-            user = self._known[digest] = await self._owner(token)
+            owner, scopes = await self._owner(token)
+            # The hub gives the owner's flag with any token, even with that of a notebook.
+            is_withheld = owner.admin and _ADMIN_SCOPE not in scopes
+            user = User(owner.name, owner.groups) if is_withheld else owner
+            self._known[digest] = user
         return user
 
     def _check_settings(self) -> None:
@@ -106,7 +111,8 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
         if "access_token" not in granted:
             cause = granted.get("error", "no reason given")
             raise unauthorized(_CHALLENGE, f"JupyterHub did not confirm the login: {cause}.")
-        return await self._owner(granted["access_token"])
+        owner, _ = await self._owner(granted["access_token"])
+        return owner
 
     @property
     def _api(self) -> str:
@@ -116,16 +122,17 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
     def _client_id(self) -> str:
         return os.environ.get("JUPYTERHUB_CLIENT_ID", f"service-{self.jupyterhub_service_name}")
 
-    async def _owner(self, token: str) -> User:
+    async def _owner(self, token: str) -> tuple[User, set[str]]:
+        """Whose token it is, and its scopes."""
         headers = {"Authorization": f"token {token}"}
         status, model = await self._ask("GET", f"{self._api}/user", headers=headers)
         if status != 200 or "name" not in model:
             raise unauthorized(_CHALLENGE, "JupyterHub does not know this token.")
         scope = f"access:services!service={self.jupyterhub_service_name}"
-        has_scope = {"access:services", scope} & set(model.get("scopes", ()))
-        if self.use_service_access_scopes and not has_scope:
+        scopes = set(model.get("scopes", ()))
+        if self.use_service_access_scopes and scopes.isdisjoint({"access:services", scope}):
             raise Forbidden(f"This JupyterHub token lacks the scope {scope}.")
-        return User(exact(_name(model)), model.get("groups", ()), model.get("admin", False))
+        return User(exact(_name(model)), model.get("groups", ()), model.get("admin", False)), scopes
 
 
 def _name(model: dict[str, Any]) -> str:

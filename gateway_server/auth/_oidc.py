@@ -2,13 +2,14 @@ import asyncio
 import contextlib
 import functools
 import time
+from collections import ChainMap
 from typing import Any
 from urllib.parse import quote
 
 import aiohttp
 import jwt
 from aiohttp import web
-from traitlets import TraitError, Unicode
+from traitlets import Bool, TraitError, Unicode
 from yarl import URL
 
 from .._errors import Unavailable
@@ -23,6 +24,9 @@ _ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 
 _ALGORITHMS += ["EdDSA"]
 _KEYS_LAST = 600
 _FETCH_AT_MOST_EVERY = 2
+# Of the standard claims, these come with a `<claim>_verified`, and those are a user's own choice.
+_VERIFIABLE = ("email", "phone_number")
+_SELF_CHOSEN = ("preferred_username", "nickname", "name", "given_name", "family_name")
 
 
 class OIDCAuthenticator(OAuthAuthenticator):
@@ -44,6 +48,12 @@ class OIDCAuthenticator(OAuthAuthenticator):
     username_claim = Unicode(
         "preferred_username", help="Choose a claim that is unique, and that users cannot edit."
     ).tag(config=True)
+    assume_verified = Bool(
+        False,
+        help="Take `email` as the name although the provider omits `email_verified`, and likewise "
+        "`phone_number`. Set it only if users cannot choose theirs. A claim that is present and "
+        "not true is refused in any case.",
+    ).tag(config=True)
     groups_claim = Unicode(
         "groups", help="Dots lead into a nested claim, as in `realm_access.roles`."
     ).tag(config=True)
@@ -58,6 +68,12 @@ class OIDCAuthenticator(OAuthAuthenticator):
         self._fetched_at = self._tried_at = -float("inf")
         self._fetching = asyncio.Lock()
         self._tasks = Tasks()
+        if self.admin_users and self.username_claim in _SELF_CHOSEN:
+            self.log.warning(
+                "admin_users is matched against the claim %s. If the provider lets users edit "
+                "that, anybody can become an admin: choose another username_claim.",
+                self.username_claim,
+            )
 
     async def cleanup(self) -> None:
         await self._tasks.close()
@@ -97,7 +113,8 @@ class OIDCAuthenticator(OAuthAuthenticator):
         if endpoint := self._metadata.get("userinfo_endpoint"):
             bearer = {"Authorization": f"Bearer {granted.get('access_token')}"}
             _, profile = await self._ask("GET", endpoint, headers=bearer)
-            claims = profile | claims if profile.get("sub") == claims["sub"] else claims
+            if profile.get("sub") == claims["sub"]:
+                return self._user(claims, profile)
         return self._user(claims)
 
     async def _redeem(self, form: dict[str, str]) -> dict[str, Any]:
@@ -183,13 +200,32 @@ class OIDCAuthenticator(OAuthAuthenticator):
         except (KeyError, jwt.PyJWTError):
             raise Unavailable(f"{address} does not lead to a provider's keys.") from None
 
-    def _user(self, claims: dict[str, Any]) -> User:
+    def _user(self, *sources: dict[str, Any]) -> User:
+        """Where the sources of claims differ, the first counts."""
+        claims = dict(ChainMap(*sources))
         name, groups = _claim(claims, self.username_claim), _claim(claims, self.groups_claim)
         if not isinstance(name, str) or name.strip().startswith(SERVICE_PREFIX):
             raise _refusal(f"The token has no user name in its claim {self.username_claim!r}.")
-        if self.username_claim == "email" and claims.get("email_verified") in (False, "false"):
-            raise _refusal("The provider has not verified this address.")
+        if self.username_claim in _VERIFIABLE:
+            self._require_verified(name, sources)
         return User(exact(name), groups if isinstance(groups, list) else filter(None, [groups]))
+
+    def _require_verified(self, name: str, sources: tuple[dict[str, Any], ...]) -> None:
+        claim, flag = self.username_claim, f"{self.username_claim}_verified"
+        # A source that names another address says nothing of this one. Some send text as a flag.
+        verdicts = [
+            (source.get(claim) == name, str(source[flag]).lower() == "true")
+            for source in sources
+            if source.get(flag) is not None and source.get(claim) in (name, None)
+        ]
+        if not all(is_true for _, is_true in verdicts):
+            raise _refusal(f"The provider has not verified this {claim}.")
+        if not (self.assume_verified or any(names_it for names_it, _ in verdicts)):
+            raise _refusal(
+                f"The provider does not say that it has verified this {claim}: {flag} is missing. "
+                "If users cannot choose theirs, an admin can set "
+                "c.OIDCAuthenticator.assume_verified."
+            )
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:

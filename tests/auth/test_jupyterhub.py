@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gateway_client import Gateway, GatewayAuthError, JupyterHubAuth
-from tests.rigs.jupyterhub import Hub
+from tests.rigs.jupyterhub import ACCESS, Hub
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +18,12 @@ def connect(hub, token):
     return Gateway(hub.gateway_url, auth=JupyterHubAuth(token))
 
 
+def call(gateway, method, route, **details):
+    return gateway._run(lambda: gateway._api.call(method, route, **details))
+
+
 def caller(hub, token):
-    gateway = connect(hub, token)
-    found = gateway._run(gateway._api.call, "GET", "/user")
+    found = call(connect(hub, token), "GET", "/user")
     return found["name"], found["groups"], found["admin"]
 
 
@@ -30,8 +33,30 @@ def test_a_token_gives_a_name_groups_and_the_admin_flag(hub):
     assert caller(hub, hub.service_token)[0] == "service:rig"
 
 
+@pytest.mark.parametrize(
+    ("scopes", "is_admin"),
+    [
+        ([], False),
+        (["admin:users!user=bob"], False),
+        (["read:users", "admin:servers"], False),
+        (["admin:users"], True),
+    ],
+)
+def test_an_admins_token_is_an_admin_only_with_the_scope_for_it(hub, scopes, is_admin):
+    token = hub.token("ada", scopes=[ACCESS, *scopes])["token"]
+    assert caller(hub, token) == ("ada", [], is_admin)
+
+
+def test_an_admins_notebook_is_no_admin_and_cannot_make_itself_one(hub):
+    notebook = hub.notebook_token("ada")
+    assert hub.call("GET", "/user", token=notebook)["admin"]
+    assert caller(hub, notebook) == ("ada", [], False)
+    with pytest.raises(GatewayAuthError, match="admin"):
+        call(connect(hub, notebook), "POST", "/tokens", body={"admin": True})
+
+
 def test_a_token_needs_the_services_scope(hub):
-    narrow = hub.token("alice", scopes=["access:services!service=gateway"])
+    narrow = hub.token("alice", scopes=[ACCESS])
     assert caller(hub, narrow["token"]) == ("alice", ["research"], False)
     for lacking in (hub.token("bob"), hub.token("alice", scopes=["read:users:name!user"])):
         with pytest.raises(
@@ -57,13 +82,23 @@ def test_both_clients_compute_with_the_token_of_a_notebook(hub, monkeypatch):
 
 @pytest.mark.parametrize(("user", "shown"), [("alice", "Your clusters"), ("bob", "403")])
 def test_browser_login(hub, browser, user, shown):
+    expect(log_in(hub, browser, user).locator("h1")).to_contain_text(shown, timeout=30_000)
+
+
+def test_a_browser_login_keeps_the_hubs_admin_flag(hub, browser):
+    page = log_in(hub, browser, "ada")
+    page.get_by_role("link", name="Tokens").click()
+    expect(page.get_by_label("Acts as an admin")).to_be_visible(timeout=30_000)
+
+
+def log_in(hub, browser, user):
     page = browser.new_page()
     page.goto(hub.gateway_url)
     page.get_by_role("link", name="Log in with JupyterHub").click()
     page.fill("[name=username]", user)
     page.fill("[name=password]", "any")
     page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_contain_text(shown, timeout=30_000)
+    return page
 
 
 async def test_a_hub_that_is_down_is_no_wrong_token(simulation):

@@ -74,11 +74,73 @@ async def test_tokens_that_must_be_refused(start, provider):
     assert (await show(good)).status == 200
 
 
-async def test_an_address_that_is_not_verified_is_no_name(start, provider):
-    show = await start(provider.url, username_claim="email")
-    for is_verified, status in ((False, 401), (True, 200)):
-        token = provider.token("1", email="a@example.org", email_verified=is_verified)
-        assert (await show(token)).status == status
+@pytest.mark.parametrize("is_assumed", [False, True])
+@pytest.mark.parametrize("claim", ["email", "phone_number"])
+async def test_an_address_that_is_not_verified_is_no_name(start, provider, claim, is_assumed):
+    name, flag = "a@example.org", f"{claim}_verified"
+    show = await start(
+        provider.url, username_claim=claim, assume_verified=is_assumed, admin_users=[name]
+    )
+
+    async def showing(**claims):
+        return await show(provider.token("1", **{claim: name}, **claims))
+
+    for yes in (True, "true", "True"):
+        assert (await showing(**{flag: yes})).json["admin"]
+    for no in (False, "false", "False", "", 0, "no"):
+        assert f"has not verified this {claim}" in (await showing(**{flag: no})).error
+    for silent in (await showing(), await showing(**{flag: None})):
+        assert silent.status == (200 if is_assumed else 401)
+        assert is_assumed or "c.OIDCAuthenticator.assume_verified" in silent.error
+
+
+ADAS, EVES = {"email": "ada@example.org"}, {"email": "eve@example.org"}
+VERIFIED, UNVERIFIED = {"email_verified": True}, {"email_verified": False}
+
+
+@pytest.mark.parametrize(
+    ("in_token", "in_userinfo", "status"),
+    [
+        (ADAS, ADAS | VERIFIED, 303),
+        ({}, ADAS | VERIFIED, 303),
+        (ADAS | VERIFIED, {}, 303),
+        (ADAS, ADAS, 401),
+        (ADAS, EVES | VERIFIED, 401),
+        (VERIFIED, ADAS, 401),
+        (ADAS | VERIFIED, ADAS | UNVERIFIED, 401),
+        (ADAS | UNVERIFIED, ADAS | VERIFIED, 401),
+    ],
+)
+async def test_the_token_and_userinfo_vouch_only_for_their_own_address(
+    start, provider, simulation, monkeypatch, in_token, in_userinfo, status
+):
+    await start(provider.url, username_claim="email", client_secret="x")
+    ask = _oidc.OIDCAuthenticator._ask
+
+    async def change_the_user_before_userinfo(self, method, url, **details):
+        if url.endswith("/userinfo"):
+            provider.add_user("1", **in_userinfo)
+        return await ask(self, method, url, **details)
+
+    monkeypatch.setattr(_oidc.OIDCAuthenticator, "_ask", change_the_user_before_userinfo)
+    assert (await log_in_by_redirect(simulation, provider, **in_token)).status == status
+
+
+async def log_in_by_redirect(sim, provider, **claims):
+    """Go the browser's way, and return the gateway's last reply."""
+    provider.add_user("1", **claims)
+    begun = await sim.call("GET", "/login/oidc", user=None)
+    callback = provider.authorize(begun.headers["Location"].removeprefix(provider.url), "1")
+    cookie = {"Cookie": begun.headers["Set-Cookie"].partition(";")[0]}
+    return await sim.call("GET", callback.removeprefix(sim.url), user=None, headers=cookie)
+
+
+@pytest.mark.parametrize(("claim", "warns"), [("preferred_username", True), ("sub", False)])
+async def test_admins_by_a_name_that_users_may_edit_get_a_warning(
+    start, provider, caplog, claim, warns
+):
+    await start(provider.url, username_claim=claim, admin_users=["ada"])
+    assert ("anybody can become an admin" in caplog.text) == warns
 
 
 async def test_expiry(start):

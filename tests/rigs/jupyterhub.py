@@ -4,12 +4,21 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import urllib.request
 
 from .gateway_process import BIN
 from .waiting import free_port, is_listening, until
 
+ACCESS = "access:services!service=gateway"
 _SETUP_TOKEN = "token-of-the-rig"
+# In place of a notebook server: it shows the token that the hub gave it, and answers requests.
+_NOTEBOOK = """
+import http.server, os, pathlib, sys, urllib.parse
+pathlib.Path(sys.argv[1]).write_text(os.environ["JUPYTERHUB_API_TOKEN"])
+port = urllib.parse.urlsplit(os.environ["JUPYTERHUB_SERVICE_URL"]).port
+http.server.HTTPServer(("127.0.0.1", port), http.server.SimpleHTTPRequestHandler).serve_forever()
+"""
 
 
 class Hub:
@@ -35,6 +44,9 @@ c.JupyterHub.hub_bind_url = "http://127.0.0.1:{hub}"
 c.ConfigurableHTTPProxy.api_url = "http://127.0.0.1:{proxy_api}"
 c.JupyterHub.authenticator_class = "dummy"
 c.JupyterHub.spawner_class = "simple"
+c.SimpleLocalProcessSpawner.home_dir_template = {str(directory / "homes/{username}")!r}
+c.Spawner.cmd = {[sys.executable, "-c", _NOTEBOOK, str(directory / "notebook-token")]!r}
+c.Spawner.server_token_scopes = [{ACCESS!r}, "access:servers!server", "users:activity!user"]
 c.Authenticator.allowed_users = {{"alice", "bob"}}
 c.Authenticator.admin_users = {{"ada"}}
 c.JupyterHub.load_groups = {{"research": {{"users": ["alice"]}}}}
@@ -49,7 +61,7 @@ c.JupyterHub.services = [
 ]
 c.JupyterHub.load_roles = [
     {{"name": "admin", "services": ["rig"]}},
-    {{"name": "gateway", "scopes": ["access:services!service=gateway"], "groups": ["research"]}},
+    {{"name": "gateway", "scopes": [{ACCESS!r}], "groups": ["research"]}},
 ]
 """)
 
@@ -80,8 +92,14 @@ c.JupyterHub.load_roles = [
     def token(self, user, **details):
         return self.call("POST", f"/users/{user}/tokens", details)
 
-    def call(self, method, path, body=None):
-        data, headers = json.dumps(body).encode(), {"Authorization": f"token {_SETUP_TOKEN}"}
+    def notebook_token(self, user):
+        """Start the user's server, which ends with the hub."""
+        self.call("POST", f"/users/{user}/server", {})
+        until(lambda: self.call("GET", f"/users/{user}")["server"])
+        return (self.directory / "notebook-token").read_text()
+
+    def call(self, method, path, body=None, token=_SETUP_TOKEN):
+        data, headers = json.dumps(body).encode(), {"Authorization": f"token {token}"}
         request = urllib.request.Request(self._api + path, data, headers, method=method)
         with urllib.request.urlopen(request) as reply:
             return json.loads(reply.read() or "null")

@@ -38,14 +38,17 @@ class Provider:
         """An ID token, by way of a real authorization."""
         self.add_user(subject, **claims)
         client = {"client_id": audience, "redirect_uri": "http://localhost/unused"}
-        query = client | {"response_type": "code", "scope": "openid profile email"}
-        path = f"/oauth2/authorize?{urllib.parse.urlencode(query)}"
-        location = self._send("POST", path, f"sub={subject}").headers["Location"]
+        query = client | {"response_type": "code", "scope": "openid profile email phone"}
+        location = self.authorize(f"/oauth2/authorize?{urllib.parse.urlencode(query)}", subject)
         [code] = urllib.parse.parse_qs(location.partition("?")[2])["code"]
         grant = client | {"grant_type": "authorization_code", "code": code, "client_secret": "x"}
         return json.load(self._send("POST", "/oauth2/token", urllib.parse.urlencode(grant)))[
             "id_token"
         ]
+
+    def authorize(self, path, subject):
+        """Fill in the login page at `path`. Returns where the browser is sent next."""
+        return self._send("POST", path, f"sub={subject}").headers["Location"]
 
     def _send(self, method, path, body, kind="application/x-www-form-urlencoded"):
         request = urllib.request.Request(
