@@ -25,7 +25,7 @@ from .._services import (
     Sharing,
     Tokens,
 )
-from .parsing import UPLOAD_TIMEOUT, read_body, read_query
+from .parsing import UPLOAD_TIMEOUT, read_body, read_job, read_query
 
 _Function = TypeVar("_Function", bound=Callable[..., Awaitable[Any]])
 
@@ -145,8 +145,8 @@ def _serving(route: Route, context: Context, with_cookie: bool) -> Handler:
         if "query" in hints:
             given["query"] = read_query(request, hints["query"])
         if route.is_upload:
-            largest = request.client_max_size + context.jobs.limits.files * 7 // 5  # For base64.
-            given["body"] = await read_body(request, hints["body"], UPLOAD_TIMEOUT, largest)
+            files = context.jobs.limits.files
+            given["body"] = await read_job(request, hints["body"], UPLOAD_TIMEOUT, files)
         elif "body" in hints:
             given["body"] = await read_body(request, hints["body"], context.body_timeout)
         result = await route.handler(**{key: given[key] for key in given if key in hints})

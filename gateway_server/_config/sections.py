@@ -205,7 +205,9 @@ class DaskGateway(Configurable):
     )
     max_job_result_size = Size("8 MiB", help="The largest result of a job.").tag(config=True)
     max_job_storage = Size(
-        "1 GiB", help="A user whose jobs' files and results would take more can submit no more."
+        "1 GiB",
+        help="The most that one user's jobs may store: the files of those that have not ended, "
+        "results, and saved logs.",
     ).tag(config=True)
     job_max_age = Duration(
         "30 days", help="How long an ended job keeps its id, result and logs."

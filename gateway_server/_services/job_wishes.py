@@ -4,10 +4,9 @@ import base64
 import hashlib
 import io
 import itertools
-import json
 import re
 import zipfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from .._errors import Invalid, TooLarge
@@ -15,12 +14,15 @@ from .._model import Program, ResultOf, Retries
 from .._text import is_one_line, shown
 from .._units import format_size
 from ..traits import _fits_a_process
-from .wishes import CreateRequest, folded
+from .wishes import CreateRequest, as_json, folded
 
 MOST_FILES = 1000
 MOST_NEEDED = 100
 _LONGEST_ID = 100
-_LARGEST_ORDERS = 512 * 1024
+_LONGEST_NAME = 1000
+LARGEST_ORDERS = 512 * 1024
+MOST_MARKS = LARGEST_ORDERS + MOST_FILES * (_LONGEST_NAME + 2)
+"""The most brackets, commas and colons that the JSON of a job within its limits can have."""
 _EXECUTABLE = b"#!", b"\x7fELF"
 _URL = re.compile(r"[a-z][a-z0-9+.-]*:/.+", re.IGNORECASE)
 
@@ -57,8 +59,7 @@ class JobRequest:
         return [name for name, value in given.items() if value]
 
     def digest(self) -> str:
-        alike = asdict(replace(self, id=None))
-        return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(as_json(replace(self, id=None)).encode()).hexdigest()
 
     def check_script(self) -> str | None:
         """Returns a warning, or raises. It blocks."""
@@ -74,8 +75,8 @@ class JobRequest:
 
     def check_size(self) -> None:
         """A body may be large for its files alone: the rest is held in memory, and read often."""
-        if len(json.dumps(asdict(replace(self, files={}, callable=None)))) > _LARGEST_ORDERS:
-            raise TooLarge(f"Arguments and settings may take {format_size(_LARGEST_ORDERS)}.")
+        if len(as_json(replace(self, files={}, callable=None))) > LARGEST_ORDERS:
+            raise orders_too_large()
 
     def needed(self) -> list[str]:
         inputs = (word.job for word in self.program.words if isinstance(word, ResultOf))
@@ -143,6 +144,10 @@ class JobRequest:
         return settings
 
 
+def orders_too_large() -> TooLarge:
+    return TooLarge(f"Arguments and settings may take {format_size(LARGEST_ORDERS)}.")
+
+
 def checked_id(given: str) -> str:
     job_id = folded(given)
     if not re.fullmatch(rf"\w[\w.:@+-]{{0,{_LONGEST_ID - 1}}}", job_id):
@@ -155,7 +160,7 @@ def checked_id(given: str) -> str:
 
 def _checked_name(name: str) -> str:
     parts = name.split("/")
-    is_plain = is_one_line(name) and not name.startswith("-") and len(name) <= 1000
+    is_plain = is_one_line(name) and not name.startswith("-") and len(name) <= _LONGEST_NAME
     if not is_plain or any(p in ("", ".", "..") or len(p.encode()) > 255 for p in parts):
         raise Invalid(
             f"A file's name is a plain relative path such as 'data/a.csv', not {shown(name)}."

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .._errors import Invalid
@@ -34,7 +34,7 @@ class CreateRequest:
     spark_conf: dict[str, str] = field(default_factory=dict)
 
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(as_json(self).encode()).hexdigest()
 
     def checked_alias(self) -> str | None:
         if self.alias is None:
@@ -67,6 +67,15 @@ class CreateRequest:
     def counts(self) -> dict[str, int]:
         named = {name: group.workers for name, group in self.checked_groups().items()}
         return named or {DEFAULT_GROUP: self.workers}
+
+
+def as_json(request: object) -> str:
+    """Digests of this are stored. `asdict` gives the same, but slowly copies every item."""
+
+    def as_mapping(record: Any) -> dict[str, Any]:
+        return {one.name: getattr(record, one.name) for one in fields(record)}
+
+    return json.dumps(request, default=as_mapping, sort_keys=True)
 
 
 def variables(field: str, given: object) -> dict[str, str]:

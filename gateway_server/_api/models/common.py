@@ -1,7 +1,11 @@
+import itertools
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+MOST_PROBLEMS = 3
+"""How many a refusal names."""
 
 Count = Annotated[int, Field(ge=0)]
 Position = Annotated[int, Field(ge=0, lt=2**63)]
@@ -11,6 +15,16 @@ PageSize = Annotated[int, Field(ge=1, le=1000)]
 
 class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_few_unknown_fields(cls, given: Any) -> Any:
+        """Pydantic would describe each unknown field, though a refusal names only a few."""
+        if not isinstance(given, dict) or len(given) <= MOST_PROBLEMS:
+            return given
+        known = cls.model_fields
+        unknown = itertools.islice((name for name in given if name not in known), MOST_PROBLEMS)
+        return {name: given[name] for name in (*known, *unknown) if name in given}
 
 
 class Reply(BaseModel):
