@@ -14,10 +14,11 @@ class Tasks:
     def __init__(self) -> None:
         self._running: dict[asyncio.Task[None], None] = {}
 
-    def spawn(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, name: str, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work, name=name)
         self._running[task] = None
         task.add_done_callback(self._forget)
+        return task
 
     def repeat(self, name: str, period: float, work: Callable[[], Awaitable[None]]) -> None:
         """Run `work` now and then every `period` seconds, whether or not it fails."""

@@ -111,6 +111,8 @@ class MemberRecord:
     stop_sent: bool = False
     reason: Reason | None = None
     retire_at: float | None = None
+    asked_at: float | None = None
+    """When its start left the gateway's queue. The start timeout counts from then."""
 
     @property
     def short_name(self) -> str:

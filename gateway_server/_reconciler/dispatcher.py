@@ -23,7 +23,7 @@ from .._model import (
 )
 from .._registry import Registry
 from .planner import jobs as plan
-from .uptime import Uptime
+from .stopwatches import Stopwatches
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +38,13 @@ class Dispatcher:
         registry: Registry,
         hostings: Mapping[str, Hosting],
         limits: JobLimits,
-        uptime: Uptime,
+        stopwatches: Stopwatches,
         term: int,
     ) -> None:
         self._registry, self._store = registry, registry.jobs
         self._hostings = hostings
         self._limits = limits
-        self._uptime = uptime
+        self._stopwatches = stopwatches
         self._term = term
         self._woken = asyncio.Event()
         self._under_way = Counter[str]()
@@ -52,6 +52,10 @@ class Dispatcher:
         """Those that unfinished jobs need."""
         self._not_begun = set[str]()
         """Next runs that the database was seen not to have, so that it is not asked each pass."""
+        self._pause_ends: dict[str, float] = {}
+        """For next runs, by the monotonic clock."""
+        self._overtime_began: dict[str, float] = {}
+        """For runs that are past their time limit, by the uptime."""
 
     async def run(self) -> None:
         self._store.listeners.append(self._woken.set)
@@ -84,7 +88,11 @@ class Dispatcher:
         self._under_way = Counter(
             job.owner for job in jobs if job.under_way or self._registry.get_live(job.run)
         )
-        self._not_begun &= {job.run for job in jobs}
+        runs = {job.run for job in jobs}
+        self._not_begun &= runs
+        for by_run in (self._pause_ends, self._overtime_began):
+            for run in by_run.keys() - runs:
+                del by_run[run]
         needed = {key for job in jobs for key in job.after.values()}
         self._ended = {key: job for key, job in self._ended.items() if key in needed}
         for key in (job.key for job in jobs):
@@ -129,7 +137,8 @@ class Dispatcher:
                 raise OverQuota(refusal)
             return plan.records_for(job, attempt, existing)
 
-        why = plan.hindrance(job, needed, now) or self._lack_of_room(job, registry.neighbours)
+        why = plan.hindrance(job, needed, self._is_pausing(job))
+        why = why or self._lack_of_room(job, registry.neighbours)
         if why:
             await self._edit(job, lambda draft: setattr(draft, "waiting", why))
             return None
@@ -142,8 +151,7 @@ class Dispatcher:
     async def _tend(self, job: Job, run: Cluster) -> None:
         now, cluster = time.time(), await self._registry.find(str(run.drives))
         if run.stop_reason is None:
-            overdue_at = plan.overdue_at(job, run, self._uptime.since())
-            if overdue_at and now > overdue_at:
+            if self._is_overdue(job, run):
                 await self._stop(run, job.over_time(run.scheduler_name))
             elif reason := plan.trouble(job, run, cluster, self._policy(job)):
                 await self._stop(run, reason)
@@ -153,6 +161,18 @@ class Dispatcher:
         elif cluster and isinstance(job.spec.cluster, OwnCluster) and not cluster.stop_reason:
             await self._stop(cluster, _JOB_ENDED)
         await self._edit(job, lambda draft: plan.follow(draft, run, cluster, now))
+
+    def _is_pausing(self, job: Job) -> bool:
+        now = time.monotonic()
+        return now < self._pause_ends.setdefault(job.run, now + plan.pause_left(job, time.time()))
+
+    def _is_overdue(self, job: Job, run: Cluster) -> bool:
+        limit, age = job.spec.time_limit, self._stopwatches.reading(run.name)
+        if not (limit and run.running_at and age(run.running_at).real >= limit):
+            return False
+        # A driver that finished in time may be unheard only because the gateway was away.
+        served = self._registry.uptime.seconds()
+        return served - self._overtime_began.setdefault(run.name, served) > plan.OVERTIME
 
     def _lack_of_room(self, job: Job, around: Neighbours) -> str | None:
         if self._under_way[job.owner] >= self._limits.running:

@@ -1,12 +1,13 @@
 from collections.abc import Mapping
 
 from .._model import Hosting, JobLimits
-from .._registry import Registry
+from .._registry import LONGEST_VACANCY, Registry
 from .reconciler import Reconciler
+from .stopwatches import Stopwatches
 
 
 class Leadership:
-    """Reconciles while this replica leads. Each term begins with no memory, like a new start."""
+    """Reconciles while this replica leads. Only the stopwatches outlast a term."""
 
     def __init__(
         self, registry: Registry, hostings: Mapping[str, Hosting], limits: JobLimits
@@ -17,12 +18,19 @@ class Leadership:
         self._reconciler: Reconciler | None = None
 
     async def run(self) -> None:
-        roster = self._registry.roster
-        while term := await roster.term_other_than(None):
-            self._reconciler = Reconciler(self._registry, self._hostings, self._limits, term)
-            async with self._reconciler.running():
-                await roster.term_other_than(term)
-            self._reconciler = None
+        registry, roster = self._registry, self._registry.roster
+        stopwatches, first_term = Stopwatches(registry), roster.term
+        with stopwatches.running():
+            while term := await roster.term_other_than(None):
+                if term != first_term:
+                    # Clients and agents may have been trying the replica that has died.
+                    registry.uptime.discount(LONGEST_VACANCY)
+                self._reconciler = Reconciler(
+                    registry, self._hostings, self._limits, stopwatches, term
+                )
+                async with self._reconciler.running():
+                    await roster.term_other_than(term)
+                self._reconciler = None
 
     def hint(self, backend: str, member: str) -> None:
         if self._reconciler:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .._model import Cluster, MemberRecord, Phase, Presence
 from ..backends import Backend, BackendError, Member, Observation, Role, State
-from .performer import call_backend
+from .backend_calls import call_backend
 
 # Members in transition are checked this often, for backends that give no hints.
 _TRANSITION_PERIOD = 2

@@ -15,8 +15,8 @@ from .dispatcher import Dispatcher
 from .observer import Observer
 from .performer import Performer
 from .planner import Action, Facts, Outcome, Step, Turn, plan
+from .stopwatches import Stopwatches
 from .sweeper import Sweeper
-from .uptime import Uptime
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +35,13 @@ class _Work:
 
     place: _Place
     policy: Policy
+    agent_lost_at: float | None
+    """By the uptime."""
     woken: asyncio.Event = field(default_factory=asyncio.Event)
     busy: set[str] = field(default_factory=set)
+    queued: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    """The starts that wait for their turn."""
     outcomes: dict[str, Outcome] = field(default_factory=dict)
-    agent_lost_at: float | None = 0
     woken_at: float | None = None
 
     def wake(self) -> None:
@@ -50,13 +53,18 @@ class Reconciler:
     """Runs one loop for each cluster that has not ended, during one term of the lead."""
 
     def __init__(
-        self, registry: Registry, hostings: Mapping[str, Hosting], limits: JobLimits, term: int
+        self,
+        registry: Registry,
+        hostings: Mapping[str, Hosting],
+        limits: JobLimits,
+        stopwatches: Stopwatches,
+        term: int,
     ) -> None:
         self._registry = registry
         self._hostings = hostings
         self._term = term
-        self._uptime = Uptime(registry)
-        self._dispatcher = Dispatcher(registry, hostings, limits, self._uptime, term)
+        self._stopwatches = stopwatches
+        self._dispatcher = Dispatcher(registry, hostings, limits, stopwatches, term)
         self._places: dict[str, _Place] = {}
         self._work: dict[str, _Work] = {}
         self._tasks = Tasks()
@@ -64,7 +72,6 @@ class Reconciler:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            self._tasks.repeat("track uptime", Uptime.TICK, self._uptime.tick)
             self._tasks.spawn("dispatch jobs", self._dispatcher.run())
             for name in list(self._hostings):
                 self._place(name)
@@ -104,24 +111,25 @@ class Reconciler:
         if name in self._work:
             self._work[name].wake()
         elif cluster := self._registry.get_live(name):
-            self._work[name] = _Work(self._place(cluster.backend), self._policy(cluster))
+            place, served = self._place(cluster.backend), self._registry.uptime.seconds()
+            self._work[name] = _Work(place, self._policy(cluster), agent_lost_at=served)
             self._tasks.spawn(f"reconcile {name}", self._tend(name))
 
     async def _tend(self, name: str) -> None:
         work = self._work[name]
         while self._registry.get_live(name):
             work.woken.clear()
-            wake_at: float | None = time.time() + _RETRY_FAILED_PASS_AFTER
+            wake_in: float | None = _RETRY_FAILED_PASS_AFTER
             try:
                 since, work.woken_at = work.woken_at or time.monotonic(), None
-                wake_at = await self._pass(name, work)
+                wake_in = await self._pass(name, work)
                 RECONCILE_LAG.observe(time.monotonic() - since)
             except Unavailable as error:
                 log.debug("Cluster %s must wait: %s", name, error)
             except Exception:
                 log.exception("Could not reconcile cluster %s", name)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(None if wake_at is None else wake_at - time.time()):
+                async with asyncio.timeout(wake_in):
                     await work.woken.wait()
         del self._work[name]
 
@@ -129,15 +137,15 @@ class Reconciler:
         observer = work.place.observer
 
         def advance(draft: Cluster, around: Neighbours) -> tuple[Turn, list[str]]:
-            self._follow_agent(draft, work)
             facts = Facts(
                 now=time.time(),
-                up_since=self._uptime.since(),
-                agent_lost_at=work.agent_lost_at,
+                age=self._stopwatches.reading(name),
+                agent_away_for=self._follow_agent(draft, work),
                 observations=observer.seen(draft),
                 outcomes=dict(work.outcomes),
                 busy=frozenset(work.busy),
                 around=around,
+                queued=frozenset(work.queued),
             )
             names = list(draft.members)
             return plan(draft, facts, work.policy), names
@@ -150,26 +158,43 @@ class Reconciler:
             work.busy.add(action.member)
             if action.step is not Step.PROBE:
                 observer.forget(action.member)
-            self._tasks.spawn(
+            task = self._tasks.spawn(
                 f"{action.step.name} {action.member}", self._act(cluster, action, work)
             )
+            if action.step is Step.START:
+                work.queued[action.member] = task
+        for dismissed in [one for one in work.queued if cluster.members[one].is_finishing]:
+            work.queued.pop(dismissed).cancel()
+            work.busy.discard(dismissed)
+            work.wake()
         for member_name in dict.fromkeys([*names_before, *cluster.members]):
             member = cluster.members.get(member_name)
             if member is None or member.phase is Phase.ENDED:
                 observer.forget(member_name)
             elif member_name not in work.busy and member_name not in work.outcomes:
                 observer.watch(cluster.reference(member), member.phase)
-        return turn.wake_at
+        return turn.wake_in
 
-    def _follow_agent(self, cluster: Cluster, work: _Work) -> None:
+    def _follow_agent(self, cluster: Cluster, work: _Work) -> float | None:
+        """For how long it has been away."""
         replica = (cluster.agent_link or "").partition("/")[0]
         if replica in self._registry.roster.replicas:
             work.agent_lost_at = None
-        elif work.agent_lost_at is None:
-            work.agent_lost_at = time.time()
+            return None
+        served = self._registry.uptime.seconds()
+        if work.agent_lost_at is None:
+            work.agent_lost_at = served
             work.place.observer.request(cluster.scheduler_name)
+        return served - work.agent_lost_at
 
     async def _act(self, cluster: Cluster, action: Action, work: _Work) -> None:
-        work.outcomes[action.member] = await work.place.performer.perform(cluster, action)
+        def leave_queue() -> None:
+            del work.queued[action.member]
+            if action.member == cluster.scheduler_name:
+                work.wake()  # Its timeout runs even while the backend does not answer.
+
+        outcome = await work.place.performer.perform(cluster, action, leave_queue)
+        work.outcomes[action.member] = outcome
+        work.queued.pop(action.member, None)
         work.busy.discard(action.member)
         work.wake()

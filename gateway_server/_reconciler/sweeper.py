@@ -5,7 +5,8 @@ import time
 from .._model import Phase
 from .._registry import Registry
 from ..backends import Backend, BackendError, Member, Role
-from .performer import Performer, call_backend
+from .backend_calls import call_backend
+from .performer import Performer
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from .audit import AuditEntry
 from .database import Database
 from .registry import Registry
-from .roster import Profile
+from .roster import LONGEST_VACANCY, Profile
 from .rows import RequestKey
 from .sealing import Sealer
 from .tokens import Token
@@ -11,6 +11,7 @@ from .url import DatabaseUrl
 from .usage import Ledger
 
 __all__ = [
+    "LONGEST_VACANCY",
     "AuditEntry",
     "Database",
     "DatabaseUrl",

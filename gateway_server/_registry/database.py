@@ -11,6 +11,7 @@ from typing import TypeAlias, TypeVar
 import sqlalchemy as sa
 
 from .._errors import Unavailable
+from .uptime import Uptime
 
 Result = TypeVar("Result")
 Work: TypeAlias = Callable[[sa.Connection], Result]
@@ -20,7 +21,9 @@ class Database:
     is_shared = False
     """Whether other gateways may write to it too."""
 
-    last_failure_at = last_success_at = 0.0
+    def __init__(self) -> None:
+        self.uptime = Uptime()
+        self.last_success_at = 0.0
 
     async def read(self, work: Work[Result]) -> Result:
         """`work` sees the database as it was at one moment."""
@@ -49,6 +52,7 @@ class Database:
     async def _explained(
         self, work: Work[Result], *, writes: bool, timeout: float | None = None
     ) -> Result:
+        began = self.uptime.seconds()
         try:
             result = await self._transact(work, writes, timeout)
         except sa.exc.IntegrityError:
@@ -56,9 +60,11 @@ class Database:
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
             if str(getattr(getattr(error, "orig", None), "sqlstate", "")).startswith("22"):
                 raise  # The data is at fault, not the database.
-            self.last_failure_at = time.time()
+            self.uptime.halt(since=began)
             cause = str(getattr(error, "orig", error)).rpartition(">: ")[2] or "no answer"
             sentence = cause.partition("\n")[0].rstrip(".")
             raise Unavailable(f"The gateway's database is unavailable: {sentence}.") from error
         self.last_success_at = time.time()
+        if writes:
+            self.uptime.resume()
         return result

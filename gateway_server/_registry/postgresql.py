@@ -25,6 +25,7 @@ class Postgresql(Database):
     is_shared = True
 
     def __init__(self, url: sa.URL) -> None:
+        super().__init__()
         try:
             import asyncpg
         except ModuleNotFoundError:

@@ -42,6 +42,7 @@ class Registry:
     ) -> None:
         self.gateway_id = gateway_id
         self.identity = identity
+        self.uptime = database.uptime
         self._database = database
         self._sealer = sealer
         self._rows = Rows(sealer)
@@ -79,6 +80,15 @@ class Registry:
             announced.clear()
             await self.refresh()
 
+        async def tick() -> None:
+            self.uptime.seconds()
+
+        async def try_again() -> None:
+            if self.uptime.is_halted:
+                await self.ping()
+
+        self._tasks.repeat("track uptime", self.uptime.TICK, tick)
+        self._tasks.repeat("write to the database", self.uptime.TICK, try_again)
         self._tasks.repeat("catch up with the database", 0.001, follow)
         self._tasks.repeat("catch up with the jobs", BEAT, self.jobs.catch_up)
         if self._database.is_shared:
@@ -93,10 +103,6 @@ class Registry:
             with contextlib.suppress(Unavailable, TimeoutError):
                 await asyncio.wait_for(self.roster.leave(), _LONGEST_LEAVE)
         await self._database.close()
-
-    @property
-    def last_failure_at(self) -> float:
-        return self._database.last_failure_at
 
     async def ping(self) -> None:
         """Raise `Unavailable` unless the database would take a write."""
@@ -272,14 +278,16 @@ class Registry:
 
         await self._writer.submit(apply)
 
-    async def save_log(self, cluster: str, member: str, tail: bytes) -> None:
-        """Keep a member's last output. The first that is saved stands."""
+    async def save_log(self, cluster: str, member: str, tail: bytes) -> bool:
+        """Keep a member's last output. False if some was saved before, which then stands."""
         statement = (
             tables.members.update()
             .where(_is_member(cluster, member), tables.members.c.sealed_log.is_(None))
             .values(sealed_log=self._sealer.seal(tail))
         )
-        await self._database.write(lambda connection: connection.execute(statement))
+        return await self._database.write(
+            lambda connection: connection.execute(statement).rowcount > 0
+        )
 
     async def forget_ended(self, before: float) -> None:
         """Runs are kept for as long as their jobs."""

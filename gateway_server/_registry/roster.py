@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 BEAT = 1
 LEASE = 6
 """A replica that has not renewed its row for this long is gone, and so is its lead."""
+LONGEST_VACANCY = LEASE + BEAT
+"""For how long a replica may have been dead when another takes its lead."""
 
 _replicas = tables.replicas
 
@@ -111,8 +113,10 @@ class Roster:
 
     def _renew(self, connection: sa.Connection) -> _Standing:
         now, is_shared = self._database.now(connection), self._database.is_shared
+        # A lease that seems longer than any is from before the clock was set back.
+        holds = _replicas.c.expires_at.between(now, now + LEASE + BEAT)
         # With the file's lock, any other row is of a gateway that has ended.
-        is_gone = _replicas.c.expires_at < now if is_shared else sa.true()
+        is_gone = ~holds if is_shared else sa.true()
         connection.execute(_replicas.delete().where(is_gone | (_replicas.c.name == self.own_name)))
         replicas = {r.name: _profile(r.profile) for r in connection.execute(_replicas.select())}
         for other in replicas.values():

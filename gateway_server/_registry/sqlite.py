@@ -17,6 +17,7 @@ class Sqlite(Database):
     """The file is this gateway's alone until it is closed."""
 
     def __init__(self, path: Path | None) -> None:
+        super().__init__()
         self._held = ExitStack()
         if path:
             _claim(path, self._held)

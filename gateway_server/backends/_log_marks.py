@@ -16,3 +16,7 @@ def marked_tail(tail: LogChunk, limit: int) -> bytes:
     if not tail.data or (tail.skipped == 0 and len(tail.data) < limit):
         return tail.data
     return CUT + tail.data[len(CUT) - limit :]
+
+
+def lost(why: str) -> bytes:
+    return f"[cluster-gateway: this log could not be saved. {why}]\n".encode(errors="replace")

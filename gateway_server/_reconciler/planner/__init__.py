@@ -4,9 +4,9 @@ from ..._model import Cluster, Policy
 from .lifecycle import enforce_time_limits, wind_down
 from .members import drive_member, follow_member
 from .sizing import size_group
-from .turn import Action, Facts, Outcome, Step, Turn
+from .turn import Action, Age, Facts, Outcome, Step, Turn
 
-__all__ = ["Action", "Facts", "Outcome", "Step", "Turn", "plan"]
+__all__ = ["Action", "Age", "Facts", "Outcome", "Step", "Turn", "plan"]
 
 
 def plan(draft: Cluster, facts: Facts, policy: Policy) -> Turn:

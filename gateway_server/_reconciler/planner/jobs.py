@@ -19,7 +19,7 @@ from ..._units import format_duration
 from ...models import User
 
 # The driver keeps its time limit itself. This is for one that cannot, or will not.
-_OVERTIME = 30
+OVERTIME = 30
 _ON_PURPOSE = ("requested", "stopped_by_admin", "gateway_shutdown")
 _FINAL = (*_ON_PURPOSE, "cluster_ended", "forbidden")
 
@@ -42,11 +42,17 @@ def doom(job: Job, needed: list[Job], existing: Cluster | None) -> Reason | None
     return _forbidden(job, existing)
 
 
-def hindrance(job: Job, needed: list[Job], now: float) -> str | None:
+def pause_left(job: Job, now: float) -> float:
+    """Seconds until the next attempt. A clock that was set back makes no pause longer."""
+    last_end = job.attempts[-1].ended_at if job.attempts else None
+    return job.retry_at - max(now, last_end) if last_end else 0
+
+
+def hindrance(job: Job, needed: list[Job], is_pausing: bool) -> str | None:
     if unfinished := [other.id for other in needed if other.ended_at is None]:
         more = f" and {len(unfinished) - 1} more" * (len(unfinished) > 1)
         return f"It needs the job {unfinished[0]!r}{more}."
-    if now < job.retry_at and (last := job.attempts[-1]).reason and last.ended_at:
+    if is_pausing and (last := job.attempts[-1]).reason and last.ended_at:
         pause = format_duration(job.retry_at - last.ended_at)
         return f"Attempt {len(job.attempts) + 1} follows after {pause}. {last.reason.message}"
     return None
@@ -78,13 +84,6 @@ def records_for(job: Job, attempt: Attempt, existing: Cluster | None) -> list[Cl
 
 
 # During an attempt
-
-
-def overdue_at(job: Job, run: Cluster, up_since: float) -> float | None:
-    """A driver that finished in time may be unheard only because the gateway was away."""
-    if not (job.spec.time_limit and run.running_at):
-        return None
-    return max(run.running_at + job.spec.time_limit, up_since) + _OVERTIME
 
 
 def trouble(job: Job, run: Cluster, cluster: Cluster | None, policy: Policy) -> Reason | None:

@@ -15,7 +15,7 @@ def enforce_time_limits(turn: Turn) -> None:
 
 def _outlived(turn: Turn) -> Reason | None:
     limit = turn.cluster.spec.max_lifetime
-    if limit and turn.due(turn.cluster.created_at + limit):
+    if limit and turn.has_lasted(turn.cluster.created_at, limit):
         subject = "driver" if turn.cluster.drives else "cluster"
         message = f"The {subject} reached its maximum lifetime of {format_duration(limit)}."
         return Reason("max_lifetime", message)
@@ -33,20 +33,20 @@ def _abandoned(turn: Turn) -> Reason | None:
 def _idle(turn: Turn) -> Reason | None:
     idle_since, limit = turn.cluster.idle_since, turn.cluster.spec.idle_timeout
     # Without the agent, the last word on idleness may be out of date.
-    if not (limit and idle_since and turn.agent_connected and turn.due(idle_since + limit)):
+    if not (limit and idle_since and turn.agent_connected and turn.has_lasted(idle_since, limit)):
         return None
     if any(other.drives == turn.cluster.name for other in turn.facts.around.clusters()):
-        turn.due(turn.now + min(limit, _LOOK_FOR_JOBS_EVERY))
+        turn.is_over(min(limit, _LOOK_FOR_JOBS_EVERY))
         return None
     return Reason("idle_timeout", f"The cluster was idle for {format_duration(limit)}.")
 
 
 def _out_of_touch(turn: Turn) -> Reason | None:
-    cluster, lost_at = turn.cluster, turn.facts.agent_lost_at
+    cluster, away_for = turn.cluster, turn.facts.agent_away_for
     limit = 0 if cluster.drives else turn.policy.cluster_heartbeat_timeout  # A driver has no link.
     seen = turn.facts.observations.get(cluster.scheduler_name)
     runs = cluster.running_at is not None and seen is not None and seen.state is State.RUNNING
-    if limit and runs and lost_at is not None and turn.timed_out(lost_at, limit):
+    if limit and runs and away_for is not None and turn.is_over(limit - away_for):
         message = f"The scheduler runs, but has not answered for {format_duration(limit)}."
         return Reason("scheduler_unresponsive", message, True, cluster.scheduler_name)
     return None

@@ -20,6 +20,8 @@ def follow_member(turn: Turn, member: MemberRecord) -> None:
     """Take in all that was learned about the member."""
     if outcome := turn.facts.outcomes.get(member.name):
         _take_outcome(turn, member, outcome)
+    if member.asked_at is None and member.is_starting and member.name not in turn.facts.queued:
+        member.asked_at = turn.now
     if member.role is Role.WORKER and not member.is_finishing:
         _take_presence(turn, member)
     if seen := turn.facts.observations.get(member.name):
@@ -33,8 +35,18 @@ def drive_member(turn: Turn, member: MemberRecord) -> None:
     """Ask for the member's next action, if it needs one."""
     if member.name in turn.facts.busy:
         return
-    if (step := _next_step(turn, member)) and turn.due(member.retry_at):
+    if (step := _next_step(turn, member)) and _may_try(turn, member):
         turn.actions.append(Action(step, member.name))
+        if step is Step.START and not member.attempts:
+            member.asked_at = None  # It joins the queue, perhaps again after a crash.
+
+
+def _may_try(turn: Turn, member: MemberRecord) -> bool:
+    if turn.is_over(member.retry_at - turn.now):
+        return True
+    # The clock may have been set back since the retry was planned.
+    longest = max(turn.policy.backoff(member.attempts), _REPEAT_STOP_AFTER)
+    return turn.has_lasted(member.retry_at, longest)
 
 
 def _next_step(turn: Turn, member: MemberRecord) -> Step | None:
@@ -64,6 +76,9 @@ def _take_outcome(turn: Turn, member: MemberRecord, outcome: Outcome) -> None:
             turn.move(member, Phase.STARTING)
     elif outcome.step is Step.STOP:
         member.stop_sent, member.retry_at = True, turn.now + _REPEAT_STOP_AFTER
+        if outcome.lost_log:
+            message = f"{_title(member)} was stopped, and its log is lost: {outcome.lost_log}"
+            turn.note("log_lost", storable(message), member, Level.WARNING)
     elif member.phase is Phase.STARTING and turn.cluster.stop_reason is None:
         turn.move(member, Phase.RUNNING)
         member.joined_at = turn.cluster.running_at = turn.now
@@ -77,7 +92,7 @@ def _take_error(turn: Turn, member: MemberRecord, step: Step, error: BackendErro
         _fail(turn, member, error.code, f"could not be started: {error}", is_hopeless=True)
         return
     is_refused = step is Step.STOP and isinstance(error, PermanentError)
-    if is_refused and turn.now - member.phase_since >= _ABANDON_AFTER:
+    if is_refused and turn.since(member.phase_since) >= _ABANDON_AFTER:
         # Should the backend ever relent, the sweeper finds what is left.
         message = f"{_title(member)} could not be stopped and may still be running: {error}"
         turn.note("abandoned", storable(message), member, Level.ERROR)
@@ -149,7 +164,10 @@ def _how_it_ended(member: MemberRecord, seen: Observation) -> str:
 
 def _retire_in_time(turn: Turn, member: MemberRecord) -> None:
     """From here on it no longer counts, so its replacement starts while it hands over."""
-    if member.phase is not Phase.RUNNING or not (member.retire_at and turn.due(member.retire_at)):
+    if member.phase is not Phase.RUNNING or not member.retire_at:
+        return
+    # The backend names a time of day, so here alone the wall clock decides.
+    if not turn.is_over(member.retire_at - turn.now):
         return
     if member.role is Role.WORKER:
         turn.move(member, Phase.RETIRING)
@@ -163,20 +181,20 @@ def _retire_in_time(turn: Turn, member: MemberRecord) -> None:
 def _enforce_timeouts(turn: Turn, member: MemberRecord, seen: Observation | None) -> None:
     policy = turn.policy
 
-    def give_up(since: float, timeout: float, code: str, failed_to: str) -> None:
-        if turn.timed_out(since, timeout):
+    def give_up(since: float | None, timeout: float, code: str, failed_to: str) -> None:
+        if since is not None and turn.timed_out(since, timeout):
             sentence = f"did not {failed_to} within {format_duration(timeout)}."
             _fail(turn, member, code, f"{sentence} {member.waiting or ''}".strip())
 
     if member.role is Role.SCHEDULER:
         if member.is_starting:
-            give_up(member.created_at, policy.cluster_start_timeout, "start_timeout", "start")
+            give_up(member.asked_at, policy.cluster_start_timeout, "start_timeout", "start")
     # A worker is judged only while both its backend and its scheduler can speak for it.
     elif seen is None or seen.state is State.UNKNOWN or not turn.agent_connected:
         return
     elif member.phase is Phase.NEW:
-        give_up(member.created_at, policy.worker_start_timeout, "start_timeout", "start")
-    elif member.phase is Phase.STARTING and member.launched_at is not None:
+        give_up(member.asked_at, policy.worker_start_timeout, "start_timeout", "start")
+    elif member.phase is Phase.STARTING:
         give_up(
             member.launched_at, policy.worker_start_timeout, "start_timeout", "join its scheduler"
         )
@@ -224,10 +242,10 @@ def _count_failure(turn: Turn, worker: MemberRecord, reason: Reason, is_hopeless
     group = turn.cluster.groups[str(worker.group)]
     if worker.joined_at is None:
         group.problem = reason
-    elif turn.now - worker.joined_at >= STABLE_AFTER:
+    elif turn.since(worker.joined_at) >= STABLE_AFTER:
         return
     # Workers that were launched together and fail together are one attempt.
-    if worker.created_at > group.failed_at:
+    if turn.is_after(worker.created_at, group.failed_at):
         group.failures += 1
         group.failed_at = turn.now
     if is_hopeless:

@@ -46,7 +46,7 @@ def _within_limits(turn: Turn, group: Group, needed: int) -> int:
             )
         group.limited = allowed.why
         # Nothing wakes this cluster when another one makes room.
-        turn.due(turn.now + turn.cluster.spec.adaptive_period)
+        turn.is_over(turn.cluster.spec.adaptive_period)
         return int(allowed.workers)
     group.limited = None
     return needed
@@ -63,8 +63,11 @@ def _allowance(turn: Turn, group: Group) -> Allowance:
 
 
 def _forgive_failures(turn: Turn, group: Group, running: list[MemberRecord]) -> None:
-    since_failure = [w.joined_at for w in running if w.joined_at and w.joined_at > group.failed_at]
-    if group.failures and since_failure and turn.due(min(since_failure) + STABLE_AFTER):
+    joins = (worker.joined_at for worker in running if worker.joined_at)
+    if group.failures and any(
+        turn.is_after(joined_at, group.failed_at) and turn.has_lasted(joined_at, STABLE_AFTER)
+        for joined_at in joins
+    ):
         group.failures = 0
 
 
@@ -83,11 +86,12 @@ def _launch(turn: Turn, group: Group, missing: int, starting: list[MemberRecord]
     cluster = turn.cluster
     if missing <= 0 or cluster.running_at is None or not turn.agent_connected:
         return
-    if group.failures and not turn.due(group.failed_at + turn.policy.backoff(group.failures)):
+    if group.failures and not turn.has_lasted(group.failed_at, turn.policy.backoff(group.failures)):
         return
     if group.problem:
         # One trial at a time shows whether the trouble is over.
-        missing = 0 if any(worker.created_at > group.failed_at for worker in starting) else 1
+        is_on_trial = any(turn.is_after(w.created_at, group.failed_at) for w in starting)
+        missing = 0 if is_on_trial else 1
     # Workers on their way out still hold resources, so they count against caps and quotas.
     room = cluster.spec.room(group.name, beside=(str(w.group) for w in cluster.workers()))
     if (held := len(cluster.workers(group.name))) + missing > group.target:

@@ -1,13 +1,15 @@
 """What one planning turn is given, and what it collects."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from ..._model import Cluster, Level, MemberRecord, Neighbours, Phase, Policy, Reason
 from ...backends import BackendError, Handle, Observation, Role
 
 ENDED_WORKERS_KEPT = 50
+_ROUNDING = 1e-6
 
 
 class Step(Enum):
@@ -28,21 +30,33 @@ class Outcome:
     step: Step
     handle: Handle | None = None
     error: BackendError | None = None
+    lost_log: str | None = None
+    """Why the log of a member that was stopped could not be saved."""
+
+
+class Age(NamedTuple):
+    """Seconds since a moment in a cluster's record."""
+
+    real: float
+    served: float
+    """Only those in which the gateway was able to serve."""
 
 
 @dataclass(frozen=True, slots=True)
 class Facts:
     now: float
-    up_since: float
-    """Since when the gateway has been able to serve. No timeout counts time before it."""
-    agent_lost_at: float | None
-    """None while the agent is connected."""
+    """By the wall clock, which may be stepped. It is for dating records, not for measuring."""
+    age: Callable[[float], Age]
+    agent_away_for: float | None
+    """In seconds served. None while the agent is connected."""
     observations: Mapping[str, Observation] = field(default_factory=dict)
     """Only those made since the member's latest start or stop."""
     outcomes: Mapping[str, Outcome] = field(default_factory=dict)
     busy: Set[str] = frozenset()
     """Members with an action under way."""
     around: Neighbours = field(default_factory=Neighbours)
+    queued: Set[str] = frozenset()
+    """Those of the busy members whose start waits for its turn."""
 
 
 @dataclass(slots=True)
@@ -51,8 +65,8 @@ class Turn:
     facts: Facts
     policy: Policy
     actions: list[Action] = field(default_factory=list)
-    wake_at: float | None = None
-    """When the next turn is needed even if nothing happens."""
+    wake_in: float | None = None
+    """In how many seconds the next turn is needed even if nothing happens."""
     just_named: set[str] = field(default_factory=set)
 
     @property
@@ -61,17 +75,28 @@ class Turn:
 
     @property
     def agent_connected(self) -> bool:
-        return self.facts.agent_lost_at is None
+        return self.facts.agent_away_for is None
 
-    def due(self, moment: float) -> bool:
-        """Whether `moment` has come. If not, ask for a turn then."""
-        if self.now >= moment:
+    def is_over(self, seconds_left: float) -> bool:
+        """Whether a wait is over. If not, ask for a turn when it is."""
+        if seconds_left <= _ROUNDING:
             return True
-        self.wake_at = moment if self.wake_at is None else min(self.wake_at, moment)
+        self.wake_in = min(self.wake_in or seconds_left, seconds_left)
         return False
 
+    def since(self, moment: float) -> float:
+        return self.facts.age(moment).real
+
+    def has_lasted(self, since: float, duration: float) -> bool:
+        return self.is_over(duration - self.since(since))
+
     def timed_out(self, since: float, timeout: float) -> bool:
-        return self.due(max(since, self.facts.up_since) + timeout)
+        """For what others must do in time. They cannot while the gateway does not serve."""
+        return self.is_over(timeout - self.facts.age(since).served)
+
+    def is_after(self, moment: float, other: float) -> bool:
+        """A moment of 0 stands for never."""
+        return not other or (-self.since(moment), moment) > (-self.since(other), other)
 
     def note(
         self, code: str, message: str, member: MemberRecord | None = None, level: Level = Level.INFO

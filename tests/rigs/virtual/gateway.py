@@ -14,6 +14,7 @@ class FaultyDatabase(Database):
     """Real SQL on a connection that all gateways share, one transaction at a time."""
 
     def __init__(self, site, gateway):
+        super().__init__()
         self.is_shared, self._site, self._gateway = site.replicas > 1, site, gateway
 
     async def close(self):

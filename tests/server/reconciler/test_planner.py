@@ -16,7 +16,7 @@ from gateway_server._model import (
     Reason,
     Status,
 )
-from gateway_server._reconciler.planner import Facts, Outcome, Step, plan
+from gateway_server._reconciler.planner import Age, Facts, Outcome, Step, plan
 from gateway_server.backends import Observation, PermanentError, Resources, State, TemporaryError
 
 POLICY = Policy(
@@ -51,6 +51,9 @@ class Table:
         self.is_down, self.agent_lost_at = False, None
         self.run(0)
 
+    def age(self, moment):
+        return Age(self.now - moment, self.now - max(moment, self.up_since))
+
     def turn(self):
         self._report()
         unknown = Observation(State.UNKNOWN)
@@ -59,7 +62,8 @@ class Table:
             for name in self.cluster.members
             if name not in self.outcomes
         }
-        facts = Facts(self.now, self.up_since, self.agent_lost_at, seen, self.outcomes)
+        away_for = self.agent_lost_at and self.age(self.agent_lost_at).served
+        facts = Facts(self.now, self.age, away_for, seen, self.outcomes)
         before = self.cluster.draft()
         turn = plan(self.cluster, facts, POLICY)
         self.outcomes = {action.member: self._act(action) for action in turn.actions}
@@ -73,10 +77,10 @@ class Table:
             turn, is_stirred = self.turn()
             self.now += 1e-6
             if not is_stirred:
-                if turn.wake_at is None or turn.wake_at > end:
+                if turn.wake_in is None or self.now + turn.wake_in > end:
                     self.now = max(self.now, end)
                     return
-                self.now = max(self.now, turn.wake_at)
+                self.now += turn.wake_in
         raise AssertionError("The planner never settles.")
 
     def _act(self, action):

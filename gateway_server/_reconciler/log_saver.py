@@ -1,0 +1,87 @@
+"""Keeps the end of a member's log, which its backend forgets when it stops the member."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from .._errors import Unavailable
+from .._fair_queue import FairQueue
+from .._model import Cluster, MemberRecord
+from .._registry import Registry
+from ..backends import Backend, BackendError, PermanentError, TemporaryError
+from ..backends._log_marks import lost, marked_tail
+from .backend_calls import call_backend
+
+log = logging.getLogger(__name__)
+
+SAVED_LOG_BYTES = 32 * 1024
+SAVED_DRIVER_LOG_BYTES = 1024**2
+
+# A driver's log is what its job is run for, so a stop may wait longer for it than for a worker's.
+_PAUSES, _DRIVER_PAUSES = (0.2, 1), (0.2, 1, 2, 4, 8, 15)
+_SAVE_PAUSES = (1, 2, 4, 8, 15, 30)
+_READING_TIME = 30
+
+
+class LogSaver:
+    def __init__(self, backend: Backend, registry: Registry) -> None:
+        self._backend, self._registry = backend, registry
+        self._reads = FairQueue(backend.parallelism)
+
+    async def save_around(
+        self, stop: Callable[[], Awaitable[None]], cluster: Cluster, member: MemberRecord
+    ) -> str | None:
+        """Call `stop`, whatever becomes of the log. Returns why the log is lost, if it is."""
+        tail, trouble = b"", None
+        try:
+            if not member.stop_sent:
+                tail = await self._read(cluster, member)
+        except BackendError as error:
+            trouble = str(error)
+        with contextlib.suppress(Unavailable):
+            if tail:
+                await self._registry.save_log(cluster.name, member.name, tail)
+                tail = b""
+        await stop()
+        # Only now is it lost: after a stop that failed, the log would have been read again.
+        if trouble and member.launched_at is not None:
+            tail = lost(trouble)
+        try:
+            if not (tail and await self._save(cluster, member, tail)):
+                return None
+        except Unavailable as error:
+            trouble = trouble or str(error)
+        if trouble:
+            log.warning("The log of %s is lost: %s", member.name, trouble)
+        return trouble
+
+    async def _read(self, cluster: Cluster, record: MemberRecord) -> bytes:
+        backend, member, is_driver = self._backend, cluster.reference(record), bool(cluster.drives)
+        limit = SAVED_DRIVER_LOG_BYTES if is_driver else SAVED_LOG_BYTES
+        pauses = list(_DRIVER_PAUSES if is_driver else _PAUSES)
+        time_left: float = _READING_TIME
+        while True:
+            async with self._reads.slot(cluster.owner, cluster.name, is_urgent=is_driver):
+                began = time.monotonic()
+                try:
+                    # A read that hangs leaves time for another.
+                    async with asyncio.timeout(min(time_left, _READING_TIME * 2 / 3)):
+                        chunk = await call_backend(backend, backend.read_log(member, limit))
+                    return marked_tail(chunk, limit)
+                except TimeoutError:
+                    trouble: BackendError = TemporaryError("The backend did not answer.")
+                except BackendError as error:
+                    trouble = error
+                time_left -= time.monotonic() - began
+            if not pauses or time_left <= 0 or isinstance(trouble, PermanentError):
+                raise trouble
+            await asyncio.sleep(pauses.pop(0))
+
+    async def _save(self, cluster: Cluster, member: MemberRecord, tail: bytes) -> bool:
+        for pause in _SAVE_PAUSES:
+            with contextlib.suppress(Unavailable):
+                return await self._registry.save_log(cluster.name, member.name, tail)
+            await asyncio.sleep(pause)
+        return await self._registry.save_log(cluster.name, member.name, tail)
