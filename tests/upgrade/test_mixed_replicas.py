@@ -34,8 +34,13 @@ class Work:
 
 
 @pytest.fixture
-def start_replica(postgres, tmp_path):
-    config = f"{CONFIG}\nc.DaskGateway.db_url = {postgres.new_database()!r}"
+def database(commit):
+    return f"from_{commit}"
+
+
+@pytest.fixture
+def start_replica(postgres, database, tmp_path):
+    config = f"{CONFIG}\nc.DaskGateway.db_url = {postgres.new_database(database)!r}"
 
     def start(name, version):
         server = GatewayProcess(tmp_path / name, config)
@@ -49,7 +54,9 @@ def start_replica(postgres, tmp_path):
 
 
 @pytest.mark.timeout(600)
-def test_work_made_through_either_goes_on_through_the_other(release, start_replica, tmp_path):
+def test_work_made_through_either_goes_on_through_the_other(
+    release, start_replica, postgres, database, tmp_path
+):
     old = start_replica("old", release)
 
     def begin(maker, job):
@@ -83,7 +90,12 @@ def test_work_made_through_either_goes_on_through_the_other(release, start_repli
 
     # The new replica migrates the database under the old one, which goes on leading.
     before_migration = begin(old, "before-migration")
+    old.user.submit_job("done", 10, cluster=before_migration.cluster)
+    check_job(old.user, tmp_path, "done", 45)
     new = start_replica("new", WORKING_TREE)
+    check_job(new.user, tmp_path, "done", 45)
+    log_size = int(postgres.sql("SELECT log_size FROM jobs WHERE id = 'done'", database))
+    assert 0 <= log_size - len(new.user.job_outcome("done")[1]) <= 100
     through_new = begin(new, "through-new-under-old")
     assert release.keeps(old.server, "")
     finish(before_migration, old, new, leader=old)
