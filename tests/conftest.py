@@ -39,7 +39,7 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="Run simulations on PostgreSQL.")
     parser.addoption("--seeds", type=int, default=18, help="How many to run on the virtual clock.")
     parser.addoption("--first-seed", type=int, default=0)
-    parser.addoption("--kills", type=int, default=4, help="How many in the chaos run.")
+    parser.addoption("--kills", type=int, default=6, help="Faults in the chaos run.")
 
 
 @pytest.fixture(scope="session")

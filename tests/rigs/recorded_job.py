@@ -7,8 +7,8 @@ from pathlib import Path
 import dask
 
 
-def add_up(directory, count, start=0, waits=False):
-    """If it `waits`, it does so until `let_finish` is called."""
+def add_up(directory, count, start=0, waits=False, failures=0):
+    """If it `waits`, it does so until `let_finish`. Its first `failures` attempts end in error."""
     job, attempt = os.environ["CLUSTER_GATEWAY_JOB"], os.environ["CLUSTER_GATEWAY_ATTEMPT"]
     print(f"{job} began", flush=True)
     with Path(directory, f"{job}.runs").open("a") as runs:
@@ -18,6 +18,8 @@ def add_up(directory, count, start=0, waits=False):
     total = dask.delayed(sum)(range(count), start).compute()
     print(f"{job} ended", flush=True)
     Path(directory, f"{job}.finished").touch()
+    if int(attempt) <= failures:
+        raise ValueError(f"Attempt {attempt} fails, as was asked")
     return total
 
 
