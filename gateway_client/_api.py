@@ -40,6 +40,9 @@ class Api:
         path = "/".join([f"/v2{route}", *(quote(part, safe="") for part in parts)])
         return await self._http.json(method, path, **details)
 
+    async def revoke_tokens(self, owner: str) -> list[dict[str, Any]]:
+        return list((await self.call("DELETE", "/tokens", query={"owner": owner}))["items"])
+
     async def usage_csv(self, query: Mapping[str, Any]) -> bytes:
         reply = await self._http.request("GET", "/v2/usage", query={**query, "format": "csv"})
         return await reply.read()

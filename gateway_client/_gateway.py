@@ -278,6 +278,17 @@ class Gateway(GatewayJobs):
 
         return self._run(fetch)
 
+    def revoke_tokens(self, owner: str) -> Any:
+        """End all of a user's API tokens and console sessions, and return their ids.
+
+        The tokens that they made for services end too. Only an admin may name another user.
+        """
+
+        async def revoke() -> list[str]:
+            return [token["id"] for token in await self._api.revoke_tokens(owner)]
+
+        return self._run(revoke)
+
     def events(self, cluster_name: str) -> Any:
         """A cluster's history as a list of `Event`, also after it has ended."""
         return self._run(self._api.events, cluster_name)

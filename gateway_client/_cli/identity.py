@@ -143,13 +143,33 @@ async def list_tokens(api: Api, all_users: bool, as_json: bool) -> None:
     tokens = (await api.call("GET", "/tokens", query={"all": all_users}))["items"]
     rows = (
         (
-            *(t["id"], t["owner"], "admin " * t["admin"] + t["kind"]),
+            *(t["id"], t["owner"], _kind(t)),
             *(output.local_time(t["expires_at"]), output.local_time(t["last_used_at"]), t["note"]),
         )
         for t in tokens
     )
     headings = "ID", "OWNER", "KIND", "EXPIRES", "LAST USED", "NOTE"
     output.print_list(tokens, as_json, headings, rows, "No tokens.")
+
+
+def _kind(report: dict[str, Any]) -> str:
+    if report.get("ended"):
+        return f"ended {report['kind']}"
+    return f"admin {report['kind']}" if report["admin"] else str(report["kind"])
+
+
+@command("revoke-all", token)
+@click.argument("owner", metavar="USER")
+@json_option
+async def revoke_all_tokens(api: Api, owner: str, as_json: bool) -> None:
+    """End a user's tokens and sessions, and the tokens that they made for services.
+
+    Only an admin may name another user.
+    """
+    ended = await api.revoke_tokens(owner)
+    rows = ((t["id"], t["owner"], t["kind"], t["note"]) for t in ended)
+    nothing = f"{output.harmless(owner)} has no tokens or sessions."
+    output.print_list(ended, as_json, ("REVOKED", "OWNER", "KIND", "NOTE"), rows, nothing)
 
 
 @command("revoke", token)

@@ -18,6 +18,7 @@ from .._services import (
     JobLogs,
     Jobs,
     Logs,
+    Origins,
     Sharing,
     Tokens,
 )
@@ -34,7 +35,8 @@ def api_context(
     admission = Admission(site.hostings, gateway.max_workers_per_cluster, lambda: registry.drains)
     clusters = Clusters(registry, admission, site.quotas)
     logs = Logs(registry, hostings)
-    tokens = Tokens(registry, gateway.token_max_lifetime, gateway.session_lifetime)
+    origins = Origins(site.authenticators, registry.identity.server.key)
+    tokens = Tokens(registry, origins, gateway.token_max_lifetime, gateway.session_lifetime)
     throttle = Throttle(
         gateway.login_failure_limit, gateway.login_failure_period, proxy.trusted_proxies
     )

@@ -12,7 +12,7 @@ from .._text import shown
 from ..auth import Authenticator, KerberosAuthenticator
 from ..auth._oauth import Attempt, OAuthAuthenticator
 from ..models import InvalidUserName, User
-from .login import Login
+from .login import Login, logged_in_with
 from .sessions import is_https, set_cookie
 
 _ATTEMPT_COOKIE = "cluster-gateway-login"
@@ -81,7 +81,8 @@ class BrowserLogin:
         if "code" not in request.query:
             raise Unauthenticated(f"The login was refused: {shown(request.query.get('error'))}.")
         attempt = self._attempt(request, authenticator, parts)
-        return authenticator._admitted(await authenticator._finish(attempt, request.query["code"]))
+        user = await authenticator._finish(attempt, request.query["code"])
+        return await self._login.admit(request, authenticator, user, by_redirect=True)
 
     def _attempt(
         self, request: web.Request, authenticator: OAuthAuthenticator, parts: list[str]
@@ -93,7 +94,8 @@ class BrowserLogin:
 
     async def _enter(self, request: web.Request, user: User) -> web.Response:
         response = _redirect(f"{self._prefix}/")
-        self._login.session_cookie.set(request, response, await self._tokens.open_session(user))
+        secret = await self._tokens.open_session(user, logged_in_with(request))
+        self._login.session_cookie.set(request, response, secret)
         return response
 
 

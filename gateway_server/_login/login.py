@@ -8,9 +8,9 @@ from aiohttp import web
 
 from .._errors import Forbidden, Unauthenticated
 from .._registry import Token
-from .._services import TOKEN_PREFIX, Tokens
+from .._services import TOKEN_PREFIX, RealLogin, Tokens
 from ..auth import Authenticator, SimpleAuthenticator, unauthorized
-from ..auth._base import authorization
+from ..auth._base import CAVEATS, Caveats, authorization
 from ..models import InvalidUserName, User
 from .sessions import SessionCookie, is_from_console
 from .shortcuts import Shortcuts
@@ -18,6 +18,7 @@ from .throttle import Throttle
 
 CALLER = web.RequestKey("caller", User)
 TOKEN = web.RequestKey("token", Token)
+_REAL_LOGIN = web.RequestKey("real_login", RealLogin)
 _ACCEPTED = web.RequestKey("accepted", tuple[Authenticator, Any, bool])
 
 _MOST_REMEMBERED = 4096
@@ -35,7 +36,8 @@ class Login:
         self.session_cookie = SessionCookie(prefix, tokens.session_lifetime)
         self._tokens = tokens
         self._throttle = throttle
-        self._good_passwords: dict[str, User] = {}
+        self._good_passwords: dict[str, tuple[User, RealLogin]] = {}
+        self._names = {id(one): name for name, one in authenticators.items()}
         self._shortcuts = Shortcuts(next(iter(authenticators.values())).cookie_name, prefix)
         self._schemes = [(one, [s.lower() for s in one.schemes]) for one in authenticators.values()]
 
@@ -58,6 +60,28 @@ class Login:
         with self._throttle.guarding(request, "browser", credentials, can_be_guessed=False):
             return await self._ask(request, authenticator)
 
+    async def admit(
+        self,
+        request: web.Request,
+        authenticator: Authenticator,
+        user: User,
+        *,
+        by_redirect: bool = False,
+    ) -> User:
+        """Apply the settings to a user whom the authenticator has accepted."""
+        caveats = request.get(CAVEATS) or Caveats()
+        login = RealLogin(self._names[id(authenticator)], user, caveats, by_redirect)
+        request[_REAL_LOGIN] = login
+        # This comes first, since the tokens of somebody who is refused have the most to lose.
+        # The shared password tells nothing that the settings do not.
+        if type(authenticator) is not SimpleAuthenticator:
+            await self._tokens.note_login(login)
+        return authenticator._admitted(user)
+
+    def forget_cookies(self, name: str) -> None:
+        """End this replica's cookies that stand in for the user's credentials in `/api/v1`."""
+        self._shortcuts.forget(name)
+
     async def _ask(
         self, request: web.Request, *asked: Authenticator, with_cookie: bool = False
     ) -> User:
@@ -74,7 +98,7 @@ class Login:
             user, context = result if isinstance(result, tuple) else (result, None)
             if isinstance(user, User):
                 request[_ACCEPTED] = authenticator, context, with_cookie
-                return authenticator._admitted(user)
+                return await self.admit(request, authenticator, user)
         if not refusals:
             raise Unauthenticated("The credentials were not accepted.")
         if len(refusals) > 1 and "Authorization" not in request.headers:
@@ -97,18 +121,19 @@ class Login:
     async def _identify(self, request: web.Request, with_cookie: bool) -> User:
         header = request.headers.get("Authorization", "")
         if not with_cookie and self._throttle.is_idle and header in self._good_passwords:
-            return self._good_passwords[header]
+            known, request[_REAL_LOGIN] = self._good_passwords[header]
+            return known
         scheme, credentials = authorization(request)
         if not scheme:
             if with_cookie and (user := self._shortcuts.user(request)):
                 return user
             if secret := self.session_cookie.secret(request):
                 with contextlib.suppress(Unauthenticated):
-                    return await self._by_token(request, secret)
+                    return await self._by_token(request, secret, is_session=True)
             return await self._ask(request, *self.authenticators.values(), with_cookie=with_cookie)
         if scheme == "bearer" and credentials.startswith(TOKEN_PREFIX):
             try:
-                return await self._by_token(request, credentials)
+                return await self._by_token(request, credentials, is_session=False)
             except Unauthenticated:
                 self._throttle.note_failure(request, "token", credentials)
                 raise
@@ -125,12 +150,17 @@ class Login:
         if type(asked[0]) is type(request[_ACCEPTED][0]) is SimpleAuthenticator:
             if len(self._good_passwords) >= _MOST_REMEMBERED:
                 self._good_passwords.clear()
-            self._good_passwords[header] = user
+            self._good_passwords[header] = user, request[_REAL_LOGIN]
         return user
 
-    async def _by_token(self, request: web.Request, secret: str) -> User:
-        user, request[TOKEN] = await self._tokens.identify(secret)
+    async def _by_token(self, request: web.Request, secret: str, *, is_session: bool) -> User:
+        user, request[TOKEN] = await self._tokens.identify(secret, is_session=is_session)
         return user
+
+
+def logged_in_with(request: web.Request) -> Token | RealLogin:
+    """Not for `/api/v1`, whose cookie is neither."""
+    return request.get(TOKEN) or request[_REAL_LOGIN]
 
 
 def _refuse_other_sites(request: web.Request) -> None:

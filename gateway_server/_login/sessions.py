@@ -1,4 +1,4 @@
-"""The console's cookie. It holds a token's secret, which the page's scripts cannot read."""
+"""The console's cookie. It holds a session's secret, which the page's scripts cannot read."""
 
 from aiohttp import web
 

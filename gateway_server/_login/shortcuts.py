@@ -38,6 +38,11 @@ class Shortcuts:
             self._users[cookie] = user, time.monotonic() + lifetime
         set_cookie(request, response, self._name, cookie, self._path, lifetime)
 
+    def forget(self, name: str) -> None:
+        for cookie, (user, _) in list(self._users.items()):
+            if user.name == name:
+                del self._users[cookie]
+
     def _holder(self, cookie: str) -> User | None:
         user, expires_at = self._users.get(cookie, (None, 0))
         return user if time.monotonic() < expires_at else None

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from cachetools import LRUCache
 
 from .._errors import Conflict, Unavailable
+from ..models import SERVICE_PREFIX
 from . import tables
 from .audit import AuditEntry, save_entries
 from .database import Database
@@ -16,6 +18,7 @@ from .database import Database
 MOST_PER_OWNER = 100
 _NOTE_USE_EVERY = 300
 _IN_USE = 60
+_FORGET_AT_ONCE = 200
 
 _tokens = tables.tokens
 
@@ -33,38 +36,58 @@ class Token:
     expires_at: float
     last_used_at: float | None = None
     origin: dict[str, Any] | None = None
+    """The login that made it, with its user's name as `user`. For a session that was opened with
+    an API token, it holds only that token's digest, as `parent`."""
+
+    @property
+    def maker(self) -> str | None:
+        return self.origin.get("user") if self.origin else None
+
+    @property
+    def parent(self) -> str | None:
+        return self.origin.get("parent") if self.origin else None
 
 
 class TokenStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._seen = LRUCache[str, tuple[Token, float]](10_000)
+        self._changes = 0
 
-    async def add(self, token: Token, entry: AuditEntry) -> None:
-        """An owner's oldest session makes way for a new one, but a token never does."""
+    async def add(self, token: Token, entry: AuditEntry, made_with: Token | None = None) -> None:
+        """An owner's oldest session makes way for a new one, but a token never does.
+
+        Those that have expired are kept for their owner to see, up to the same number.
+        """
         alike = sa.select(_tokens.c.digest).where(
-            _tokens.c.owner == token.owner,
-            _tokens.c.is_session == token.is_session,
-            _tokens.c.expires_at > token.created_at,
+            _tokens.c.owner == token.owner, _tokens.c.is_session == token.is_session
         )
+        alike = alike.order_by(_tokens.c.created_at.desc())
+        is_live = _tokens.c.expires_at > token.created_at
 
-        def insert(connection: sa.Connection) -> str | None:
-            held = connection.scalars(alike.order_by(_tokens.c.created_at)).all()
-            if len(held) >= MOST_PER_OWNER:
-                if not token.is_session:
-                    raise Conflict(f"{token.owner} has {len(held)} tokens. Revoke one first.")
-                connection.execute(_tokens.delete().where(_tokens.c.digest == held[0]))
+        def insert(connection: sa.Connection) -> list[str]:
+            # A request can be held back between its login and this, until after a revocation.
+            if made_with and not _is_unchanged(connection, made_with):
+                raise Conflict("Your login has just ended or lost rights. Log in again.")
+            held = connection.scalars(alike.where(is_live)).all()
+            if len(held) >= MOST_PER_OWNER and not token.is_session:
+                raise Conflict(f"{token.owner} has {len(held)} tokens. Revoke one first.")
+            expired = alike.where(~is_live).offset(MOST_PER_OWNER).limit(_FORGET_AT_ONCE)
+            ousted = [*held[MOST_PER_OWNER - 1 :], *connection.scalars(expired)]
+            if ousted:
+                connection.execute(_tokens.delete().where(_tokens.c.digest.in_(ousted)))
             connection.execute(_tokens.insert(), asdict(token))
             save_entries(connection, entry)
-            return held[0] if len(held) >= MOST_PER_OWNER else None
+            return ousted
 
         if ousted := await self._database.write(insert):
-            self._seen.pop(ousted, None)
+            self._drop_seen(*ousted)
 
     async def use(self, digest: str) -> Token | None:
         token, now = await self._find(digest), time.time()
         if token and (token.last_used_at or 0) + _NOTE_USE_EVERY < now < token.expires_at:
-            self._seen[digest] = replace(token, last_used_at=now), self._seen[digest][1]
+            if digest in self._seen:
+                self._seen[digest] = replace(token, last_used_at=now), self._seen[digest][1]
             used = _tokens.update().where(_tokens.c.id == token.id).values(last_used_at=now)
             with contextlib.suppress(Unavailable):
                 await self._database.write(lambda connection: connection.execute(used))
@@ -78,23 +101,78 @@ class TokenStore:
         return await self._select(sa.true() if owner is None else _tokens.c.owner == owner)
 
     async def remove(self, token: Token, entry: AuditEntry) -> None:
+        """The sessions that were opened with it go too."""
+        is_child = (_tokens.c.owner == token.owner) & (_origin("parent") == token.digest)
+
         def delete(connection: sa.Connection) -> None:
             if connection.execute(_tokens.delete().where(_tokens.c.id == token.id)).rowcount:
+                connection.execute(_tokens.delete().where(is_child))
                 save_entries(connection, entry)
 
         try:
             await self._database.write(delete)
         finally:
-            self._seen.pop(token.digest, None)
+            self._drop_seen(token.digest)
+
+    async def remove_all(
+        self, user: str, describe: Callable[[list[Token]], AuditEntry]
+    ) -> list[Token]:
+        """Remove the user's own, and those that they made for services."""
+
+        def delete(connection: sa.Connection) -> list[Token]:
+            found = _load(connection, _is_known_to(user))
+            digests = [token.digest for token in found]
+            is_child = _origin("parent").in_(digests) & (_tokens.c.owner != user)
+            found += _load(connection, is_child)
+            connection.execute(_tokens.delete().where(_is_known_to(user) | is_child))
+            save_entries(connection, describe(found))
+            return found
+
+        try:
+            return await self._database.write(delete)
+        finally:
+            self._drop_seen_of(user)
+
+    async def revise(self, user: str, revised: Callable[[Token], Token]) -> None:
+        """Revise the user's own, and those that they made. If none changes, this only reads."""
+
+        def update(connection: sa.Connection) -> None:
+            for old in _load(connection, _is_known_to(user)):
+                if (new := revised(old)) != old:
+                    rights = {"groups": new.groups, "admin": new.admin, "origin": new.origin}
+                    connection.execute(_tokens.update().where(_tokens.c.id == old.id), rights)
+
+        if any(revised(token) != token for token in await self._select(_is_known_to(user))):
+            try:
+                await self._database.write(update)
+            finally:
+                self._drop_seen_of(user)
 
     async def forget(self, expired_before: float) -> None:
-        statement = _tokens.delete().where(_tokens.c.expires_at < expired_before)
-        await self._database.write(lambda connection: connection.execute(statement))
+        """Each batch is a transaction of its own, so that other writers get their turns."""
+        batch = sa.select(_tokens.c.id).where(_tokens.c.expires_at < expired_before)
+        statement = _tokens.delete().where(_tokens.c.id.in_(batch.limit(_FORGET_AT_ONCE)))
+
+        def delete(connection: sa.Connection) -> int:
+            return connection.execute(statement).rowcount
+
+        while await self._database.write(delete) == _FORGET_AT_ONCE:
+            pass
+
+    def _drop_seen(self, *digests: str) -> None:
+        self._changes += 1
+        for digest in digests:
+            self._seen.pop(digest, None)
+
+    def _drop_seen_of(self, user: str) -> None:
+        seen = (token for token, _ in self._seen.values())
+        self._drop_seen(*[token.digest for token in seen if user in (token.owner, token.maker)])
 
     async def _find(self, digest: str) -> Token | None:
         known, seen_at = self._seen.get(digest, (None, 0))
         if known and not self._database.is_shared:
             return known  # Nobody else can have revoked it.
+        changes = self._changes
         try:
             token = next(iter(await self._select(_tokens.c.digest == digest)), None)
         except Unavailable:
@@ -103,11 +181,29 @@ class TokenStore:
                 return known
             raise
         self._seen.pop(digest, None)
-        if token:
+        if token and changes == self._changes:  # Or else it may have been revoked since the read.
             self._seen[digest] = token, time.time()
         return token
 
     async def _select(self, condition: sa.ColumnElement[bool]) -> list[Token]:
-        query = _tokens.select().where(condition).order_by(_tokens.c.created_at)
-        rows = await self._database.read(lambda connection: connection.execute(query).all())
-        return [Token(**row._asdict()) for row in rows]
+        return await self._database.read(lambda connection: _load(connection, condition))
+
+
+def _load(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Token]:
+    query = _tokens.select().where(condition).order_by(_tokens.c.created_at)
+    return [Token(**row._asdict()) for row in connection.execute(query)]
+
+
+def _is_unchanged(connection: sa.Connection, token: Token) -> bool:
+    stored = _load(connection, _tokens.c.id == token.id)
+    return [replace(one, last_used_at=token.last_used_at) for one in stored] == [token]
+
+
+def _is_known_to(user: str) -> sa.ColumnElement[bool]:
+    """Whether the user was given the token's secret."""
+    made_for_a_service = _tokens.c.owner.startswith(SERVICE_PREFIX) & (_origin("user") == user)
+    return (_tokens.c.owner == user) | made_for_a_service
+
+
+def _origin(key: str) -> sa.ColumnElement[str]:
+    return sa.type_coerce(_tokens.c.origin[key].as_string(), sa.Text)

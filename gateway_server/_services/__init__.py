@@ -10,11 +10,12 @@ from .job_logs import JobLogs
 from .job_wishes import JobRequest
 from .jobs import Jobs
 from .logs import Logs
+from .origins import Origins, RealLogin
 from .permissions import require_admin
 from .sharing import Sharing
 from .sizing import Size
 from .specs import cluster_spec
-from .tokens import TOKEN_PREFIX, TokenRequest, Tokens
+from .tokens import TOKEN_PREFIX, TokenRequest, Tokens, TokenStatus
 from .wishes import CreateRequest, GroupRequest, variables
 
 __all__ = [
@@ -35,9 +36,12 @@ __all__ = [
     "JobRequest",
     "Jobs",
     "Logs",
+    "Origins",
+    "RealLogin",
     "Sharing",
     "Size",
     "TokenRequest",
+    "TokenStatus",
     "Tokens",
     "Usage",
     "cluster_spec",

@@ -1,20 +1,27 @@
 """API tokens, and the browser sessions that are a kind of them."""
 
+import contextlib
 import hashlib
 import secrets
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, MutableMapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-from .._errors import Forbidden, Invalid, NotFound, Unauthenticated
+from cachetools import TTLCache
+
+from .._errors import Forbidden, Invalid, NotFound, Unauthenticated, Unavailable
 from .._registry import AuditEntry, Registry, Token
 from .._text import is_one_line, shown
 from .._units import format_duration, parse_duration
 from ..models import SERVICE_PREFIX, InvalidUserName, User
+from .origins import Origin, Origins, RealLogin
 from .permissions import remark, require_admin
 
 TOKEN_PREFIX = "cgt_"
 _USUAL_LIFETIME = 30 * 86400
+_CHILD_PREFIX = "cgs_"  # Of a session that was opened with an API token, its parent.
+_NARROW_EVERY = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,34 +33,91 @@ class TokenRequest:
     groups: Iterable[str] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class TokenStatus:
+    token: Token
+    holder: User
+    """With the rights that the token has today, or once had if it has ended."""
+    ended: str | None = None
+    """Why the settings no longer let it in."""
+
+
 class Tokens:
     def __init__(
-        self, registry: Registry, longest_lifetime: float, session_lifetime: float
+        self, registry: Registry, origins: Origins, longest_lifetime: float, session_lifetime: float
     ) -> None:
         self.session_lifetime = session_lifetime
         self._store = registry.tokens
+        self._origins = origins
         self._longest_lifetime = longest_lifetime
+        self._noted: MutableMapping[RealLogin, bool] = TTLCache(10_000, _NARROW_EVERY)
 
-    async def identify(self, secret: str) -> tuple[User, Token]:
+    async def identify(self, secret: str, *, is_session: bool) -> tuple[User, Token]:
+        """A secret counts only as what it was made for: a session or an API token."""
         token = await self._store.use(_digest(secret)) if secret.isascii() else None
-        if token is None:
+        if token is None or token.is_session != is_session:
             raise Unauthenticated("This token is not known here. It may have been revoked.")
+        what = "session" if is_session else "token"
         if token.expires_at <= time.time():
-            raise Unauthenticated(f"This {'session' if token.is_session else 'token'} has expired.")
-        return User(token.owner, token.groups, token.admin), token
+            raise Unauthenticated(f"This {what} has expired.")
+        source = await self._store.use(token.parent) if token.parent else token
+        if source is None:
+            raise Unauthenticated("The token that opened this session has been revoked.")
+        try:
+            return self._origins.holder(source), token
+        except Forbidden as cause:
+            raise Unauthenticated(f"This {what} has ended. {cause}") from None
 
-    async def create(self, user: User, used: Token | None, wish: TokenRequest) -> tuple[Token, str]:
-        """The token, and its secret. `used` is the token that the request came with, if any."""
+    async def note_login(self, login: RealLogin) -> None:
+        """Take from the user's tokens what this login shows that the user has lost.
+
+        Programs log in with every request, so a login that repeats is looked at once a minute.
+        """
+        if login not in self._noted:
+            self._noted[login] = True
+            with contextlib.suppress(Unavailable):  # Streams resume while the database is away.
+                await self._narrow(login)
+
+    async def create(
+        self, user: User, used: Token | RealLogin, wish: TokenRequest
+    ) -> tuple[Token, str]:
+        """The token, and its secret. `used` is what the request was logged in with."""
         if not self._longest_lifetime:
             raise Forbidden("This gateway gives out no API tokens.")
-        if used and not used.is_session:
+        if isinstance(used, RealLogin):
+            origin = self._origins.record(used)
+        elif used.is_session and (inherited := Origin.of(used)):
+            origin = inherited
+        else:
             # Or else a stolen one could outlive its own revocation.
             raise Forbidden("A token cannot make tokens. Use the console, or another login.")
         lifetime, note = self._lifetime(wish.expires_in), remark("note", wish.note)
-        return await self._issue(user, _holder(user, wish), lifetime, note, is_session=False)
+        stored = asdict(replace(origin, for_service=wish.service is not None))
+        return await self._issue(user, _holder(user, wish), used, stored, lifetime, note)
 
-    async def open_session(self, user: User) -> str:
-        return (await self._issue(user, user, self.session_lifetime, "", is_session=True))[1]
+    async def open_session(self, user: User, used: Token | RealLogin) -> str:
+        """One that is opened with an API token has that token's rights, and ends with it."""
+        lifetime = self.session_lifetime
+        if isinstance(used, RealLogin):
+            origin = asdict(self._origins.record(used))
+        else:
+            origin = {"parent": used.digest}
+            lifetime = min(lifetime, max(0, used.expires_at - time.time()))
+        return (await self._issue(user, user, used, origin, lifetime, "", is_session=True))[1]
+
+    def statuses(self, *tokens: Token) -> list[TokenStatus]:
+        """A session is judged by its parent, if that is among the tokens."""
+        by_digest = {token.digest: token for token in tokens}
+
+        def status(token: Token) -> TokenStatus:
+            as_made = User(token.owner, token.groups, token.admin)
+            source = by_digest.get(token.parent or token.digest)
+            try:
+                return TokenStatus(token, self._origins.holder(source) if source else as_made)
+            except Forbidden as cause:
+                return TokenStatus(token, as_made, str(cause))
+
+        return [status(token) for token in tokens]
 
     async def of(self, user: User, *, everybody: bool) -> list[Token]:
         if everybody:
@@ -70,10 +134,40 @@ class Tokens:
         await self._store.remove(token, AuditEntry(user.name, action, message, token.owner))
         return token
 
+    async def revoke_all(self, user: User, owner: str) -> list[Token]:
+        """End the owner's tokens and sessions, and the tokens that they made for services."""
+        try:
+            owner = User(owner).name
+        except InvalidUserName as error:
+            raise Invalid(str(error)) from None
+        if owner != user.name:
+            require_admin(user, "revoke all of another user's tokens")
+
+        def describe(ended: list[Token]) -> AuditEntry:
+            ids = ", ".join(token.id for token in ended) or "there were none"
+            message = f"Ended all tokens and sessions that {owner} has or made: {ids}."
+            return AuditEntry(user.name, "tokens_revoked", message, owner)
+
+        return await self._store.remove_all(owner, describe)
+
+    async def _narrow(self, login: RealLogin) -> None:
+        await self._store.revise(login.user.name, lambda one: self._origins.narrowed(one, login))
+
     async def _issue(
-        self, by: User, holder: User, lifetime: float, note: str, *, is_session: bool
+        self,
+        by: User,
+        holder: User,
+        used: Token | RealLogin,
+        origin: dict[str, Any],
+        lifetime: float,
+        note: str,
+        *,
+        is_session: bool = False,
     ) -> tuple[Token, str]:
-        secret, now = TOKEN_PREFIX + secrets.token_hex(24), time.time()
+        if isinstance(used, RealLogin):
+            await self._narrow(used)  # `note_login` may have passed it over as a repeat.
+        prefix = _CHILD_PREFIX if "parent" in origin else TOKEN_PREFIX
+        secret, now = prefix + secrets.token_hex(24), time.time()
         token = Token(
             id=secrets.token_hex(6),
             digest=_digest(secret),
@@ -84,13 +178,17 @@ class Tokens:
             note=note,
             created_at=now,
             expires_at=now + lifetime,
+            origin=origin,
         )
         action, what = ("logged_in", "session") if is_session else ("token_created", "token")
         message = (
             f"Made the {'admin ' * holder.admin}{what} {token.id} for {holder.name}, "
             f"to last {format_duration(lifetime)}. {note}"
         )
-        await self._store.add(token, AuditEntry(by.name, action, message.strip(), holder.name))
+        entry = AuditEntry(by.name, action, message.strip(), holder.name)
+        await self._store.add(token, entry, used if isinstance(used, Token) else None)
+        for login in [login for login in self._noted if login.user.name == by.name]:
+            self._noted.pop(login, None)  # It has not been held against the new token.
         return token, secret
 
     def _lifetime(self, asked: float | str | None) -> float:
@@ -122,4 +220,8 @@ def _holder(user: User, wish: TokenRequest) -> User:
 
 def _digest(secret: str) -> str:
     """The secret is long and random, so a slow hash would add nothing."""
+    if secret.startswith(_CHILD_PREFIX):
+        # An older replica must not find this session: it knows of no parents, and would let it
+        # make tokens.
+        return hashlib.sha3_256(secret.encode()).hexdigest()
     return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from aiohttp import web
@@ -8,6 +9,20 @@ from .._errors import Forbidden
 from .._text import normal_name
 from ..models import InvalidUserName, User
 from ..traits import Duration, Names
+
+
+@dataclass(frozen=True, slots=True)
+class Caveats:
+    """Why a request's credentials may show less than their user has. Tokens lose nothing by it."""
+
+    as_of: float | None = None
+    """When the groups and the admin flag were true, if that was before this request."""
+    may_hide_admin: bool = False
+    may_hide_groups: bool = False
+    """Whether a login by way of the provider's own page may give groups that this one lacks."""
+
+
+CAVEATS = web.RequestKey("caveats", Caveats)
 
 
 class Authenticator(LoggingConfigurable):
@@ -54,13 +69,21 @@ class Authenticator(LoggingConfigurable):
     def _check_settings(self) -> None:
         """Raise `TraitError` for what would keep it from working."""
 
+    def _configured_password(self, user: User) -> str | None:
+        """The password in the settings with which `authenticate` would return this user."""
+        return None
+
     def _admitted(self, user: User) -> User:
-        """The user, with what the settings add."""
+        """The user, with what the settings add, unless the settings keep them out."""
+        user = self._with_configured_rights(user)
+        is_listed = user.name in self.allowed_users or user.groups.intersection(self.allowed_groups)
+        if (self.allowed_users or self.allowed_groups) and not (is_listed or user.admin):
+            raise Forbidden(f"{user.name} is not among those who may use this gateway.")
+        return user
+
+    def _with_configured_rights(self, user: User) -> User:
         groups = user.groups.union(g for g, members in self.groups.items() if user.name in members)
         is_admin = user.admin or self._names_as_admin(user.name, groups)
-        is_listed = user.name in self.allowed_users or not groups.isdisjoint(self.allowed_groups)
-        if (self.allowed_users or self.allowed_groups) and not (is_listed or is_admin):
-            raise Forbidden(f"{user.name} is not among those who may use this gateway.")
         is_same = groups == user.groups and is_admin == user.admin
         return user if is_same else User(user.name, groups, is_admin)
 

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import time
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from yarl import URL
 
 from .._errors import Forbidden
 from ..models import User
-from ._base import authorization, exact, unauthorized
+from ._base import CAVEATS, Caveats, authorization, exact, unauthorized
 from ._oauth import Attempt, OAuthAuthenticator
 
 _CHALLENGE = "jupyterhub"
@@ -66,7 +67,8 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
 
     async def setup(self, app: web.Application) -> None:
         await super().setup(app)
-        self._known: MutableMapping[bytes, User] = TTLCache(10_000, self.cache_max_age)
+        self._known: MutableMapping[bytes, tuple[User, Caveats]]
+        self._known = TTLCache(10_000, self.cache_max_age)
         if not self.use_service_access_scopes:
             self.log.warning("With no jupyterhub_service_name, any token of the hub is let in.")
 
@@ -75,12 +77,14 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
         if scheme not in self.schemes or not (token and token.isascii() and token.isprintable()):
             raise unauthorized(_CHALLENGE, "Log in with a JupyterHub token.")
         digest = hashlib.sha256(token.encode()).digest()
-        if (user := self._known.get(digest)) is None:
+        if (known := self._known.get(digest)) is None:
+            asked_at = time.time()
             owner, scopes = await self._owner(token)
             # The hub gives the owner's flag with any token, even with that of a notebook.
             is_withheld = owner.admin and _ADMIN_SCOPE not in scopes
             user = User(owner.name, owner.groups) if is_withheld else owner
-            self._known[digest] = user
+            known = self._known[digest] = user, Caveats(asked_at, may_hide_admin=is_withheld)
+        user, request[CAVEATS] = known
         return user
 
     def _check_settings(self) -> None:

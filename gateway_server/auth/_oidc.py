@@ -16,7 +16,7 @@ from .._errors import Unavailable
 from .._tasks import Tasks
 from ..models import SERVICE_PREFIX, User
 from ..traits import Duration, Names
-from ._base import authorization, exact, unauthorized
+from ._base import CAVEATS, Caveats, authorization, exact, unauthorized
 from ._oauth import Attempt, OAuthAuthenticator
 
 # Only those with a public key: with HMAC, whoever can check a token could also make one.
@@ -83,7 +83,13 @@ class OIDCAuthenticator(OAuthAuthenticator):
         scheme, token = authorization(request)
         if scheme != "bearer" or not token.isascii():
             raise _refusal("Log in with a bearer token.")
-        return self._user(await self._verified(token, self.audiences or [self.client_id]))
+        claims = await self._verified(token, self.audiences or [self.client_id])
+        user = self._user(claims)
+        request[CAVEATS] = Caveats(
+            as_of=float(claims["iat"]) if "iat" in claims else None,
+            may_hide_groups=_claim(claims, self.groups_claim) is None,
+        )
+        return user
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -5,7 +5,7 @@ from aiohttp import web
 from traitlets import Bool, CUnicode, TraitError
 
 from ..models import User
-from ._base import Authenticator, authorization, unauthorized
+from ._base import CAVEATS, Authenticator, Caveats, authorization, unauthorized
 
 _CHALLENGE = 'Basic realm="cluster-gateway", charset="UTF-8"'
 
@@ -48,11 +48,15 @@ class SimpleAuthenticator(Authenticator):
             raise unauthorized(
                 _CHALLENGE, "This gateway has no password set, so nobody can log in."
             )
+        request[CAVEATS] = Caveats(may_hide_admin=True)  # An admin may use either password.
         return User(name)
 
     def _check_settings(self) -> None:
         if self.admin_password and self.admin_password == self.password:
             raise TraitError("admin_password must differ from password, or everybody is an admin.")
+
+    def _configured_password(self, user: User) -> str | None:
+        return self.admin_password if user.admin else self.password
 
     def _names_as_admin(self, name: str, groups: frozenset[str]) -> bool:
         return False

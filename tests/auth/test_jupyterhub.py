@@ -4,7 +4,7 @@ import dask_gateway
 import pytest
 from playwright.sync_api import expect
 
-from gateway_client import Gateway, GatewayAuthError, JupyterHubAuth
+from gateway_client import Gateway, GatewayAuthError, JupyterHubAuth, TokenAuth
 from tests.rigs.jupyterhub import ACCESS, Hub
 
 
@@ -53,6 +53,25 @@ def test_an_admins_notebook_is_no_admin_and_cannot_make_itself_one(hub):
     assert caller(hub, notebook) == ("ada", [], False)
     with pytest.raises(GatewayAuthError, match="admin"):
         call(connect(hub, notebook), "POST", "/tokens", body={"admin": True})
+
+
+def test_a_login_takes_from_api_tokens_what_the_hub_has_taken(hub):
+    hub.call("POST", "/users/kim", {"admin": True})
+    hub.call("POST", "/groups/gpu", {"users": ["kim"]})
+    hub.call("POST", "/groups/research/users", {"users": ["kim"]})
+    strong, weak = hub.token("kim")["token"], hub.token("kim", scopes=[ACCESS])["token"]
+    made = call(connect(hub, strong), "POST", "/tokens", body={"admin": True})["token"]
+
+    def rights_after_a_login():
+        caller(hub, weak)
+        found = call(Gateway(hub.gateway_url, auth=TokenAuth(made)), "GET", "/user")
+        return found["groups"], found["admin"]
+
+    assert rights_after_a_login() == (["gpu", "research"], True)
+    hub.call("DELETE", "/groups/gpu/users", {"users": ["kim"]})
+    assert rights_after_a_login() == (["research"], True)
+    hub.call("PATCH", "/users/kim", {"admin": False})
+    assert rights_after_a_login() == (["research"], False)
 
 
 def test_a_token_needs_the_services_scope(hub):

@@ -1,6 +1,7 @@
 """Against oidc-provider-mock."""
 
 import asyncio
+import time
 
 import jwt
 import pytest
@@ -9,6 +10,8 @@ from playwright.sync_api import expect
 
 from gateway_client import Gateway, TokenAuth
 from gateway_server.auth import _oidc
+from tests.rigs.logins import rights, session_in
+from tests.rigs.logins import token as api_token
 from tests.rigs.oidc import Provider
 from tests.rigs.simulation import bearer
 from tests.rigs.waiting import eventually
@@ -141,6 +144,30 @@ async def test_admins_by_a_name_that_users_may_edit_get_a_warning(
 ):
     await start(provider.url, username_claim=claim, admin_users=["ada"])
     assert ("anybody can become an admin" in caplog.text) == warns
+
+
+async def test_a_later_login_takes_groups_away_unless_it_cannot_know_them(
+    start, provider, simulation
+):
+    show = await start(provider.url, client_secret="x")
+    kim = {"preferred_username": "kim"}
+    earlier = provider.token("1", **kim, groups=[])
+
+    async def next_second():
+        now = int(time.time())  # A token's time of issue is in whole seconds.
+        await eventually(lambda: time.time() >= now + 1)
+
+    await next_second()
+    opened = session_in(await log_in_by_redirect(simulation, provider, **kim, groups=["a", "b"]))
+    made = await api_token(simulation, opened)
+    await next_second()
+    for shown in (earlier, provider.token("1", **kim)):
+        assert (await show(shown)).json["groups"] == []
+        assert await rights(simulation, made) == {"a", "b"}
+    await show(provider.token("1", **kim, groups=["a"]))
+    assert await rights(simulation, made) == {"a"}
+    await log_in_by_redirect(simulation, provider, **kim)
+    assert [await rights(simulation, one) for one in (made, opened)] == [set(), set()]
 
 
 async def test_expiry(start):

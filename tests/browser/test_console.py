@@ -158,6 +158,27 @@ def test_a_token_is_made_used_and_revoked_and_logging_out_ends_the_session(site,
     assert page.context.cookies() == []
 
 
+def test_a_token_opens_a_session_and_an_admin_logs_its_user_out_everywhere(site, log_in):
+    page = log_in("kim")
+    press(page, "Tokens")
+    press(page, "Make token")
+    secret = page.locator("pre").inner_text()
+    press(page, "Log out")
+    page.get_by_label("API token").fill(secret)
+    press(page, "Use the token")
+    expect(page.locator("#account")).to_contain_text("kim")
+    [cookie] = page.context.cookies()
+    assert cookie["value"] != secret
+
+    admin = log_in("ada", f"admin {PASSWORD}")
+    press(admin, "Tokens")
+    admin.get_by_label("User", exact=True).fill(" kim ")
+    press(admin, "Revoke all")
+    admin.get_by_role("dialog").get_by_role("button", name="Revoke").click()
+    expect(admin.get_by_text("Revoked 1 token and 1 session of kim.")).to_be_visible()
+    expect(page.get_by_role("heading", name="Log in")).to_be_visible()
+
+
 def test_sharing_shows_at_once_to_the_other_and_so_does_its_end(site, log_in):
     name = site.client().submit()
     owner, guest = log_in(), log_in("bob")

@@ -112,6 +112,18 @@ async def test_login_saves_a_token_that_logout_revokes(sim, run, monkeypatch):
     assert await sim.registry.tokens.of(None) == []
 
 
+async def test_all_of_a_users_tokens_are_revoked_and_an_ended_one_is_listed_as_such(sim, run):
+    made = (await sim.call("POST", "/api/v2/tokens", {}, user="bob")).json["id"]
+    sim.config.SimpleAuthenticator.allowed_users = ["alice"]
+    await sim.restart()
+    as_admin = "--user", ADMIN, "--ask-password", "token"
+    assert "ended token" in await run(*as_admin, "list", "--all-users", typed=ADMIN_PASSWORD)
+    assert "admin" in await run("--user", "alice", "token", "revoke-all", "bob", status=1)
+    revoked = await run(*as_admin, "revoke-all", "bob", typed=ADMIN_PASSWORD)
+    assert revoked.splitlines()[1].split() == [made, "bob", "token"]
+    assert await sim.registry.tokens.of(None) == []
+
+
 async def test_an_admins_day(sim, run):
     name = await sim.running(workers=1)
     as_admin = "--user", ADMIN, "--ask-password"

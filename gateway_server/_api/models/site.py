@@ -40,6 +40,11 @@ class TokensQuery(Request):
     """For admins: everybody's."""
 
 
+class OwnerQuery(Request):
+    owner: str
+    """Your own name or, for an admin, any user's or `service:NAME`."""
+
+
 class TokenReport(Reply):
     id: str
     kind: Literal["token", "session"]
@@ -51,6 +56,8 @@ class TokenReport(Reply):
     expires_at: datetime
     last_used_at: datetime | None
     """To five minutes."""
+    ended: str | None = None
+    """Why it is refused, if a change of the settings or of its owner's groups has ended it."""
 
 
 class IssuedToken(TokenReport):

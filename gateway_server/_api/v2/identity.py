@@ -2,10 +2,9 @@
 
 from aiohttp import web
 
-from ..._login import TOKEN
+from ..._login import TOKEN, logged_in_with
 from ..._registry import Token
-from ..._services import TokenRequest
-from ...auth._base import authorization
+from ..._services import TokenRequest, TokenStatus
 from ...models import User
 from ..models import site as models
 from ..models.common import moment
@@ -37,10 +36,9 @@ async def get_login_methods(context: Context) -> models.LoginMethods:
 async def open_session(context: Context, request: web.Request, user: User) -> web.Response:
     """Exchange credentials for the console's cookie."""
     response, cookie = reply(await get_user(request, user)), context.login.session_cookie
-    if TOKEN not in request:
-        cookie.set(request, response, await context.tokens.open_session(user))
-    elif secret := authorization(request)[1]:
-        cookie.set(request, response, secret)  # So that the session ends with the token.
+    used = logged_in_with(request)
+    if not (isinstance(used, Token) and used.is_session):  # Or else a session could last for ever.
+        cookie.set(request, response, await context.tokens.open_session(user, used))
     return response
 
 
@@ -58,7 +56,7 @@ async def close_session(context: Context, request: web.Request, user: User) -> w
 async def list_tokens(context: Context, user: User, query: models.TokensQuery) -> models.TokenList:
     """Your API tokens and browser sessions, with those that have lately expired."""
     found = await context.tokens.of(user, everybody=query.all)
-    return models.TokenList(items=[_report(token) for token in found])
+    return models.TokenList(items=_reports(context, *found))
 
 
 @routes.add("POST", "/tokens", {201: models.IssuedToken})
@@ -67,25 +65,41 @@ async def create_token(
 ) -> web.Response:
     """Make an API token. It has your name and your present groups."""
     wish = TokenRequest(**dict(body))
-    token, secret = await context.tokens.create(user, request.get(TOKEN), wish)
-    return reply(models.IssuedToken(**dict(_report(token)), token=secret), 201)
+    token, secret = await context.tokens.create(user, logged_in_with(request), wish)
+    [report] = _reports(context, token)
+    return reply(models.IssuedToken(**dict(report), token=secret), 201)
+
+
+@routes.add("DELETE", "/tokens")
+async def revoke_tokens(context: Context, user: User, query: models.OwnerQuery) -> models.TokenList:
+    """End all of a user's tokens and sessions, and the tokens that they made for services."""
+    ended = await context.tokens.revoke_all(user, query.owner)
+    context.login.forget_cookies(User(query.owner).name)
+    return models.TokenList(items=_reports(context, *ended))
 
 
 @routes.add("DELETE", "/tokens/{token}")
 async def revoke_token(context: Context, user: User, token: str) -> models.TokenReport:
     """Revoke a token or end a session. An admin may do so for anybody's."""
-    return _report(await context.tokens.revoke(user, token))
+    [report] = _reports(context, await context.tokens.revoke(user, token))
+    return report
 
 
-def _report(token: Token) -> models.TokenReport:
+def _reports(context: Context, *tokens: Token) -> list[models.TokenReport]:
+    return [_report(status) for status in context.tokens.statuses(*tokens)]
+
+
+def _report(status: TokenStatus) -> models.TokenReport:
+    token, holder = status.token, status.holder
     return models.TokenReport(
         id=token.id,
         kind="session" if token.is_session else "token",
         owner=token.owner,
-        groups=token.groups,
-        admin=token.admin,
+        groups=sorted(holder.groups),
+        admin=holder.admin,
         note=token.note,
         created_at=moment(token.created_at),
         expires_at=moment(token.expires_at),
         last_used_at=moment(token.last_used_at) if token.last_used_at else None,
+        ended=status.ended,
     )

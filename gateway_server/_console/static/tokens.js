@@ -1,6 +1,6 @@
 import { ADDRESS, call, get, live } from "./api.js";
 import { h, patch } from "./dom.js";
-import { badge, card, check, confirm, copyable, field, form, quiet, table, time, title } from "./parts.js";
+import { badge, card, check, confirm, copyable, counted, field, form, quiet, table, time, title } from "./parts.js";
 
 export async function tokensPage(page) {
   const { admin } = page.user;
@@ -19,13 +19,27 @@ export async function tokensPage(page) {
 
   const revoke = (token) => confirm(`Revoke ${token.id}?`, "Revoke", () => call("DELETE", `/tokens/${token.id}`),
     quiet("Whatever uses it can no longer log in.")).then(() => refresh());
+
+  async function revokeAll(values) {
+    const owner = values.owner.trim();
+    let ended;
+    await confirm(`Log ${owner} out everywhere?`, "Revoke",
+      async () => { ended = (await call("DELETE", "/tokens", { query: { owner } })).items; },
+      quiet("Their tokens and sessions end, and so do the tokens that they made for services."));
+    refresh();
+    if (!ended) return null;
+    if (!ended.length) return `${owner} has no tokens or sessions.`;
+    const count = (kind) => counted(ended.filter((token) => token.kind === kind).length, kind);
+    return `Revoked ${count("token")} and ${count("session")} of ${owner}.`;
+  }
+
   const refresh = await live(page, async () => {
     const { items } = await get("/tokens", { all: everybody.control.checked });
     patch(list, table(["Id", "Owner", "Note", "Expires", "Last used", ""], items.map((token) => [
       h("code", {}, token.id),
       [token.owner, token.admin && [" ", badge("admin")]],
       token.kind === "session" ? h("span", { class: "quiet" }, "A browser’s session") : token.note,
-      new Date(token.expires_at) < Date.now() ? badge("expired") : time(token.expires_at),
+      expiry(token),
       time(token.last_used_at),
       h("button", { class: "danger", "aria-label": `Revoke ${token.id}`, onclick: () => revoke(token) }, "Revoke"),
     ]), "There are none."));
@@ -43,5 +57,13 @@ export async function tokensPage(page) {
       h("button", { class: "primary" }, "Make token"))),
     issued,
     card(null, list),
+    admin && card("Log a user out everywhere", form({}, revokeAll,
+      field("User", h("input", { name: "owner", required: true, maxlength: 255 })),
+      h("button", { class: "danger" }, "Revoke all"))),
   ];
+}
+
+function expiry(token) {
+  if (new Date(token.expires_at) < Date.now()) return badge("expired");
+  return token.ended ? [badge("ended"), " ", token.ended] : time(token.expires_at);
 }

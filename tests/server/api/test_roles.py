@@ -42,6 +42,7 @@ TABLE = [
     ("POST /api/v2/tokens", {"admin": True}, ADMINS),
     ("POST /api/v2/tokens", {"service": "ci"}, ADMINS),
     ("DELETE /api/v2/tokens/{token}", None, STOP),
+    ("DELETE /api/v2/tokens?owner=alice", None, STOP),
     ("GET /api/v2/options", None, LOGGED_IN),
     ("GET /api/v2/quotas", None, LOGGED_IN),
     ("GET /api/v2/backends", None, LOGGED_IN),
