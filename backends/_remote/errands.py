@@ -24,6 +24,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .._log_file import read
+
 _LONGEST_ERRAND = 55
 _LONGEST_OUTPUT = 8192
 
@@ -65,16 +67,17 @@ def submit(home: Path, files: dict[str, str], command: list[str], stdin: str) ->
 
 
 def read_log(home: Path, limit: int, cursor: int | None) -> list[Any]:
-    data, position = _read(home / "log", limit, cursor)
-    return [base64.b64encode(data).decode(), position]
+    log = home / "log"
+    data, position, skipped = read(log, limit, cursor) if log.is_file() else (b"", cursor or 0, 0)
+    return [base64.b64encode(data).decode(), position, skipped]
 
 
 def ending(home: Path) -> dict[str, Any]:
-    status = _read(home / "exit", 8, 0)[0].strip()
+    status = _head(home / "exit", 8).strip()
     return {
         "has_run": (home / "log").exists(),
         "exit_status": int(status) if status.lstrip(b"-").isdigit() else None,
-        "queue_log": _read(home / "queue.log", _LONGEST_OUTPUT, 0)[0].decode(errors="replace"),
+        "queue_log": _head(home / "queue.log", _LONGEST_OUTPUT).decode(errors="replace"),
     }
 
 
@@ -98,7 +101,14 @@ def launch(home: Path, files: dict[str, str]) -> None:
             stderr=quiet,
             start_new_session=True,
         )
-        record.write(f"{script.pid} {_birth(script.pid)}")
+        try:
+            record.write(f"{script.pid} {_birth(script.pid)}")
+            record.flush()
+        except OSError:
+            # On a full disk. Without its record, nothing could stop it later.
+            os.killpg(script.pid, signal.SIGKILL)
+            remove(home)
+            raise
 
 
 def end(home: Path, grace: float) -> None:
@@ -121,7 +131,7 @@ def survey(home: Path) -> dict[str, Any]:
     for member in home.glob("[!.]*"):
         with contextlib.suppress(OSError, ValueError):
             # In this order, so that a member which starts or ends meanwhile is not misjudged.
-            was_launched = bool(_read(member / "process", 1, 0)[0])
+            was_launched = bool(_head(member / "process", 1))
             is_running = _leader(member) is not None
             holds = json.loads((member / "order.json").read_bytes())["holds"]
             state = {"is_running": is_running, "was_launched": was_launched, "holds": holds}
@@ -130,18 +140,18 @@ def survey(home: Path) -> dict[str, Any]:
 
 
 def _leader(home: Path) -> int | None:
-    pid, _, birth = _read(home / "process", 100, 0)[0].decode().partition(" ")
+    pid, _, birth = _head(home / "process", 100).decode().partition(" ")
     return int(pid) if pid and _birth(int(pid)) == birth else None
 
 
 def _kill_orphans(home: Path) -> None:
     """Of a keeper that was killed. Their group's id passes to nobody while one of them lives."""
-    pid, _, birth = _read(home / "process", 100, 0)[0].decode().partition(" ")
+    pid, _, birth = _head(home / "process", 100).decode().partition(" ")
     if (
         pid
         and birth.startswith(_boot())
         and _birth(int(pid)) is None
-        and not (home / "exit").exists()
+        and ending(home)["exit_status"] is None
     ):
         with contextlib.suppress(OSError):
             os.killpg(int(pid), signal.SIGKILL)
@@ -160,13 +170,11 @@ def _birth(pid: int) -> str | None:
     return None if state == b"Z" else f"{_boot()}/{int(fields[18])}"
 
 
-def _read(path: Path, limit: int, start: int | None) -> tuple[bytes, int]:
-    """Without a `start`, the end of the file."""
+def _head(path: Path, limit: int) -> bytes:
     if not path.is_file():
-        return b"", start or 0
+        return b""
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - limit) if start is None else start)
-        return file.read(limit), file.tell()
+        return file.read(limit)
 
 
 def main() -> None:

@@ -4,15 +4,15 @@ import base64
 import json
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from gateway_server.backends import Launch, LogChunk, Member, Role, TemporaryError
 
+from .._standalone import standalone
 from . import errands, keeper
 
-ERRANDS_SOURCE = Path(errands.__file__).read_text()
-_KEEPER_SOURCE = Path(keeper.__file__).read_bytes()
+ERRANDS_SOURCE = standalone(errands)
+_KEEPER_SOURCE = standalone(keeper).encode()
 
 Errand: TypeAlias = Callable[..., Awaitable[Any]]
 """Called with the errand's name and its arguments."""
@@ -46,7 +46,9 @@ def script(launch: Launch, header: Sequence[str], home: str | None) -> str:
     return "\n".join(filter(None, lines)) + "\n"
 
 
-def furnishings(launch: Launch, text: str, grace: float, **order: Any) -> dict[str, str]:
+def furnishings(
+    launch: Launch, text: str, grace: float, log_limit: int, **order: Any
+) -> dict[str, str]:
     settings = launch.shape.settings
     order = {
         "script": launch.shape.script,
@@ -54,12 +56,14 @@ def furnishings(launch: Launch, text: str, grace: float, **order: Any) -> dict[s
         "interface": settings["interface"],
         "local_directory": settings["local_directory"],
         "grace": grace,
+        "log_limit": log_limit,
         "host": None,
         **order,
     }
     files = {
         "job.sh": text.encode(),
         "keeper.py": _KEEPER_SOURCE,
+        "exit": b" " * 8,  # Filled in later, when the disk may be full.
         "order.json": json.dumps(order).encode(),
         **{f"files/{name}": content for name, content in launch.shape.files.items()},
     }
@@ -83,5 +87,7 @@ def result(output: bytes, complaints: bytes, who: str) -> Any:
 
 
 async def read_log(errand: Errand, limit: int, cursor: str | None) -> LogChunk:
-    data, position = await errand("read_log", limit=limit, cursor=int(cursor) if cursor else None)
-    return LogChunk(base64.b64decode(data)[:limit], str(position))
+    start = int(cursor) if cursor else None
+    # A site's `as_user_command` may be of a release that does not count what it skips.
+    data, position, *skipped = await errand("read_log", limit=limit, cursor=start)
+    return LogChunk(base64.b64decode(data)[:limit], str(position), *map(int, skipped))

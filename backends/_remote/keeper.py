@@ -13,8 +13,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 from typing import Any
+
+from .._log_file import Collector
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SIOCGIFADDR = 0x8915
@@ -24,6 +27,7 @@ def main() -> None:
     home = Path(__file__).absolute().parent
     order = json.loads((home / "order.json").read_bytes())
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    log = Collector.take_over(home / "log", order["log_limit"])
     scratch = None
     try:
         scratch = _scratch(order["local_directory"])
@@ -31,9 +35,13 @@ def main() -> None:
     except OSError as error:
         print(error, file=sys.stderr, flush=True)
         status = 1
+    except Exception:
+        traceback.print_exc()  # After `finish`, nobody would read it.
+        status = 1
     _kill_descendants()
-    with contextlib.suppress(OSError):
-        (home / "exit").write_text(str(status))
+    log.finish()
+    with contextlib.suppress(OSError), (home / "exit").open("r+") as file:
+        file.write(str(status))
     if scratch:
         shutil.rmtree(scratch, ignore_errors=True)
     sys.exit(status if status >= 0 else 128 - status)

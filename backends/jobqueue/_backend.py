@@ -36,6 +36,7 @@ from gateway_server.models import User
 from gateway_server.traits import Command, Duration
 
 from .._accounts import Account
+from .._log_limit import LogLimit
 from .._remote import homes
 from . import _status
 from ._cluster_config import JobQueueClusterConfig
@@ -83,6 +84,7 @@ class JobQueueBackend(MemberBackend):
         "5 minutes",
         help="A worker hands over its work this long before its wall time, or halfway if later.",
     ).tag(config=True)
+    max_log_size = LogLimit().tag(config=True)
     minimum_uid = Integer(
         1000, min=1, help="Accounts below this id are system accounts and cannot run clusters."
     ).tag(config=True)
@@ -170,7 +172,7 @@ class JobQueueBackend(MemberBackend):
         reply = await self._errand(
             launch.member,
             "submit",
-            files=homes.furnishings(launch, text, _GRACE),
+            files=homes.furnishings(launch, text, _GRACE, self.max_log_size),
             command=self.submit_command + ["job.sh"] * (not self.reads_script_from_stdin),
             stdin=text * self.reads_script_from_stdin,
         )

@@ -34,6 +34,7 @@ from gateway_server.models import User
 from gateway_server.traits import Cores, Duration, Size, format_size
 
 from .._accounts import Account
+from .._log_limit import LogLimit
 from ._home import ASIDE, GPUS_VARIABLE, Home
 from ._warm import ForkServer
 from ._watch import KeeperWatch
@@ -82,6 +83,7 @@ class LocalBackend(MemberBackend):
     sigterm_timeout = Duration(
         5, help="How long a member has after SIGTERM, before it and its children are killed."
     ).tag(config=True)
+    max_log_size = LogLimit().tag(config=True)
     minimum_uid = Integer(
         1000, min=1, help="Accounts below this id are system accounts and cannot run clusters."
     ).tag(config=True)
@@ -178,7 +180,9 @@ class LocalBackend(MemberBackend):
         with self._assigning_gpus if self.gpus else contextlib.nullcontext():
             if self.gpus:
                 environment[GPUS_VARIABLE] = self._free_gpus(home, launch.shape.resources.gpus)
-            order = home.order(command, environment, account, self.sigterm_timeout)
+            order = home.order(
+                command, environment, account, self.sigterm_timeout, self.max_log_size
+            )
             home.furnish(order, launch.shape.files, account)
         self._launch(home, launch.shape)
 

@@ -2,6 +2,7 @@
 
 control     a pipe that the keeper reads
 order.json  what the keeper runs
+output      a pipe that the member writes, and the keeper empties into the log
 log, exit   the output and the exit status
 files/      the launcher and credentials   } the member's account owns these two,
 work/       its working directory          } and the gateway reads nothing in them
@@ -24,6 +25,7 @@ import psutil
 
 from gateway_server.backends import LogChunk, Observation, State
 
+from .. import _log_file
 from .._accounts import Account
 
 log = logging.getLogger(__name__)
@@ -81,7 +83,12 @@ class Home:
         )
 
     def order(
-        self, command: list[str], environment: dict[str, str], account: Account | None, grace: float
+        self,
+        command: list[str],
+        environment: dict[str, str],
+        account: Account | None,
+        grace: float,
+        log_limit: int,
     ) -> Order:
         process: dict[str, Any] = {
             "args": command,
@@ -90,7 +97,7 @@ class Home:
         }
         if account:
             process |= {"user": account.uid, "group": account.gid, "extra_groups": account.groups}
-        return {"process": process, "grace": grace}
+        return {"process": process, "grace": grace, "log_limit": log_limit}
 
     def gpus(self) -> list[str]:
         try:
@@ -121,12 +128,9 @@ class Home:
         return Observation(State.EXITED, message)
 
     def read_log(self, limit: int, cursor: str | None) -> LogChunk:
-        try:
-            with (self.path / "log").open("rb") as file:
-                file.seek(int(cursor) if cursor else max(0, file.seek(0, os.SEEK_END) - limit))
-                return LogChunk(file.read(limit), str(file.tell()))
-        except FileNotFoundError:
-            return LogChunk(b"", cursor or "0")
+        start = int(cursor) if cursor else None
+        data, position, skipped = _log_file.read(self.path / "log", limit, start)
+        return LogChunk(data, str(position), skipped)
 
     def remove(self) -> None:
         """Delete the directory. Its keeper must have ended."""
@@ -134,12 +138,14 @@ class Home:
             if self._exit_status() is None:
                 self._kill_orphans()
             # Out of the way first: what a task left in it must not keep the member from ending.
-            self.path.rename(self._aside / f"{self.path.name}.{uuid.uuid4().hex}")
+            try:
+                self.path.rename(self._aside / f"{self.path.name}.{uuid.uuid4().hex}")
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                _delete(self.path)  # A new name can need a block, and this is what frees some.
         for trash in self._aside.glob(f"{self.path.name}.*"):
-            if os.geteuid() != 0:
-                _fails("chmod", "-R", "u+rwX", trash)  # Only root can empty a read-only directory.
-            if _fails("rm", "-rf", trash):
-                log.warning("Could not delete %s", trash)
+            _delete(trash)
 
     def _exit_status(self) -> int | None:
         try:
@@ -161,14 +167,23 @@ class Home:
 
     def _has_log(self, process: psutil.Process) -> bool:
         try:
-            return Path(f"/proc/{process.pid}/fd/2").readlink() == self.path.resolve() / "log"
+            target = Path(f"/proc/{process.pid}/fd/2").readlink()
         except OSError:
             return False
+        # A member that the first release started writes to the log itself.
+        return target in (self.path.resolve() / "output", self.path.resolve() / "log")
 
 
 def _write_private(path: Path, content: bytes) -> None:
     path.touch(0o600, exist_ok=False)
     path.write_bytes(content)
+
+
+def _delete(trash: Path) -> None:
+    if os.geteuid() != 0:
+        _fails("chmod", "-R", "u+rwX", trash)  # Only root can empty a read-only directory.
+    if _fails("rm", "-rf", trash):
+        log.warning("Could not delete %s", trash)
 
 
 def _fails(*command: str | Path) -> bool:

@@ -15,9 +15,15 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
+
+# This runs as a script, and mypy knows the package only by its folder's name.
+if TYPE_CHECKING:
+    from .._log_file import DEFAULT_LIMIT, Collector
+else:
+    from gateway_backends._log_file import DEFAULT_LIMIT, Collector
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -42,23 +48,30 @@ def main(
     order = json.loads((directory / "order.json").read_bytes())
     # For writing too, so that it never reads an end of file.
     os.dup2(os.open(directory / "control", os.O_RDWR), 0)
+    # It has a name, by which the members of a killed keeper are found.
+    output = directory / "output"
+    with contextlib.suppress(FileExistsError):
+        os.mkfifo(output, 0o600)
+    # The member's account can then open it as /dev/stderr.
+    os.chown(output, order["process"].get("user", -1), -1)
     try:
-        log = os.open(directory / "log", os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        (directory / "log").touch(0o600, exist_ok=False)
     except FileExistsError:
         return  # Another keeper came first.
+    pipe = os.open(output, os.O_RDONLY | os.O_NONBLOCK), os.open(output, os.O_WRONLY)
     detach()
-    os.dup2(log, 1)
-    os.dup2(log, 2)
+    log = Collector(directory / "log", order.get("log_limit", DEFAULT_LIMIT), pipe, (1, 2))
     if sys.platform == "linux":
         # Daemons that the member starts become our children, not init's.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    status = _keep(order, start)
+    status = _keep(order, start, log)
     _kill_descendants()
+    log.finish()
     with (directory / "exit").open("r+") as file:
         file.write(str(status))
 
 
-def _keep(order: dict[str, Any], start: Callable[[dict[str, Any]], int]) -> int:
+def _keep(order: dict[str, Any], start: Callable[[dict[str, Any]], int], log: Collector) -> int:
     """Run the member until it exits or has been told to, and return its exit status."""
     signals = _signal_pipe()
     try:
@@ -66,6 +79,7 @@ def _keep(order: dict[str, Any], start: Callable[[dict[str, Any]], int]) -> int:
     except OSError as error:
         print(f"Cannot run {error.filename!r}: {error.strerror}.", file=sys.stderr)
         return 127
+    log.start()  # Only now, since a process that has a thread must not fork.
     deadline = None
     while (status := _reap(member)) is None:
         wait = None if deadline is None else max(0, deadline - time.monotonic())

@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +26,6 @@ class ForkServer:
         self._turn = threading.Lock()
         self._failures = 0
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._start()
 
     def launch(self, home: Path) -> bool:
@@ -44,21 +42,19 @@ class ForkServer:
                 if answer := channel.recv(1):
                     self._failures = 0
                     return answer == b"+"
-            self._end()
+            output = self._end()
             # It exits with 0 once what it has loaded has changed on disk.
             self._failures += process.returncode != 0
             if self._failures < _FAILURES_BEFORE_GIVING_UP:
                 self._start()
             else:
-                self._output.seek(0)
-                cause = self._output.read().decode(errors="replace").strip().rpartition("\n")[2]
+                cause = output.decode(errors="replace").strip().rpartition("\n")[2]
                 log.warning("Members start cold, since %s keeps failing: %s", self._function, cause)
             return False
 
     def close(self) -> None:
         with self._turn:
             self._end()
-            self._output.close()
 
     def _start(self) -> None:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -66,8 +62,9 @@ class ForkServer:
             process = subprocess.Popen(
                 [sys.executable, str(_SCRIPT), self._function],
                 stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=self._output,
+                # Python notes at its start whether these can seek, and a member's cannot.
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 cwd="/",
                 env=self._environment,
                 start_new_session=True,
@@ -75,9 +72,15 @@ class ForkServer:
         ours.settimeout(_PATIENCE)
         self._running = process, ours
 
-    def _end(self) -> None:
-        if self._running:
-            (process, channel), self._running = self._running, None
-            channel.close()
-            process.kill()
-            process.wait()
+    def _end(self) -> bytes:
+        """Returns what the process has printed."""
+        if not self._running:
+            return b""
+        (process, channel), self._running = self._running, None
+        channel.close()
+        process.kill()
+        process.wait()
+        assert process.stdout
+        with process.stdout as output:
+            os.set_blocking(output.fileno(), False)  # A process that it started may hold the pipe.
+            return output.read() or b""

@@ -28,6 +28,7 @@ from gateway_server.backends import (
 from gateway_server.models import User
 from gateway_server.traits import Duration, format_size
 
+from .._log_limit import LogLimit
 from .._remote import homes
 from .._remote.config import ScriptClusterConfig
 from ._capacity import Holding, Hosts
@@ -71,6 +72,7 @@ class SSHBackend(MemberBackend):
     sigterm_timeout = Duration(
         5, help="How long a member has after SIGTERM, before it and its children are killed."
     ).tag(config=True)
+    max_log_size = LogLimit().tag(config=True)
     backoff_max_delay = Duration(
         15, help="Shorter here, since a worker may be waiting for room on a host."
     ).tag(config=True, positive=True)
@@ -112,6 +114,7 @@ class SSHBackend(MemberBackend):
             launch,
             homes.script(launch, [], None),
             self.sigterm_timeout,
+            self.max_log_size,
             host=host.spec.address,
             holds=asdict(holding),
             environment={**(gpus if host.spec.capacity.gpus else {}), **launch.environment},

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import io
 import json
 import os
 import queue
 import shutil
 import signal
+import stat
 import subprocess
 import sys
+import termios
 import threading
+import time
 import uuid
 import zipfile
 from collections.abc import Callable
@@ -25,6 +29,7 @@ from . import results
 from .gateway import Gateway
 
 _GRACE = 3
+_LONGEST_DRAIN = 10
 
 
 def main() -> None:
@@ -39,7 +44,20 @@ def main() -> None:
     if why := ending.pop("why", None):  # Last, after all that the program says as it is stopped.
         print(why, file=sys.stderr)
     result = _result(ending, place.scratch, orders["largest_result"])
+    _drain_output()
     gateway.ask("PUT", f"/ending?{urlencode(ending)}", result)
+
+
+def _drain_output() -> None:
+    """The gateway saves the log as soon as it hears of the end, so none may be left in a pipe."""
+    deadline = time.monotonic() + _LONGEST_DRAIN
+    for stream in (1, 2):
+        while (
+            stat.S_ISFIFO(os.fstat(stream).st_mode)
+            and any(fcntl.ioctl(stream, termios.FIONREAD, bytes(4)))
+            and time.monotonic() < deadline
+        ):
+            time.sleep(0.01)
 
 
 def _fetch(gateway: Gateway, orders: dict[str, Any], home: Path) -> None:

@@ -49,6 +49,7 @@ def portrait():
             "flags": str(sys.flags) if multiprocessing.parent_process() else None,
             "hash": hash("text") if multiprocessing.parent_process() else None,
             "encoding": (sys.getfilesystemencoding(), sys.stdout.write_through),
+            "can_seek": (sys.__stdout__.seekable(), sys.__stderr__.seekable()),
             "input": str(Path("/proc/self/fd/0").readlink()),
             "blocked": signal.pthread_sigmask(signal.SIG_BLOCK, []),
             "on_child": signal.getsignal(signal.SIGCHLD),

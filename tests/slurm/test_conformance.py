@@ -1,3 +1,4 @@
+import copy
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from gateway_backends.jobqueue import LSFBackend, PBSBackend, SlurmBackend, Torq
 from gateway_server.backends import Role, State
 from gateway_server.backends.conformance import BackendConformance
 from tests.rigs.accounts import REPOSITORY, SYSTEM_PYTHON, as_user, run, shared_directory
+from tests.rigs.floods import BoundsItsLogs, check_a_stop_frees, small_disk
 
 SMALL = Config(ClusterConfig={"scheduler_memory": "256 MiB", "worker_memory": "256 MiB"})
 
@@ -18,10 +20,16 @@ class AsAlice(BackendConformance):
         return "gw-alice"
 
 
-class TestSlurm(AsAlice):
+class TestSlurm(AsAlice, BoundsItsLogs):
     @pytest.fixture
     def make_backend(self):
         return lambda: SlurmBackend(config=SMALL, status_period=0.05)
+
+    async def test_a_member_that_has_filled_the_disk_is_stopped(self, bench):
+        with small_disk(shared_directory() / "small") as disk:
+            bench.backend.config = copy.deepcopy(SMALL)
+            bench.backend.config.SlurmClusterConfig.staging_directory = str(disk)
+            await check_a_stop_frees(bench, disk)
 
     async def test_another_users_job_cannot_pass_for_a_member(self, bench):
         member = await bench.name(Role.SCHEDULER)

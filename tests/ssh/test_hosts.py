@@ -8,17 +8,32 @@ from distributed import get_worker
 
 from gateway_backends.ssh import SSHBackend
 from gateway_client import GatewayRequestError
+from gateway_server.backends import Role, State
 from gateway_server.backends.conformance import BackendConformance
 from tests.rigs.accounts import home
+from tests.rigs.floods import BoundsItsLogs, check_a_stop_frees, small_disk
 from tests.rigs.jobs import check_a_job
 from tests.rigs.site import GATEWAY_IP, HOSTS, sshd
 from tests.rigs.waiting import until
 
 
-class TestSSH(BackendConformance):
+class TestSSH(BackendConformance, BoundsItsLogs):
     @pytest.fixture
     def make_backend(self):
         return lambda: SSHBackend(**sshd.settings())
+
+    async def test_a_member_that_has_filled_the_disk_is_stopped(self, bench):
+        with small_disk(home("gw-bob") / "small") as disk:
+            bench.backend.clusters_directory = str(disk)
+            await check_a_stop_frees(bench, disk)
+
+    async def test_output_that_the_set_up_sends_elsewhere_stays_there(self, bench):
+        elsewhere = home("gw-bob") / "elsewhere"
+        bench.backend.config.SSHClusterConfig.scheduler_setup = f"exec > {elsewhere}"
+        member = await bench.start(Role.SCHEDULER, "fail")
+        assert (await bench.reaches(member, State.EXITED)).exit_status == 3
+        assert (await bench.backend.read_log(member, 100)).data == b"to stderr\n"
+        assert elsewhere.read_text() == "to stdout\n"
 
 
 @pytest.fixture

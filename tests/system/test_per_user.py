@@ -11,12 +11,13 @@ from gateway_backends.local import LocalBackend
 from gateway_client import GatewayRequestError
 from gateway_server.backends.conformance import BackendConformance
 from tests.rigs.accounts import SYSTEM_PYTHON, as_user, run, shared_directory
+from tests.rigs.floods import BoundsItsLogs, check_a_stop_frees, small_disk
 from tests.rigs.gateway_process import member_processes
 
 pytestmark = pytest.mark.timeout(900)
 
 
-class TestAsTheRequestingUser(BackendConformance):
+class TestAsTheRequestingUser(BackendConformance, BoundsItsLogs):
     @pytest.fixture
     def owner(self):
         return "gw-alice"
@@ -27,6 +28,13 @@ class TestAsTheRequestingUser(BackendConformance):
         return lambda: LocalBackend(
             python=SYSTEM_PYTHON, clusters_directory=members, sigterm_timeout=0.3
         )
+
+    async def test_a_member_that_has_filled_the_disk_is_stopped(self, bench):
+        with small_disk(shared_directory() / "small") as disk:
+            await bench.backend.cleanup()
+            bench.backend.clusters_directory = str(disk)
+            await bench.backend.setup(bench.context)
+            await check_a_stop_frees(bench, disk)
 
 
 JOB = """

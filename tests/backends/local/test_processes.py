@@ -1,8 +1,10 @@
+import errno
 import os
 import signal
 
 import psutil
 import pytest
+from traitlets import TraitError
 
 from gateway_backends.local import LocalBackend, LocalClusterConfig, UnsafeLocalBackend
 from gateway_server.backends import (
@@ -164,3 +166,20 @@ async def test_a_very_deep_tree_does_not_keep_a_member_from_ending(backend, tmp_
     await run(backend, "for _ in range(1500):\n os.mkdir('d'); os.chdir('d')\nprint(1)")
     await backend.stop_member(MEMBER)
     assert [path.name for path in (tmp_path / "members/label").rglob("*")] == ["aside"]
+
+
+async def test_a_member_is_stopped_on_a_disk_with_no_room_for_a_name(
+    backend, tmp_path, monkeypatch
+):
+    def rename(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    await run(backend, "print(1)")
+    monkeypatch.setattr(os, "rename", rename)
+    await backend.stop_member(MEMBER)
+    assert [path.name for path in (tmp_path / "members/label").rglob("*")] == ["aside"]
+
+
+def test_a_bound_too_small_for_a_saved_tail_is_refused():
+    with pytest.raises(TraitError, match="max_log_size must be at least 4 MiB"):
+        UnsafeLocalBackend(max_log_size="100 kB")
