@@ -6,7 +6,6 @@ c.Backend.cluster_options = Options(
 )
 """
 
-import asyncio
 import copy
 import inspect
 import json
@@ -14,7 +13,6 @@ import keyword
 import sys
 from collections import abc
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ._text import listed, shown
@@ -22,9 +20,6 @@ from ._units import parse_size
 from .models import User
 
 __all__ = ["Bool", "Float", "Integer", "Mapping", "Options", "Select", "Size", "String"]
-
-# Apart from the default pool, so that a slow handler holds up nothing but other handlers.
-_SITE_THREADS = ThreadPoolExecutor(32, "site-options")
 
 
 class _Field:
@@ -263,8 +258,8 @@ class Options:
     """A set of fields, and how they become `ClusterConfig` settings.
 
     `handler(options)` or `handler(options, user)`, plain or async, returns a mapping of settings.
-    The message of whatever it raises goes to the user. With no handler, each field's target is
-    the name of a setting.
+    It refuses by raising, and the message goes to the user, unless the exception is of a kind that
+    means a bug. With no handler, each field's target is the name of a setting.
     """
 
     def __init__(self, *fields: _Field, handler: Callable[..., Any] | None = None) -> None:
@@ -280,15 +275,10 @@ class Options:
         """Check a user's values and fill in the defaults."""
         return {f.field: f._checked(given.get(f.field, f.default)) for f in self.fields}
 
-    async def _settings(self, values: abc.Mapping[str, Any], user: User) -> Any:
+    def _settings(self, values: abc.Mapping[str, Any], user: User) -> Any:
+        """What the handler returns, which may have to be awaited."""
         chosen = _Chosen({f.target: f._for_handler(values[f.field]) for f in self.fields})
         if self.handler is None:
             return chosen
         takes_user = len(inspect.signature(self.handler).parameters) > 1
-        return await _call_site_code(self.handler, *((chosen, user) if takes_user else (chosen,)))
-
-
-async def _call_site_code(function: Callable[..., Any], *arguments: object) -> Any:
-    """Call an admin's function. A plain one may block, on LDAP for example, so it gets a thread."""
-    result = await asyncio.get_running_loop().run_in_executor(_SITE_THREADS, function, *arguments)
-    return await result if inspect.isawaitable(result) else result
+        return self.handler(chosen, user) if takes_user else self.handler(chosen)

@@ -1,5 +1,6 @@
 """A named backend together with the admin's choices for it."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -58,7 +59,9 @@ class Hosting:
 
     def cluster_config(self, chosen: Mapping[str, Any] | None = None) -> ClusterConfig:
         """The settings of one cluster; `TraitError` if a value is bad."""
-        config: ClusterConfig = self.backend.cluster_config_class(config=self.backend.config)
+        # A copy, since the next user's handler may write to `c` before a lazy default reads it.
+        site = copy.deepcopy(self.backend.config)
+        config: ClusterConfig = self.backend.cluster_config_class(config=site)
         for name, value in {**self.cluster_settings, **(chosen or {})}.items():
             setattr(config, name, value)
         return config

@@ -1,14 +1,10 @@
 """Turns what a user asks for into a spec, through the admin's options, handler and caps."""
 
 import asyncio
-import contextlib
 import copy
-import logging
-from collections.abc import AsyncIterator, Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from typing import Any
-
-from traitlets import TraitError
 
 from .._engines import ENGINES
 from .._errors import Forbidden, Invalid, Refusal, Unavailable
@@ -17,12 +13,8 @@ from .._text import listed, shown, suggestion
 from ..backends import BackendError, ClusterConfig, PermanentError, Role
 from ..models import User
 from ..options import Options, Select
-from .offers import merged, offered_options
+from .offers import Offers, merged
 from .specs import cluster_spec, driver_spec
-
-log = logging.getLogger(__name__)
-
-SITE_CODE_TIMEOUT = 30
 
 
 class Admission:
@@ -34,6 +26,7 @@ class Admission:
     ) -> None:
         self._drained = drained
         self._hostings = hostings
+        self._offers = Offers()
         self._worker_limit = worker_limit
         self._has_several = len(hostings) > 1
         self._any = Select("backend", list(hostings))
@@ -44,8 +37,7 @@ class Admission:
         offers, refusals = {}, []
         for name in names:
             try:
-                async with _site_code():
-                    offers[name] = await offered_options(self._hostings[name], user)
+                offers[name] = await self._offers.options(self._hostings[name], user)
             except Refusal as refusal:
                 refusals.append(refusal)
         if not offers:
@@ -102,7 +94,7 @@ class Admission:
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The cluster's, and the driver's by the names of the options that they stand for."""
         hosting = self._hosting(user, given, engine.strip().lower())
-        known, others, own = await _option_names(hosting, user), dict(given), {}
+        known, others, own = await self._option_names(hosting, user), dict(given), {}
         for name in (name for name in given if name.startswith("driver_") and name not in known):
             plain = name.removeprefix("driver_")
             if not (twins := [twin for twin in (f"worker_{plain}", plain) if twin in known]):
@@ -118,7 +110,7 @@ class Admission:
     ) -> Blueprint:
         """A driver is like its scheduler, but for what is chosen for it as for a worker."""
         hosting = self._hosting(user, {"backend": cluster.backend}, cluster.engine)
-        known = await _option_names(hosting, user)
+        known = await self._option_names(hosting, user)
         given = {name: value for name, value in cluster.options.items() if name in known}
         try:
             _, plain = await self._configured(hosting, user, given)
@@ -153,14 +145,14 @@ class Admission:
     async def _configured(
         self, hosting: Hosting, user: User, given: Mapping[str, Any]
     ) -> tuple[dict[str, Any], ClusterConfig]:
-        async with _site_code():
-            offer = await offered_options(hosting, user)
+        def complete(offer: Options) -> dict[str, Any]:
             self._check_names(hosting, offer, given)
-            values = offer._complete(given)
-            settings = await offer._settings(values, user)
-        if mistake := hosting.mistake_in(offer):
-            raise Invalid(f"{mistake} An admin must correct this.")
-        return values, _cluster_config(hosting, settings)
+            return offer._complete(given)
+
+        return await self._offers.configured(hosting, user, complete)
+
+    async def _option_names(self, hosting: Hosting, user: User) -> list[str]:
+        return [field.field for field in (await self._offers.options(hosting, user)).fields]
 
     async def _group_config(
         self,
@@ -206,46 +198,6 @@ class Admission:
             else:
                 hint = " Its admin offers none, through builtin_options or cluster_options."
             raise Invalid(f"There is no option {shown(name)}{where}.{hint}")
-
-
-@contextlib.asynccontextmanager
-async def _site_code() -> AsyncIterator[None]:
-    """Handlers refuse a request by raising, with any type of exception."""
-    try:
-        async with asyncio.timeout(SITE_CODE_TIMEOUT):
-            yield
-    except Invalid:
-        raise
-    except TimeoutError:
-        raise Unavailable("The site's options did not answer in time.") from None
-    except ValueError as error:
-        raise Invalid(str(error)) from error
-    except Exception as error:
-        log.warning("The site's cluster_options raised an error", exc_info=True)
-        raise Invalid(f"The site's options raised {type(error).__name__}: {error}") from error
-
-
-async def _option_names(hosting: Hosting, user: User) -> list[str]:
-    async with _site_code():
-        return [field.field for field in (await offered_options(hosting, user)).fields]
-
-
-def _cluster_config(hosting: Hosting, settings: object) -> ClusterConfig:
-    if not isinstance(settings, Mapping):
-        raise Invalid(f"The site's options handler must return a mapping, not {shown(settings)}.")
-    known = hosting.cluster_setting_names
-    for name in settings:
-        if name not in known:
-            message = (
-                f"The site's options set {shown(name)}, which is not a cluster setting."
-                f"{suggestion(str(name), known)} An admin must correct this."
-            )
-            log.error("%s", message)
-            raise Invalid(message)
-    try:
-        return hosting.cluster_config(settings)
-    except TraitError as error:
-        raise Invalid(str(error)) from None
 
 
 def _laid_over(cluster: ClusterConfig, group: ClusterConfig) -> ClusterConfig:

@@ -1,33 +1,102 @@
-"""The options that a backend offers to a user."""
+"""The options that a backend offers to a user, and the config that a user's choice leads to."""
 
 import contextlib
+import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from traitlets import TraitError
+
 from .. import options
+from .._errors import Invalid
 from .._model import Hosting
-from .._text import shown
+from .._text import shown, suggestion
 from .._units import format_size, parse_size
+from ..backends import ClusterConfig
 from ..models import User
-from ..options import Options, _call_site_code
+from ..options import Options
+from .site_code import Call, SiteCode, explained
+
+log = logging.getLogger(__name__)
 
 
-async def offered_options(hosting: Hosting, user: User) -> Options:
-    offer = hosting.backend.cluster_options
-    if offer is None:
-        return _builtin_options(hosting) if hosting.backend.builtin_options else Options()
-    if not isinstance(offer, Options):
-        offer = await _call_site_code(offer, user)
-    if not isinstance(offer, Options):
-        raise TypeError(f"cluster_options returned {type(offer).__name__} instead of Options.")
+class Offers:
+    def __init__(self) -> None:
+        self._site_code = SiteCode()
+
+    async def options(self, hosting: Hosting, user: User) -> Options:
+        if not callable(hosting.backend.cluster_options):
+            return _fixed_options(hosting)
+        async with self._site_code.turn(hosting.backend, user) as call:
+            return await _options(hosting, user, call)
+
+    async def configured(
+        self, hosting: Hosting, user: User, complete: Callable[[Options], dict[str, Any]]
+    ) -> tuple[dict[str, Any], ClusterConfig]:
+        """The values that `complete` picks from the offer, and the config that comes of them."""
+        source = hosting.backend.cluster_options
+        if not (callable(source) or (source and source.handler)):
+            with explained():
+                values = complete(offer := _fixed_options(hosting))
+                return values, _cluster_config(hosting, offer, offer._settings(values, user))
+        async with self._site_code.turn(hosting.backend, user) as call:
+            values = complete(offer := await _options(hosting, user, call))
+            settings = await call(offer._settings, values, user)
+            return values, _cluster_config(hosting, offer, settings)
+
+
+async def _options(hosting: Hosting, user: User, call: Call) -> Options:
+    if not callable(source := hosting.backend.cluster_options):
+        return _fixed_options(hosting)
+    if not isinstance(offer := await call(source, user), Options):
+        raise Invalid(f"The site's cluster_options returned {type(offer).__name__}, not Options.")
     return offer
+
+
+def _fixed_options(hosting: Hosting) -> Options:
+    if isinstance(offer := hosting.backend.cluster_options, Options):
+        return offer
+    return _builtin_options(hosting) if hosting.backend.builtin_options else Options()
+
+
+def _cluster_config(hosting: Hosting, offer: Options, settings: object) -> ClusterConfig:
+    if mistake := hosting.mistake_in(offer):
+        raise Invalid(f"{mistake} An admin must correct this.")
+    if not isinstance(settings, Mapping):
+        kind = type(settings).__name__
+        raise Invalid(f"The site's options handler must return a mapping, not {kind}.")
+    known = hosting.cluster_setting_names
+    for name in settings:
+        if name not in known:
+            message = (
+                f"The site's options set {shown(name)}, which is not a cluster setting."
+                f"{suggestion(str(name), known)} An admin must correct this."
+            )
+            log.error("%s", message)
+            raise Invalid(message)
+    try:
+        return hosting.cluster_config(_detached(dict(settings)))
+    except TraitError as error:
+        raise Invalid(str(error)) from None
+
+
+def _detached(value: Any) -> Any:
+    """A handler may return containers that it fills anew for the next user.
+
+    Other objects stay as they are, since a backend's own setting may hold one that has no copy.
+    """
+    if isinstance(value, dict):
+        return {key: _detached(item) for key, item in value.items()}
+    if type(value) in (list, tuple, set):
+        return type(value)(map(_detached, value))
+    return value
 
 
 def _builtin_options(hosting: Hosting) -> Options:
     site = hosting.cluster_config()
 
-    async def settings(chosen: Any) -> dict[str, Any]:
+    def settings(chosen: Any) -> dict[str, Any]:
         amounts = {name: _number(value) for name, value in chosen.worker_resources.items()}
         environment = {**site.environment, **chosen.environment}
         return {**chosen, "environment": environment, "worker_resources": amounts}

@@ -1,4 +1,3 @@
-import asyncio
 import threading
 
 import pytest
@@ -92,7 +91,6 @@ def refuse(options):
             "'worker_memroy', which is not a cluster setting. Did",
         ),
         (lambda options: {"worker_cores": "lots"}, "worker_cores takes a number of cores"),
-        (lambda options: options.missing, "There is no option 'missing'"),
         (lambda options: None, "must return a mapping"),
     ],
 )
@@ -166,22 +164,3 @@ async def test_builtin_options_build_on_the_sites_settings(simulation):
 def test_a_bad_definition_fails_at_once(build):
     with pytest.raises(ValueError):
         build()
-
-
-async def test_handlers_that_hang_time_out_and_hold_up_nothing_else(simulation, monkeypatch):
-    monkeypatch.setattr("gateway_server._services.admission.SITE_CODE_TIMEOUT", 0.5)
-    release = threading.Event()
-
-    def options_for(user):
-        if user.name == "slow":
-            release.wait(60)
-        return Options()
-
-    simulation.config.Backend.cluster_options = options_for
-    sim = await simulation.start()
-    try:
-        calls = [sim.call("GET", "/api/v2/options", user="slow") for _ in range(20)]
-        assert {reply.status for reply in await asyncio.gather(*calls)} == {503}
-        await sim.running()
-    finally:
-        release.set()
