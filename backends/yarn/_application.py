@@ -11,12 +11,15 @@ from typing import Any
 
 import skein
 
-from gateway_server.backends import Launch, PermanentError, Resources, Role, Settings, Shape
+from gateway_server.backends import Launch, PermanentError, Resources, Role, Shape
 
+from .._standalone import standalone
 from . import _keeper
 from ._cluster_config import YarnClusterConfig
 
-_KEEPER = Path(_keeper.__file__).read_text()
+MASTER_LOG = "application.driver.log"
+
+_KEEPER = standalone(_keeper)
 
 
 def member_settings(config: YarnClusterConfig, role: Role) -> dict[str, Any]:
@@ -40,7 +43,9 @@ def application_name(cluster: str) -> str:
     return f"cluster-gateway-{cluster}"
 
 
-def application(scheduler: Launch, groups: Mapping[str, Shape], tag: str, viewer: str) -> Any:
+def application(
+    scheduler: Launch, groups: Mapping[str, Shape], tag: str, viewer: str, log_limit: int
+) -> Any:
     settings = scheduler.shape.settings
     return skein.ApplicationSpec(
         name=application_name(scheduler.member.cluster),
@@ -50,12 +55,14 @@ def application(scheduler: Launch, groups: Mapping[str, Shape], tag: str, viewer
         # Without leave to view it, the gateway would be told no host for it.
         acls=skein.ACLs(enable=True, view_users=[viewer]),
         master=skein.Master(
-            **_container(scheduler.shape),
+            **_container(scheduler.shape, MASTER_LOG, log_limit),
             env=encoded(scheduler.environment),
             security=security(settings["credentials"]),
         ),
         services={
-            name: skein.Service(**_container(shape), instances=0, allow_failures=True)
+            name: skein.Service(
+                **_container(shape, f"{name}.log", log_limit), instances=0, allow_failures=True
+            )
             for name, shape in groups.items()
         },
     )
@@ -72,24 +79,27 @@ def security(credentials: Mapping[str, str]) -> Any:
     )
 
 
-def _container(shape: Shape) -> dict[str, Any]:
+def _container(shape: Shape, log: str, log_limit: int) -> dict[str, Any]:
     settings = shape.settings
     return {
         "resources": skein.Resources(settings["memory_mb"], settings["vcores"], settings["gpus"]),
         "files": {
             name: skein.File.from_dict(dict(file)) for name, file in settings["files"].items()
         },
-        "script": _script(shape, settings),
+        "script": _script(shape, log, log_limit),
     }
 
 
-def _script(shape: Shape, settings: Settings) -> str:
+def _script(shape: Shape, log: str, log_limit: int) -> str:
     """The files ride in the script, which skein keeps in the user's private staging directory."""
+    settings = shape.settings
     order = {
         "files": {
             name: base64.b64encode(content).decode() for name, content in shape.files.items()
         },
         "script": shape.script,
+        "log": log,
+        "log_limit": log_limit,
     }
     program = f"{_KEEPER}\nmain({order!a})"
     python = shlex.quote(settings["python"])

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import functools
 import getpass
 import os
 import re
@@ -33,11 +34,13 @@ from gateway_server.backends import (
 from gateway_server.models import User
 from gateway_server.traits import Duration, format_size
 
+from .._log_limit import LogLimit
 from . import _status, _workers
-from ._application import application, application_name, member_settings
+from ._application import MASTER_LOG, application, application_name, member_settings
 from ._applications import Applications
 from ._cluster_config import YarnClusterConfig
 from ._keeper import EXIT_LINE
+from ._logs import read_log
 from ._skein import Skein
 from ._web import LogPlace, YarnWeb
 from ._workers import Roster
@@ -73,6 +76,7 @@ class YarnBackend(Backend):
     app_client_cache_max_size = Integer(
         100, min=1, help="Most connections to application masters that are kept open."
     ).tag(config=True)
+    max_log_size = LogLimit().tag(config=True)
     request_timeout = Duration(
         15,
         help="The limit for each question to YARN. A submit has `call_timeout`.",
@@ -132,7 +136,7 @@ class YarnBackend(Backend):
         return settings
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:
-        spec = application(scheduler, groups, self._tag, self._own_user)
+        spec = application(scheduler, groups, self._tag, self._own_user, self.max_log_size)
         self._know(scheduler.member)
         try:
             submitted = await self._skein.driver(
@@ -193,10 +197,10 @@ class YarnBackend(Backend):
         elif (report := await self._applications.of(member)) and (
             _status.is_running(report) or not _status.is_active(report)
         ):
-            place = LogPlace(report.id, member.owner, "application.driver.log")
-        return (
-            await self._web.read_log(place, limit, cursor) if place else LogChunk(b"", cursor or "")
-        )
+            place = LogPlace(report.id, member.owner, MASTER_LOG)
+        if place is None:
+            return LogChunk(b"", cursor or "")
+        return await read_log(functools.partial(self._web.log_part, place), limit, cursor)
 
     async def list_members(self) -> Sequence[Member]:
         members = []

@@ -1,7 +1,7 @@
 """Runs one member in its container, on the cluster's Python. It travels inside the start script.
 
 YARN ends only a container's process group, and skein does not pass on exit statuses. So this ends
-all that the member started, and writes the status as the log's last line.
+all that the member started, and writes the status as the log's last line. It also bounds the log.
 """
 
 from __future__ import annotations
@@ -14,9 +14,12 @@ import os
 import signal
 import subprocess
 import sys
+import traceback
 import urllib.request
 from pathlib import Path
 from typing import Any
+
+from .._log_file import Collector
 
 EXIT_LINE = "cluster-gateway: exit status"
 ENVIRONMENT_VARIABLE = "CLUSTER_GATEWAY_ENCODED_ENVIRONMENT"
@@ -24,6 +27,21 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(order: dict[str, Any]) -> None:
+    with contextlib.ExitStack() as stack:
+        # The container has a log directory on each of the node's disks, and the log is in one.
+        for directory in os.environ["LOG_DIRS"].split(","):
+            if (log := Path(directory, order["log"])).is_file():
+                stack.callback(Collector.take_over(log, order["log_limit"]).finish)
+        try:
+            status = _keep(order)
+        except Exception:
+            traceback.print_exc()  # After `finish`, nobody would read it.
+            status = 1
+        print(EXIT_LINE, status, flush=True)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+def _keep(order: dict[str, Any]) -> int:
     directory = Path("cluster-gateway").absolute()
     directory.mkdir(0o700)
     for name, content in order["files"].items():
@@ -43,7 +61,7 @@ def main(order: dict[str, Any]) -> None:
     # SIGKILL follows within a quarter of a second, so there is no time to be gentle.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        status = subprocess.call(
+        return subprocess.call(
             [sys.executable, directory / order["script"]],
             stdin=subprocess.DEVNULL,
             env={
@@ -53,8 +71,6 @@ def main(order: dict[str, Any]) -> None:
         )
     finally:
         _kill_descendants()
-    print(EXIT_LINE, status, flush=True)
-    sys.exit(status if status >= 0 else 128 - status)
 
 
 def _granted() -> tuple[int, int]:

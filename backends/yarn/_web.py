@@ -15,10 +15,9 @@ from xml.etree import ElementTree
 import aiohttp
 from yarl import URL
 
-from gateway_server.backends import LogChunk, TemporaryError
+from gateway_server.backends import TemporaryError
 
 _COMMAND_TIMEOUT = 60
-_FIRST_LOOK = 16 * 1024
 _HEADER = re.compile(rb"LogLength:(\d+)\nLogContents:\n")
 _UNREADABLE = (aiohttp.ClientError, TimeoutError, ValueError, LookupError)
 
@@ -62,25 +61,14 @@ class YarnWeb:
             self._site.get(f"{prefix}-vcores") or 4
         )
 
-    async def read_log(self, place: LogPlace, limit: int, cursor: str | None) -> LogChunk:
-        """A cursor is an offset, but YARN serves only a log's first or last bytes."""
-        length, data = await self._tail(place, _FIRST_LOOK if cursor else limit)
-        if not cursor:
-            return LogChunk(data, str(length))
-        offset = int(cursor)
-        if length - len(data) > offset:
-            length, data = await self._tail(place, min(length - offset + _FIRST_LOOK, 8 * limit))
-        start = max(offset, length - len(data))
-        news = data[start - (length - len(data)) :][:limit]
-        return LogChunk(news, str(start + len(news)))
-
     async def last_bytes_on_node(self, place: LogPlace, size: int) -> bytes:
         """For checks, which must not wait for a JVM. Empty if the node does not serve the log."""
         with contextlib.suppress(*_UNREADABLE):
-            return _content(await self._from_node(place, size), size)[1]
+            return _content(await self._from_node(place, -size), size)[1]
         return b""
 
-    async def _tail(self, place: LogPlace, size: int) -> tuple[int, bytes]:
+    async def log_part(self, place: LogPlace, size: int) -> tuple[int, bytes]:
+        """The log's length, and its first bytes or, if `size` is negative, its last."""
         try:
             return _content(await self._from_node(place, size), size)
         except _UNREADABLE:
@@ -93,9 +81,7 @@ class YarnWeb:
             master = (await self._resource_manager(f"apps/{place.application}", place.owner))["app"]
             container, node = URL(master["amContainerLogs"]).parts[-2], master["amHostHttpAddress"]
         url = f"{self._scheme}://{node}/ws/v1/node/containers/{container}/logs/{place.file}"
-        async with self._session.get(
-            url, params={"size": -size, "user.name": place.owner}
-        ) as reply:
+        async with self._session.get(url, params={"size": size, "user.name": place.owner}) as reply:
             return await reply.read()
 
     async def _from_command(self, place: LogPlace, size: int) -> bytes:
@@ -117,7 +103,7 @@ class YarnWeb:
                     "-log_files",
                     place.file,
                     "-size",
-                    str(-size),
+                    str(size),
                     env=environment,
                 )
 
@@ -145,7 +131,7 @@ def _content(text: bytes, size: int) -> tuple[int, bytes]:
     if not (header := _HEADER.search(text)):
         return 0, b""
     length = int(header[1])
-    return length, text[header.end() :][: min(length, size)]
+    return length, text[header.end() :][: min(length, abs(size))]
 
 
 async def _run(*command: str, env: Mapping[str, str] | None = None) -> bytes:
