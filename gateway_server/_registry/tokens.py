@@ -201,8 +201,10 @@ def _is_unchanged(connection: sa.Connection, token: Token) -> bool:
 
 def _is_known_to(user: str) -> sa.ColumnElement[bool]:
     """Whether the user was given the token's secret."""
-    made_for_a_service = _tokens.c.owner.startswith(SERVICE_PREFIX) & (_origin("user") == user)
-    return (_tokens.c.owner == user) | made_for_a_service
+    owner = _tokens.c.owner
+    # The range lets the index serve. Its ends are letters, since collations differ on punctuation.
+    is_service = owner.between("service", "servicf") & owner.startswith(SERVICE_PREFIX)
+    return (owner == user) | (is_service & (_origin("user") == user))
 
 
 def _origin(key: str) -> sa.ColumnElement[str]:

@@ -1,5 +1,6 @@
 """Sessions and tokens can do no more than the login that made them could do today."""
 
+import hashlib
 import json
 from unittest.mock import AsyncMock
 
@@ -231,6 +232,14 @@ async def test_a_session_neither_outlasts_its_token_nor_renews_itself(sim):
     assert again.status == 200 and "Set-Cookie" not in again.headers
     parent, child = await sim.registry.tokens.of("alice")
     assert child.expires_at == pytest.approx(parent.expires_at, abs=5)
+
+
+async def test_a_replica_of_the_first_release_cannot_find_a_session_that_a_token_opened(sim):
+    """It looks secrets up by SHA-256, and would let that session make tokens."""
+    logins = basic("alice"), await token(sim, basic("alice"))
+    secrets = [(await session(sim, login))["Cookie"].partition("=")[2] for login in logins]
+    stored = {one.digest for one in await sim.registry.tokens.of("alice")}
+    assert [hashlib.sha256(one.encode()).hexdigest() in stored for one in secrets] == [True, False]
 
 
 async def test_what_a_newer_replica_adds_to_an_origin_is_passed_over(sim):
