@@ -19,6 +19,7 @@ from ._errors import (
     GatewayWarning,
     JobError,
     JobNotFoundError,
+    OverLimitError,
     QuotaError,
     WorkerStartError,
 )
@@ -55,6 +56,7 @@ __all__ = [
     "JupyterHubAuth",
     "KerberosAuth",
     "Options",
+    "OverLimitError",
     "Quota",
     "QuotaError",
     "Reason",

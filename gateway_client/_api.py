@@ -71,8 +71,8 @@ class Api:
 
     async def changed(self, seen: ClusterReport, hold: float = LONGEST_HOLD) -> ClusterReport:
         """The next report after `seen`, or the same again after `hold` seconds."""
-        query = {"after": seen._raw["revision"], "wait": hold}
-        return self._report(await self._http.json("GET", _path(seen.name), query=query, hold=hold))
+        revision = seen._raw["revision"]
+        return self._report(await self._http.changed(_path(seen.name), {}, revision, hold))
 
     async def with_credentials(self, report: ClusterReport) -> ClusterReport:
         if report.status is not ClusterStatus.RUNNING:

@@ -7,6 +7,7 @@ import atexit
 import concurrent.futures
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,6 +27,8 @@ class Background:
         self.loop = asyncio.new_event_loop()
         self.loop.set_default_executor(_LastingExecutor(thread_name_prefix="gateway"))
         self._sessions: dict[Callable[[], ClientSession], ClientSession] = {}
+        self.waits = 0
+        """How many requests a gateway holds until something changes."""
         self.is_exiting = False
         self._thread = threading.Thread(target=self._run_loop, name="gateway", daemon=True)
         self._thread.start()
@@ -85,9 +88,17 @@ def _plain_session() -> ClientSession:
     import aiohttp
 
     # No cookies, because gateways and users share this session.
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-    )
+    connector = aiohttp.TCPConnector(limit=most_connections())
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+
+def most_connections() -> int:
+    """For requests to gateways. The program needs the rest of its open files for itself."""
+    if sys.platform == "win32":
+        return 16_384
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4
 
 
 class _LastingExecutor(concurrent.futures.ThreadPoolExecutor):

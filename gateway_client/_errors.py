@@ -34,6 +34,10 @@ class LoginThrottled(GatewayAuthError):
     """Too many logins from this address have failed, perhaps somebody else's."""
 
 
+class OverLimitError(GatewayRequestError):
+    """You have as many connections or transfers under way as the gateway allows one user."""
+
+
 class QuotaError(GatewayError):
     """A new cluster or job does not fit a quota, or its backend is being drained."""
 

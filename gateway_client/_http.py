@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import io
 import json
 import random
@@ -13,13 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 from . import _errors as errors
 from ._auth import BasicAuth, FixedHeaderAuth
-from ._background import background
+from ._background import background, most_connections
 from ._settings import Settings
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientWebSocketResponse
 
 _LARGEST_PIECE = 512 * 1024
+_POLL_PERIOD = 5
+_POLLS_A_SECOND = 20
 _PASSING_TROUBLE = (429, 502, 503, 504)
 # A gateway that never answered is more likely mistyped than restarting.
 _RETRY_TIME_AT_FIRST_CONTACT = 2
@@ -31,6 +34,7 @@ _ERRORS: dict[int, type[errors.GatewayError]] = {
 }
 _ERRORS_BY_CODE: dict[str, type[errors.GatewayError]] = {
     "over_quota": errors.QuotaError,
+    "over_limit": errors.OverLimitError,
     "throttled": errors.LoginThrottled,
     "no_job": errors.JobNotFoundError,
     "job_conflict": errors.JobError,
@@ -46,6 +50,7 @@ class Http:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._has_answered = False
+        self._polling = 0
 
     async def json(self, method: str, path: str, **details: Any) -> Any:
         reply = await self.request(method, path, **details)
@@ -53,6 +58,27 @@ class Http:
             return json.loads(await reply.read())
         except ValueError:
             raise self._not_a_gateway(reply) from None
+
+    async def changed(self, path: str, query: Mapping[str, Any], after: int, hold: float) -> Any:
+        """The report at `path`, once its revision is past `after` or `hold` seconds have passed.
+
+        If the gateway or this process can spare no connection for that, it pauses and looks.
+        """
+        if background().waits < most_connections() * 2 // 3:
+            background().waits += 1
+            try:
+                held = {**query, "after": after, "wait": hold}
+                with contextlib.suppress(errors.OverLimitError):
+                    return await self.json("GET", path, query=held, hold=hold, waits_for_room=False)
+            finally:
+                background().waits -= 1
+        self._polling += 1
+        try:
+            pause = max(_POLL_PERIOD, self._polling / _POLLS_A_SECOND)
+            await asyncio.sleep(min(hold, pause) * random.uniform(0.5, 1))
+        finally:
+            self._polling -= 1
+        return await self.json("GET", path, query=query)
 
     async def pages(self, path: str, query: Mapping[str, Any]) -> list[Any]:
         """The items of all."""
@@ -74,6 +100,7 @@ class Http:
         headers: Mapping[str, str] | None = None,
         hold: float = 0,
         stream: bool = False,
+        waits_for_room: bool = True,
     ) -> ClientResponse:
         """`hold` is how long the gateway may sit on the request. Close a `stream` after use."""
         import aiohttp
@@ -86,6 +113,8 @@ class Http:
             "allow_redirects": False,  # A redirect would turn a POST into a GET.
             "ssl": self.settings.tls,
             "proxy": self.settings.http_proxy,
+            "max_field_size": self.settings.max_header_size,
+            "max_headers": self.settings.max_headers,
         }
         headers = {"Content-Type": "application/json", **(headers or {})}
         url, failing_since, delay = f"{self.settings.address}/api{path}", None, 0.05
@@ -115,11 +144,17 @@ class Http:
                     failure, errors.LoginThrottled
                 ):
                     raise failure
+            patience, longest_delay = self._retry_time(), 1
+            if isinstance(failure, errors.OverLimitError):
+                if not waits_for_room:
+                    raise failure
+                # A transfer waits its turn behind the user's others, which may each take `hold`.
+                patience, longest_delay = patience and patience + hold, _POLL_PERIOD
             failing_since = failing_since or time.monotonic()
-            if time.monotonic() + delay - failing_since > self._retry_time():
+            if time.monotonic() + delay - failing_since > patience:
                 raise failure
             await asyncio.sleep(delay * random.uniform(0.5, 1))
-            delay = min(2 * delay, 1)
+            delay = min(2 * delay, longest_delay)
 
     async def websocket(self, path: str, query: Mapping[str, str]) -> ClientWebSocketResponse:
         """One attempt."""
@@ -163,6 +198,12 @@ class Http:
             return errors.GatewayConnectionError(
                 f"Cannot set up HTTPS with {address}: {error}. For a private authority, "
                 "pass ca_file= or set DASK_GATEWAY__HTTP_CLIENT__CA_FILE."
+            )
+        if "Got more than" in cause or "Too many headers" in cause:
+            # aiohttp's own message quotes the header, which may be a secret.
+            cause = (
+                "its reply's headers are too large. Raise gateway.http-client.max-header-size "
+                "or gateway.http-client.max-headers."
             )
         if address.startswith("https") and isinstance(error.__cause__, ConnectionResetError):
             cause += ". Does it speak plain http://?"

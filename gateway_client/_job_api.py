@@ -14,7 +14,7 @@ from urllib.parse import quote
 from ._errors import GatewayTimeoutError, GatewayWarning, JobError, JobNotFoundError
 from ._http import Http
 from ._job_reports import JobReport, JobStatus, job_report
-from ._progress import LONGEST_HOLD, Progress
+from ._progress import Progress
 
 _LONGEST_TRANSFER = 600
 _OVERLAP = 4096
@@ -57,12 +57,8 @@ class JobApi:
             async with asyncio.timeout(timeout):
                 while report.ended_at is None:
                     progress.show(_describe(report))
-                    query = {
-                        "owner": owner,
-                        "after": report._raw["revision"],
-                        "wait": progress.hold,
-                    }
-                    raw = await self._http.json("GET", _path(job), query=query, hold=LONGEST_HOLD)
+                    query, revision = {"owner": owner}, report._raw["revision"]
+                    raw = await self._http.changed(_path(job), query, revision, progress.hold)
                     report = job_report(raw)
         except TimeoutError:
             message = f"Gave up after {timeout:g} seconds. {_describe(report)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import pkgutil
@@ -38,6 +39,8 @@ class Settings:
     is_resumable: bool
     timeout: float
     retry_time: float
+    max_header_size: int
+    max_headers: int
     start_timeout: float | None
     progress: bool | Callable[[str], object] | None
 
@@ -87,6 +90,8 @@ def resolve(
         is_resumable=_flag("resumable", _setting("resumable", resumable, True)),
         timeout=seconds("timeout", _setting("http-client.timeout", timeout, 60)) or 60,
         retry_time=seconds("retry_time", _setting("http-client.retry-time", retry_time, 60)) or 0,
+        max_header_size=_amount("http-client.max-header-size", "128 KiB"),
+        max_headers=_amount("http-client.max-headers", 256),
         start_timeout=seconds("start_timeout", _setting("start-timeout", start_timeout)),
         progress=_setting("progress", progress),
     )
@@ -106,6 +111,16 @@ def seconds(name: str, value: Any) -> float | None:
         raise GatewayRequestError(
             f"{name} takes seconds or text like '2 minutes', not {value!r}."
         ) from None
+
+
+def _amount(key: str, default: int | str) -> int:
+    from dask.utils import parse_bytes
+
+    value = _setting(key, None, default)
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if 0 < (amount := int(parse_bytes(str(value)))) < 2**31:
+            return amount
+    raise GatewayRequestError(f"gateway.{key} takes an amount such as {default!r}, not {value!r}.")
 
 
 def _flag(name: str, value: Any) -> bool:

@@ -21,6 +21,7 @@ from ._errors import (
     GatewayError,
     GatewayServerError,
     LoginThrottled,
+    OverLimitError,
 )
 from ._http import Http
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("gateway_client")
 
-PASSING_ERRORS = (GatewayConnectionError, GatewayServerError, LoginThrottled)
+PASSING_ERRORS = (GatewayConnectionError, GatewayServerError, LoginThrottled, OverLimitError)
 
 _PATIENCE = 15
 _WARN_AFTER = 10

@@ -1,9 +1,10 @@
 """Opens a WebSocket to the gateway, and keeps a refusal readable."""
 
 import asyncio
+import functools
 import http.client
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import aiohttp
@@ -27,7 +28,7 @@ async def connect(
     async with asyncio.timeout(min(settings.timeout, _LONGEST_DIAL)):
         return (
             await background()
-            .session_of(_session)
+            .session_of(_session_maker(settings.max_header_size, settings.max_headers))
             .ws_connect(
                 settings.address + path,
                 params=query,
@@ -39,12 +40,20 @@ async def connect(
         )
 
 
-def _session() -> aiohttp.ClientSession:
+@functools.cache
+def _session_maker(max_header_size: int, max_headers: int) -> Callable[[], aiohttp.ClientSession]:
+    """`ws_connect` takes these limits only from its session."""
+    return functools.partial(_session, max_header_size, max_headers)
+
+
+def _session(max_header_size: int, max_headers: int) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         # No connection is kept: after a change of network it would be dead without a sign.
         connector=_TunnellingConnector(limit=0, force_close=True, use_dns_cache=False),
         cookie_jar=aiohttp.DummyCookieJar(),
         middlewares=[_keep_refusal],
+        max_field_size=max_header_size,
+        max_headers=max_headers,
     )
 
 

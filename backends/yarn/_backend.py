@@ -13,6 +13,7 @@ from typing import Any
 import skein
 from traitlets import Integer, List, Type, Unicode
 
+from gateway_server._http_client import HttpClient
 from gateway_server.backends import (
     Backend,
     BackendContext,
@@ -107,7 +108,7 @@ class YarnBackend(Backend):
         self._skein = Skein(login, log_file, self.request_timeout, self.app_client_cache_max_size)
         self._applications = Applications(self._skein, self._tag)
         await self._skein.driver(lambda _: None)
-        self._web = YarnWeb(login, self.request_timeout)
+        self._web = YarnWeb(login, self.request_timeout, HttpClient(config=self.config))
         await self._web.open()
 
     async def cleanup(self) -> None:

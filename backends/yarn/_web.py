@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 import aiohttp
 from yarl import URL
 
+from gateway_server._http_client import HttpClient
 from gateway_server.backends import TemporaryError
 
 _COMMAND_TIMEOUT = 60
@@ -33,9 +34,11 @@ class LogPlace:
 
 
 class YarnWeb:
-    def __init__(self, login: Mapping[str, str | None], deadline: float) -> None:
+    def __init__(
+        self, login: Mapping[str, str | None], deadline: float, client: HttpClient
+    ) -> None:
         self._login = login
-        self._session = aiohttp.ClientSession(
+        self._session = client.session(
             timeout=aiohttp.ClientTimeout(total=deadline), raise_for_status=True
         )
         self._commands = asyncio.Semaphore(2)  # Each is a JVM.

@@ -5,6 +5,7 @@ from aiohttp import web
 from . import agents, drivers, meta, metrics, v1, v2
 from .errors import explain_errors
 from .observing import name_request, observe
+from .parsing import UPLOAD_TIMEOUT
 from .routing import Context, mount
 from .screening import http_log, screened
 
@@ -13,7 +14,8 @@ __all__ = ["Context", "add_api", "explain_errors", "http_log", "observe", "scree
 ROUTES = [meta.routes, metrics.routes, v1.routes, *v2.ROUTES, agents.routes, drivers.routes]
 
 
-def add_api(app: web.Application, context: Context) -> None:
+def add_api(app: web.Application, context: Context, upload_timeout: float) -> None:
+    app[UPLOAD_TIMEOUT] = upload_timeout
     for routes in ROUTES:
         mount(app, routes, context)
     context.browser_login.add_to(app)

@@ -8,6 +8,7 @@ from aiohttp import WSMsgType, web
 from .._errors import Conflict, Refusal, Unavailable
 from .._services import AgentLink, AgentReport
 from .._tasks import first_of
+from .holding import charge_agent
 from .parsing import parsed
 from .routing import Context, Routes
 from .validating import validated
@@ -25,7 +26,7 @@ _BYTES_A_SECOND = 1024**2
 @routes.add("GET", "/agents/{name}")
 async def link(context: Context, request: web.Request, name: str) -> web.StreamResponse:
     token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    await context.agents.identify(name, token)
+    charge_agent(request, await context.agents.identify(name, token))
     socket = web.WebSocketResponse(heartbeat=_HEARTBEAT, max_msg_size=_LARGEST_REPORT, timeout=1)
     await socket.prepare(request)
     try:

@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 
 from .._model import Cluster
 from .._services import Ending
+from .holding import charge_agent
 from .parsing import UPLOAD_TIMEOUT, read_bytes, read_query
 from .routing import Context, Routes
 
@@ -34,11 +35,13 @@ async def get_input(context: Context, request: web.Request, job: str) -> web.Res
 @routes.add("PUT", "/ending")
 async def put_ending(context: Context, request: web.Request) -> web.Response:
     run, ending = await _run(context, request), read_query(request, Ending)
-    result = await read_bytes(request, UPLOAD_TIMEOUT, context.drivers.largest_result)
+    result = await read_bytes(request, request.app[UPLOAD_TIMEOUT], context.drivers.largest_result)
     await context.drivers.end(run, ending, result)
     return web.Response()
 
 
 async def _run(context: Context, request: web.Request) -> Cluster:
     token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    return await context.agents.identify(request.match_info["name"], token, is_driver=True)
+    run = await context.agents.identify(request.match_info["name"], token, is_driver=True)
+    charge_agent(request, run)
+    return run

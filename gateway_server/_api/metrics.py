@@ -1,6 +1,7 @@
 from aiohttp import web
 
 from .._monitoring import exposition
+from .holding import charge_user
 from .routing import Context, Routes
 
 routes = Routes("")
@@ -9,7 +10,7 @@ routes = Routes("")
 @routes.add("GET", "/metrics")
 async def metrics(context: Context, request: web.Request) -> web.Response:
     if not context.has_public_metrics:
-        await context.login.user(request, with_cookie=False)
+        charge_user(request, await context.login.user(request, with_cookie=False))
     registry = context.registry
     jobs = registry.jobs.unfinished.values()
     body = exposition(registry.live(), jobs, context.hostings, registry.roster.term is not None)

@@ -13,6 +13,7 @@ from prometheus_client import Histogram
 from .._login import CALLER
 from .._monitoring import API_SECONDS
 from .._request_id import REQUEST_ID
+from .holding import is_wait
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
     # The route's pattern, because a path may hold a dashboard's secret.
     resource = request.match_info.route.resource
     method, route = (request.method, resource.canonical) if resource else ("other", "none")
-    if not (response.prepared or _is_held(request)):
+    if not (response.prepared or is_wait(request)):
         _histogram(method, route, response.status // 100).observe(seconds)
     is_routine = method in ("GET", "HEAD", "other") or route.endswith("/lease")
     if log.isEnabledFor(level := logging.DEBUG if is_routine else logging.INFO):
@@ -58,7 +59,3 @@ async def name_request(_: web.Request, response: web.StreamResponse) -> None:
 @functools.cache
 def _histogram(method: str, route: str, hundreds: int) -> Histogram:
     return API_SECONDS.labels(method, route, f"{hundreds}xx")
-
-
-def _is_held(request: web.Request) -> bool:
-    return bool(request.rel_url.raw_query_string and request.query.keys() & {"wait", "after"})

@@ -10,13 +10,14 @@ from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
 from .._errors import Refusal, TooLarge, TooSlow
+from .._proxy import connection_of
 from .._services.job_wishes import LARGEST_ORDERS, MOST_MARKS, orders_too_large
 from .._units import format_duration, format_size
 from .validating import validated
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
-UPLOAD_TIMEOUT = 600
+UPLOAD_TIMEOUT = web.AppKey("upload_timeout", float)
 _ALL_BUT_MARKS = bytes(set(range(256)) - set(b"[{,:"))
 
 
@@ -24,10 +25,10 @@ async def read_body(request: web.Request, model: type[_Model], timeout: float) -
     return validated(model, parsed(await read_bytes(request, timeout, None)), strict=True)
 
 
-async def read_job(request: web.Request, model: type[_Model], timeout: float, files: int) -> _Model:
+async def read_job(request: web.Request, model: type[_Model], files: int) -> _Model:
     """Its body may be large, but only by `files` bytes of files."""
     largest = request.client_max_size + files * 7 // 5  # For base64.
-    data = await read_bytes(request, timeout, largest)
+    data = await read_bytes(request, request.app[UPLOAD_TIMEOUT], largest)
     # A mark comes before each value, so this bounds what parsing would put in memory.
     if len(data) > MOST_MARKS and len(data.translate(None, _ALL_BUT_MARKS)) > MOST_MARKS:
         raise orders_too_large()
@@ -62,6 +63,10 @@ async def read_bytes(request: web.Request, timeout: float, largest: int | None) 
     too_large = TooLarge(f"A body may have at most {format_size(request.client_max_size)}.")
     if (request.content_length or 0) > request.client_max_size:
         raise too_large
+    size = request.content_length
+    if size is None or "Content-Encoding" in request.headers:
+        size = request.client_max_size if request.body_exists else 0
+    connection_of(request).reserve(size)
     try:
         async with asyncio.timeout(timeout):
             return await request.read()

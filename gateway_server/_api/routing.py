@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from .._login import BrowserLogin, Login
 from .._model import Hosting
-from .._proxy import Streams
+from .._proxy import Streams, connection_of
 from .._registry import Registry
 from .._services import (
     Accounting,
@@ -25,11 +25,14 @@ from .._services import (
     Sharing,
     Tokens,
 )
-from .parsing import UPLOAD_TIMEOUT, read_body, read_job, read_query
+from .holding import charge_user
+from .parsing import read_body, read_job, read_query
 
 _Function = TypeVar("_Function", bound=Callable[..., Awaitable[Any]])
 
 _JSON = {"Content-Type": "application/json; charset=utf-8"}
+_KEPT_OF_A_STREAM = 1024**2
+"""A followed log remembers this much of what it has sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +122,8 @@ async def stream(
 ) -> web.StreamResponse:
     # The first chunk comes before the headers, so that an early failure gets a proper status.
     first = await anext(chunks)
+    connection, sent = connection_of(request), len(first)
+    connection.reserve(sent)
     response = web.StreamResponse(
         headers={
             "Content-Type": content_type,
@@ -131,7 +136,11 @@ async def stream(
     async for chunk in chunks:
         if request.transport is None:
             break
+        sent += len(chunk)
+        connection.reserve(min(sent, _KEPT_OF_A_STREAM))
         await response.write(chunk)
+        if "follow" in request.query:
+            await connection.take_turn()  # Each chunk of a log is a call to its backend.
     return response
 
 
@@ -142,14 +151,19 @@ def _serving(route: Route, context: Context, with_cookie: bool) -> Handler:
         given: dict[str, Any] = {"context": context, "request": request, **request.match_info}
         if route.needs_login:
             given["user"] = await context.login.user(request, with_cookie=with_cookie)
+            charge_user(request, given["user"], is_upload=route.is_upload)
         if "query" in hints:
             given["query"] = read_query(request, hints["query"])
         if route.is_upload:
             files = context.jobs.limits.files
-            given["body"] = await read_job(request, hints["body"], UPLOAD_TIMEOUT, files)
+            given["body"] = await read_job(request, hints["body"], files)
         elif "body" in hints:
             given["body"] = await read_body(request, hints["body"], context.body_timeout)
         result = await route.handler(**{key: given[key] for key in given if key in hints})
-        return reply(result) if isinstance(result, BaseModel) else result
+        response = reply(result) if isinstance(result, BaseModel) else result
+        # Only a read can still be refused. The reply to a change is small.
+        if route.method == "GET" and isinstance(response, web.Response):
+            connection_of(request).reserve(response.content_length or 0)
+        return response
 
     return serve

@@ -1,43 +1,69 @@
 """Serves the API, the console and dashboards on the gateway's port."""
 
 import contextlib
-from collections.abc import AsyncIterator
+import functools
+import logging
+from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
 
 from .._api import Context, add_api, explain_errors, http_log, observe, screened
 from .._config import Site
 from .._console import add_console
-from .._proxy import Dashboards, Limits, Listener, SchedulerRoutes
+from .._http_client import HttpClient
+from .._proxy import Allowances, Connection, Dashboards, Limits, Listener, SchedulerRoutes
+
+log = logging.getLogger(__name__)
 
 
 def new_listener(site: Site, routes: SchedulerRoutes) -> Listener:
     proxy = site.proxy
-    limits = Limits(proxy.max_unfinished_connections, proxy.unfinished_connection_timeout)
-    return Listener(routes, limits)
+    allowances = Allowances(proxy.max_connections_per_user, proxy.max_transfer_size_per_user)
+    if (most := allowances.users.allowance("")) < proxy.max_connections_per_user:
+        log.info(
+            "The limit of %d open files lets one user hold %d connections, not %d",
+            *(allowances.open_files, most, proxy.max_connections_per_user),
+        )
+    unfinished = min(proxy.max_unfinished_connections, allowances.most_unfinished)
+    return Listener(routes, Limits(unfinished, proxy.unfinished_connection_timeout), allowances)
 
 
 @contextlib.asynccontextmanager
 async def http_server(
     site: Site, context: Context, listener: Listener
-) -> AsyncIterator[web.Server]:
+) -> AsyncIterator[Callable[[], Connection]]:
+    proxy = site.proxy
     app = web.Application(
-        middlewares=[listener.note_request, observe, explain_errors],
-        client_max_size=site.proxy.max_body_size,
+        middlewares=[observe, explain_errors], client_max_size=proxy.max_body_size
     )
-    add_api(app, context)
+    add_api(app, context, proxy.upload_timeout)
     add_console(app, context.prefix)
-    Dashboards(context.registry, context.prefix).add_to(app)
+    Dashboards(
+        context.registry,
+        context.prefix,
+        HttpClient(config=proxy.config),
+        proxy.max_dashboard_message_size,
+        proxy.dashboard_timeout,
+    ).add_to(app)
     async with contextlib.AsyncExitStack() as stack:
         for authenticator in site.authenticators.values():
             await authenticator.setup(app)
             stack.push_async_callback(authenticator.cleanup)
-        # No access log: dashboard paths are secrets. Clients retry what is cut short.
-        runner = web.AppRunner(
-            app, logger=http_log, access_log=None, shutdown_timeout=0.1, keepalive_timeout=75
-        )
+        runner = web.AppRunner(app, shutdown_timeout=0.1)  # Clients retry what is cut short.
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        assert runner.server is not None
-        runner.server.request_handler = screened(runner.server.request_handler)
-        yield runner.server
+        server = runner.server
+        assert server is not None
+        server.request_handler = screened(server.request_handler, listener.note_request)
+        yield functools.partial(
+            Connection,
+            server,
+            listener.allowances,
+            logger=http_log,
+            access_log=None,  # Dashboard paths are secrets.
+            keepalive_timeout=proxy.idle_connection_timeout,
+            lingering_time=proxy.unfinished_connection_timeout,
+            max_line_size=proxy.max_url_size,
+            max_field_size=proxy.max_header_size,
+            max_headers=proxy.max_headers,
+        )

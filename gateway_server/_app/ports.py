@@ -6,13 +6,16 @@ from .._config import Address, Site
 from .._errors import StartupError
 from ..backends import Backend
 
+_BACKLOG = 65535
+"""The kernel lowers it to its own setting, `net.core.somaxconn` on Linux."""
+
 
 def open_port(address: Address, setting: str) -> socket.socket:
     both = address.host in ("", "::") and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in address.host else socket.AF_INET
     try:
         return socket.create_server(
-            (address.host, address.port), family=family, backlog=4096, dualstack_ipv6=both
+            (address.host, address.port), family=family, backlog=_BACKLOG, dualstack_ipv6=both
         )
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]

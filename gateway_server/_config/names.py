@@ -6,6 +6,7 @@ from typing import Any
 from traitlets.config import Config, Configurable, LoggingConfigurable
 
 from .._errors import StartupError
+from .._http_client import HttpClient
 from .._text import suggestion
 from ..auth import Authenticator
 from ..backends import Backend
@@ -30,7 +31,9 @@ def installed_sections() -> Sections:
     backends = plugins.installed(Backend)
     cluster_configs: list[Any] = [cls.cluster_config_class.default() for cls in backends]
     authenticators = plugins.installed(Authenticator)
-    return sections_of([DaskGateway, Proxy, Quotas, *authenticators, *backends, *cluster_configs])
+    return sections_of(
+        [DaskGateway, Proxy, HttpClient, Quotas, *authenticators, *backends, *cluster_configs]
+    )
 
 
 def check_names(config: Config, in_use: Sections) -> list[str]:

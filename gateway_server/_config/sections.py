@@ -51,6 +51,15 @@ class _AddressTrait(_Parsed[Address | None]):
         raise ValueError(f"takes 'host:port', or ':port' for every interface, not {shown(value)}")
 
 
+class _RoomySize(Size):
+    """aiohttp takes 0 for no limit in some places, and for no room in others."""
+
+    def parse(self, value: object) -> int:
+        if (size := super().parse(value)) < 1024:
+            raise ValueError(f"must be 1 KiB or more, not {shown(value)}")
+        return size
+
+
 class _Prefix(_Parsed[str]):
     info_text = "path"
 
@@ -267,6 +276,38 @@ class Proxy(Configurable):
     max_body_size = Size("1 MiB", help="The largest request body, but for a job's files.").tag(
         config=True
     )
+    max_header_size = _RoomySize(
+        "128 KiB", help="The largest request header, such as a Kerberos ticket or all cookies."
+    ).tag(config=True)
+    max_headers = Integer(256, min=16, max=10_000, help="Most headers of a request.").tag(
+        config=True
+    )
+    max_url_size = _RoomySize("32 KiB", help="The longest path of a request, with its query.").tag(
+        config=True
+    )
+    max_connections_per_user = Integer(
+        4096,
+        min=2,
+        help="Most connections that one user may hold open. One that leads to a scheduler counts "
+        "twice. A low limit on open files lowers it.",
+    ).tag(config=True)
+    max_transfer_size_per_user = Size(
+        "256 MiB", help="The most that one user's uploads, downloads and logs may hold in memory."
+    ).tag(config=True)
+    upload_timeout = Duration(
+        "10 minutes", help="How long a job's files, or its result, may take to arrive."
+    ).tag(config=True, positive=True)
+    idle_connection_timeout = Duration(
+        75,
+        help="How long a connection is kept between requests. "
+        "Keep it above that of a load balancer in front.",
+    ).tag(config=True, positive=True)
+    max_dashboard_message_size = _RoomySize(
+        "64 MiB", help="The largest WebSocket message between a dashboard and its viewer."
+    ).tag(config=True)
+    dashboard_timeout = Duration(
+        "2 minutes", help="How long a dashboard may be silent while it owes a page."
+    ).tag(config=True, positive=True)
     max_unfinished_connections = Integer(
         1024,
         min=1,

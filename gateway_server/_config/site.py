@@ -9,6 +9,7 @@ from traitlets import TraitError
 from traitlets.config import Config
 
 from .._errors import StartupError
+from .._http_client import HttpClient
 from .._model import Hosting, JobLimits, QuotaRules
 from .._registry import Sealer
 from ..auth import Authenticator, SimpleAuthenticator
@@ -78,6 +79,7 @@ def _build_site(config: Config) -> Site:
     }
     backends = [hosting.backend for hosting in hostings.values()]
     classes = [DaskGateway, Proxy, Quotas, *map(type, [*authenticators.values(), *backends])]
+    classes.append(type(HttpClient(config=config)))  # Making one checks its values.
     notes += check_names(config, sections_of(classes + [b.cluster_config_class for b in backends]))
     for hosting in hostings.values():
         check_hosting(hosting, gateway.max_workers_per_cluster, is_one_of_several=len(hostings) > 1)

@@ -1,8 +1,21 @@
 """The gateway's port: HTTP for the API, and a way through to schedulers and their dashboards."""
 
+from .allowances import Allowances
+from .connection import Connection, connection_of, is_websocket
 from .dashboards import Dashboards
 from .listener import Http, Limits, Listener
 from .schedulers import SchedulerRoutes
 from .streams import Streams
 
-__all__ = ["Dashboards", "Http", "Limits", "Listener", "SchedulerRoutes", "Streams"]
+__all__ = [
+    "Allowances",
+    "Connection",
+    "Dashboards",
+    "Http",
+    "Limits",
+    "Listener",
+    "SchedulerRoutes",
+    "Streams",
+    "connection_of",
+    "is_websocket",
+]

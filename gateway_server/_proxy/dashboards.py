@@ -15,11 +15,13 @@ from prometheus_client import Counter
 from yarl import URL
 
 from .._errors import BadGateway, NotFound
+from .._http_client import HttpClient
 from .._model import Cluster
 from .._monitoring import proxy_bytes
 from .._registry import Registry
 from .._tasks import first_of
 from .._tls import SCHEDULER_NAME, scheduler_context
+from .connection import connection_of, is_websocket
 
 _PASSED_UP = ("Accept", "Accept-Encoding", "If-Modified-Since", "If-None-Match")
 _PASSED_DOWN = (
@@ -39,16 +41,23 @@ _CONTAINMENT = {
     # A page without an origin needs this to read its own files. The link is the only key anyway.
     "Access-Control-Allow-Origin": "*",
 }
-_LARGEST_MESSAGE = 64 * 1024**2
 _IN, _OUT = proxy_bytes("dashboard")
 
 _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 class Dashboards:
-    def __init__(self, registry: Registry, prefix: str) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        prefix: str,
+        client: HttpClient,
+        largest_message: int,
+        timeout: float,
+    ) -> None:
         self._registry = registry
         self._prefix = prefix
+        self._client, self._largest_message, self._timeout = client, largest_message, timeout
 
     def add_to(self, app: web.Application) -> None:
         path = self._prefix + "/clusters/{name}/{secret}{rest:(/.*)?}"
@@ -57,12 +66,12 @@ class Dashboards:
         app.cleanup_ctx.append(self._session_lifetime)
 
     async def _session_lifetime(self, _: web.Application) -> AsyncIterator[None]:
-        async with aiohttp.ClientSession(
+        async with self._client.session(
+            # Each owner's allowance bounds these. A shared pool would let one fill it for all.
             connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=["Accept-Encoding"],
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=120),
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=self._timeout),
             middlewares=[_never_follow_redirects],
         ) as self._session:
             yield
@@ -74,6 +83,8 @@ class Dashboards:
             raise NotFound(
                 "There is no such dashboard. Its cluster has stopped, or the link was revoked."
             )
+        connection = connection_of(request)
+        connection.claim(connection.allowances.visitors, cluster.owner, is_held=True, upstream=1)
         root = f"{self._prefix}/clusters/{name}/{secret}"
         url = URL.build(
             scheme="https",
@@ -89,8 +100,9 @@ class Dashboards:
             "server_hostname": SCHEDULER_NAME,
         }
         try:
-            if request.headers.get("Upgrade", "").lower() == "websocket":
+            if is_websocket(request):
                 return await self._pass_websocket(request, url, tls)
+            connection.cancel_on_hang_up()
             return await self._pass_page(request, url, tls, root)
         except (aiohttp.ClientError, TimeoutError):
             raise BadGateway("The cluster's dashboard does not answer.") from None
@@ -119,11 +131,15 @@ class Dashboards:
         name, secret = request.match_info["name"], request.match_info["secret"]
         offered = request.headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
         async with self._session.ws_connect(
-            url, protocols=_only_ascii(offered), max_msg_size=_LARGEST_MESSAGE, **tls
+            url, protocols=_only_ascii(offered), max_msg_size=self._largest_message, **tls
         ) as dashboard:
             chosen = [dashboard.protocol] if dashboard.protocol else []
             viewer = web.WebSocketResponse(
-                protocols=chosen, heartbeat=30, timeout=1, compress=False
+                protocols=chosen,
+                heartbeat=30,
+                timeout=1,
+                compress=False,
+                max_msg_size=self._largest_message,
             )
             await viewer.prepare(request)
             await first_of(

@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from .._tasks import Tasks
 from .._tls import GATEWAY_NAME, SERVER_NAME_PREFIX
 from . import client_hello
+from .allowances import Allowances
 from .schedulers import SchedulerRoutes
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,8 @@ class Http:
 
 
 class Listener:
-    def __init__(self, schedulers: SchedulerRoutes, limits: Limits) -> None:
+    def __init__(self, schedulers: SchedulerRoutes, limits: Limits, allowances: Allowances) -> None:
+        self.allowances = allowances
         self._schedulers = schedulers
         self._limits = limits
         self._tasks = Tasks()
@@ -51,11 +52,9 @@ class Listener:
     async def close(self) -> None:
         await self._tasks.close()
 
-    @web.middleware
-    async def note_request(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    def note_request(self, request: web.BaseRequest) -> None:
         if arrived := self._first_request.get(request.protocol):
             arrived.set()
-        return await handler(request)
 
     async def _accept(self, port: socket.socket, http: Http | None) -> None:
         port.setblocking(False)
@@ -78,7 +77,8 @@ class Listener:
                     if http:
                         await self._hand_to_http(connection, http, start, name)
                     return
-            await self._schedulers.relay(connection, name.removeprefix(SERVER_NAME_PREFIX))
+            cluster = name.removeprefix(SERVER_NAME_PREFIX)
+            await self._schedulers.relay(connection, cluster, self.allowances.visitors)
 
     async def _hand_to_http(
         self, connection: socket.socket, http: Http, start: int, name: str | None

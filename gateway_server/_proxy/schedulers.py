@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import socket
-from collections import Counter
 from collections.abc import AsyncIterator, Callable
 
 from .._errors import Unavailable
@@ -11,8 +10,8 @@ from .._model import Cluster, Status
 from .._monitoring import proxy_bytes
 from .._registry import Registry
 from .._tasks import first_of
+from .allowances import OverLimit, Pool
 
-MOST_CONNECTIONS_PER_CLUSTER = 2048
 _CHUNK = 256 * 1024
 _DIAL_TIMEOUT = 10
 _LINGER = 10
@@ -22,32 +21,27 @@ _IN, _OUT = proxy_bytes("pass_through")
 class SchedulerRoutes:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._open = Counter[str]()
 
-    async def relay(self, client: socket.socket, name: str) -> None:
+    async def relay(self, client: socket.socket, name: str, pool: Pool) -> None:
         """Returns when either side closes; at once if there is no such running cluster."""
-        with contextlib.suppress(Unavailable):
+        # TLS has no way to say why, so a connection past the allowance is only closed.
+        with contextlib.suppress(Unavailable, OverLimit):
             cluster = await self._registry.find_live(name, lambda c: c.status is Status.RUNNING)
             if cluster and not cluster.drives:
-                async with self.connection(cluster, cluster.scheduler_port) as scheduler:
-                    _tune(client)
-                    await first_of(_send_on(client, scheduler), _copy(scheduler, client, _OUT.inc))
+                with pool.holding(cluster.owner, 2):
+                    await self._join(client, cluster)
 
     @contextlib.asynccontextmanager
     async def connection(self, cluster: Cluster, port: int | None) -> AsyncIterator[socket.socket]:
         """To a port on the scheduler's host."""
-        name = cluster.name
-        if self._open[name] >= MOST_CONNECTIONS_PER_CLUSTER:
-            raise Unavailable(f"The cluster has {MOST_CONNECTIONS_PER_CLUSTER} connections open.")
-        self._open[name] += 1
-        try:
-            with await _dial(cluster.scheduler_host, port) as scheduler:
-                _tune(scheduler)
-                yield scheduler
-        finally:
-            self._open[name] -= 1
-            if not self._open[name]:
-                del self._open[name]
+        with await _dial(cluster.scheduler_host, port) as scheduler:
+            _tune(scheduler)
+            yield scheduler
+
+    async def _join(self, client: socket.socket, cluster: Cluster) -> None:
+        async with self.connection(cluster, cluster.scheduler_port) as scheduler:
+            _tune(client)
+            await first_of(_send_on(client, scheduler), _copy(scheduler, client, _OUT.inc))
 
 
 def _tune(connection: socket.socket) -> None:

@@ -12,10 +12,9 @@ from traitlets import TraitError, Unicode
 from yarl import URL
 
 from .._errors import Unavailable
+from .._http_client import HttpClient
 from ..models import User
 from ._base import Authenticator
-
-_TIMEOUT = aiohttp.ClientTimeout(total=10)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +62,10 @@ class OAuthAuthenticator(Authenticator):
     _uses_http_proxy = False
 
     async def setup(self, app: web.Application) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls()),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=_TIMEOUT,
+        client = HttpClient(config=self.config)
+        self._session = client.session(
+            ssl=self._tls(),
+            timeout=aiohttp.ClientTimeout(total=client.login_timeout),
             trust_env=self._uses_http_proxy,
         )
 

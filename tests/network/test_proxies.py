@@ -8,6 +8,7 @@ import pytest
 from gateway_client import BasicAuth, Gateway
 from tests.rigs.gateway_process import PASSWORD
 from tests.rigs.proxies import forward_proxy, nginx
+from tests.rigs.simulation import basic
 
 AUTH = BasicAuth("alice", PASSWORD)
 
@@ -54,3 +55,20 @@ def test_through_the_proxy_that_a_variable_names(server, tmp_path, monkeypatch, 
             with cluster.get_client() as client:
                 assert client.run_on_scheduler(abs, -1) == 1
             assert proxy.log.read_text().count(": CONNECT ") > tunnels
+
+
+async def test_nginx_passes_a_large_ticket_and_outwaits_a_quiet_log(sim, tmp_path):
+    def impatient(text):
+        return text.replace("proxy_read_timeout 90s", "proxy_read_timeout 300ms")
+
+    name = await sim.running()
+    with nginx(tmp_path, [sim], edit=impatient) as front:
+        url, headers = f"{front.url}/api/v2/clusters/{name}", basic("alice")
+        headers["X-Ticket"] = "t" * 87_380
+        async with sim.session.get(f"{url}/logs?follow=true", headers=headers) as log:
+            assert log.status == 200
+            # A wait that begins later shows that nginx's usual patience has run out.
+            async with sim.session.get(f"{url}?after=999999", headers=headers) as wait:
+                assert wait.status == 504
+            await sim.call("DELETE", f"/api/v2/clusters/{name}")
+            await log.read()  # It raises if the log was broken off.

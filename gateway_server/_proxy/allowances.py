@@ -1,0 +1,141 @@
+"""Shares out the process's file descriptors, and the memory that bodies take, among users."""
+
+import contextlib
+import resource
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from .._errors import Throttled
+from .._units import format_size
+
+_MOST_FOR_ONE_USERS_AGENTS = 16_384
+_MOST_UNCLAIMED = 4096
+_RETRY_AFTER = 5
+_TURNS_A_SECOND = 100
+
+Drop = Callable[[], None]
+"""Closes a connection at once, and gives back what it was charged."""
+
+
+class OverLimit(Throttled):
+    code = "over_limit"
+
+
+@dataclass(slots=True)
+class _Account:
+    descriptors: int = 0
+    buffered: int = 0
+    next_turn: float = 0
+    idle: dict[Drop, None] = field(default_factory=dict)
+    """The connections that wait for another request, oldest first."""
+
+
+class Pool:
+    """Descriptors for one purpose. A user gets at most two thirds of what the others leave."""
+
+    def __init__(self, purpose: str, size: int, most_each: int, most_buffered: int) -> None:
+        self._purpose, self._size = purpose, size
+        self._most_each, self._most_buffered = most_each, most_buffered
+        self._accounts: dict[str, _Account] = {}
+        self._used = 0
+
+    def allowance(self, user: str) -> int:
+        own = self._accounts[user].descriptors if user in self._accounts else 0
+        return min(self._most_each, (self._size - self._used + own) * 2 // 3)
+
+    def take(self, user: str, descriptors: int) -> None:
+        """The user's idle connections make way. If that is not enough, it raises."""
+        allowance = self.allowance(user)
+        account = self._accounts.get(user) or _Account()
+        while account.idle and account.descriptors + descriptors > allowance:
+            next(iter(account.idle))()
+        if account.descriptors + descriptors > allowance:
+            cause = (
+                "c.Proxy.max_connections_per_user"
+                if allowance == self._most_each < _MOST_FOR_ONE_USERS_AGENTS
+                else "the gateway's limit on open files"
+            )
+            raise OverLimit(
+                f"{user} has {account.descriptors:,} connections open for {self._purpose}, "
+                f"and may have {allowance:,}. Close some, or ask an admin to raise {cause}.",
+                _RETRY_AFTER,
+            )
+        self._change(user, descriptors, 0)
+
+    def take_memory(self, user: str, size: int) -> None:
+        """A body of any size is let through alone, so that the other limits on sizes hold."""
+        buffered = self._accounts[user].buffered if user in self._accounts else 0
+        if buffered and buffered + size > self._most_buffered:
+            raise OverLimit(
+                f"{user} has {format_size(buffered)} of uploads, downloads and logs under way, "
+                f"and may have {format_size(self._most_buffered)}. Let some finish, "
+                "or ask an admin to raise c.Proxy.max_transfer_size_per_user.",
+                _RETRY_AFTER,
+            )
+        self._change(user, 0, size)
+
+    def give_back(self, user: str, descriptors: int = 0, size: int = 0) -> None:
+        self._change(user, -descriptors, -size)
+
+    @contextlib.contextmanager
+    def holding(self, user: str, descriptors: int) -> Iterator[None]:
+        self.take(user, descriptors)
+        try:
+            yield
+        finally:
+            self.give_back(user, descriptors)
+
+    def next_turn(self, user: str) -> float:
+        """How long a user who holds a descriptor must pause before the next piece of work."""
+        account, now = self._accounts[user], time.monotonic()
+        # Up to a second of turns that were not used may be taken at once.
+        account.next_turn = max(account.next_turn, now - 1) + 1 / _TURNS_A_SECOND
+        return max(account.next_turn - now, 0)
+
+    def idle(self, user: str) -> dict[Drop, None]:
+        """For a user who holds a descriptor."""
+        return self._accounts[user].idle
+
+    def _change(self, user: str, descriptors: int, size: int) -> None:
+        account = self._accounts.setdefault(user, _Account())
+        account.descriptors += descriptors
+        account.buffered += size
+        self._used += descriptors
+        if not (account.descriptors or account.buffered):
+            del self._accounts[user]
+
+
+class Allowances:
+    """Each purpose has its own part of the descriptors, so that none can crowd out another.
+
+    The eighth that is left over is for the database, the backends and files.
+    """
+
+    def __init__(self, most_each: int, most_buffered: int) -> None:
+        self.open_files = files = open_files_limit()
+        self.users = Pool(
+            "waits, logs, transfers and schedulers", files * 3 // 8, most_each, most_buffered
+        )
+        # Whoever knows a cluster's name or link can open these, so they must not cost its owner
+        # the use of the API.
+        self.visitors = Pool("dashboards and tunnels", files // 8, most_each, most_buffered)
+        self.agents = Pool(
+            "agents and drivers", files // 4, _MOST_FOR_ONE_USERS_AGENTS, most_buffered
+        )
+        self.most_unfinished = files // 16
+        self._most_unclaimed = min(files // 16, _MOST_UNCLAIMED)
+        self._unclaimed: dict[Drop, None] = {}
+
+    def add_unclaimed(self, drop: Drop) -> None:
+        """A connection that counts against nobody. The oldest makes way for it."""
+        while len(self._unclaimed) >= self._most_unclaimed:
+            next(iter(self._unclaimed))()
+        self._unclaimed[drop] = None
+
+    def remove_unclaimed(self, drop: Drop) -> None:
+        self._unclaimed.pop(drop, None)
+
+
+def open_files_limit() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
