@@ -9,6 +9,10 @@ class StartupError(Exception):
     """The gateway will not start. The message says what to change."""
 
 
+class WrongKey(StartupError):
+    """None of the keys opens the database."""
+
+
 class Refusal(Exception):
     """A request that is turned down, with a sentence for whoever sent it."""
 
@@ -49,6 +53,10 @@ class OverQuota(Refusal):
     status, code = 409, "over_quota"
 
 
+class Damaged(Refusal):
+    status, code = 409, "damaged"
+
+
 class Gone(Refusal):
     status, code = 410, "gone"
 
@@ -75,3 +83,7 @@ class BadGateway(Refusal):
 
 class Unavailable(Refusal):
     status, code = 503, "unavailable"
+
+
+class NoRoom(Unavailable):
+    """The database's disk is full. What takes no more room still works."""

@@ -2,12 +2,17 @@
 
 import asyncio
 import logging
+import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from ._errors import Unavailable
 
 log = logging.getLogger(__name__)
+
+_RESTART_AFTER = 1
+_MOST_FAILURES, _FAILURES_COUNT_FOR = 5, 60
 
 
 class Tasks:
@@ -34,9 +39,35 @@ class Tasks:
                 except Unavailable as error:
                     if str(error) != trouble:
                         log.warning("Could not %s: %s", name, trouble := str(error))
-                except Exception:
+                except (Exception, asyncio.CancelledError):
+                    if is_cancelled():
+                        raise
                     log.exception("Could not %s", name)
                 await asyncio.sleep(period)
+
+        self.spawn(name, loop())
+
+    def guard(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        """For work that never ends, and that the gateway cannot do without.
+
+        It is begun again if it fails. If it keeps failing the process exits, which leaves the
+        clusters to another replica or to the next start.
+        """
+
+        async def loop() -> None:
+            failures = deque[float](maxlen=_MOST_FAILURES)
+            while True:
+                try:
+                    return await work()
+                except (Exception, asyncio.CancelledError) as error:
+                    if is_cancelled():
+                        raise
+                    log.exception("Could not %s", name)
+                    failures.append(now := time.monotonic())
+                    if len(failures) == _MOST_FAILURES and now < failures[0] + _FAILURES_COUNT_FOR:
+                        message = f"The gateway exits, since it keeps failing to {name}: {error!r}"
+                        raise SystemExit(message) from None
+                await asyncio.sleep(_RESTART_AFTER)
 
         self.spawn(name, loop())
 
@@ -48,8 +79,22 @@ class Tasks:
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         del self._running[task]
-        if not task.cancelled() and (error := task.exception()):
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
             log.error("The task %r failed", task.get_name(), exc_info=error)
+
+
+def is_cancelled() -> bool:
+    """Whether the running task is. A `CancelledError` may also be of something that it awaited."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
+def notify(listener: Callable[..., object], *arguments: object) -> None:
+    """A listener that fails must hurt neither its caller nor the other listeners."""
+    try:
+        listener(*arguments)
+    except Exception:
+        log.exception("The listener %r failed", listener)
 
 
 async def first_of(*works: Coroutine[Any, Any, object]) -> None:

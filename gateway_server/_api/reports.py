@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._model import (
+    DAMAGED_CLUSTER,
     Attempt,
     Cluster,
     Event,
@@ -51,13 +52,19 @@ def cluster_report(cluster: Cluster, policy: Policy, user: User) -> ClusterRepor
         created_at=moment(cluster.created_at),
         running_at=moment(cluster.running_at) if cluster.running_at else None,
         ended_at=moment(cluster.ended_at) if cluster.ended_at else None,
-        waiting=cluster.scheduler.waiting if cluster.scheduler else None,
+        waiting=_waiting(cluster),
         reason=_reason_report(cluster.stop_reason),
         dashboard_route=cluster.dashboard_route(user),
         versions=cluster.versions,
         lease_timeout=None if cluster.lease_renewed_at is None else policy.lease_timeout,
         groups=[_group_report(cluster, group, policy) for group in cluster.groups.values()],
     )
+
+
+def _waiting(cluster: Cluster) -> str | None:
+    if cluster.is_damaged and not cluster.stop_reason:
+        return DAMAGED_CLUSTER
+    return cluster.scheduler.waiting if cluster.scheduler else None
 
 
 def visible_options(cluster: Cluster, user: User) -> dict[str, Any]:
@@ -88,7 +95,7 @@ def event_report(event: Event) -> EventReport:
     )
 
 
-def job_report(job: Job) -> JobReport:
+def job_report(job: Job, waiting: str | None) -> JobReport:
     last, result = job.attempts[-1] if job.attempts else None, None
     if job.status is JobStatus.DONE and job.result_format:
         result = ResultReport(format=job.result_format, size=job.result_size or 0)
@@ -103,7 +110,7 @@ def job_report(job: Job) -> JobReport:
         after=list(job.after),
         created_at=moment(job.created_at),
         ended_at=moment(job.ended_at) if job.ended_at else None,
-        waiting=job.waiting,
+        waiting=waiting,
         cluster=last.cluster if last else None,
         exit_code=last.exit_code if last and job.ended_at else None,
         reason=_reason_report(job.reason),

@@ -1,8 +1,10 @@
 """dask-gateway's protocol. It is frozen: its client fails on any key that it does not know."""
 
+import asyncio
 import contextlib
 import json
 from typing import Any
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from pydantic import BaseModel
@@ -18,8 +20,11 @@ from .routing import Context, Routes, json_reply
 
 routes = Routes("/api/v1", with_cookie=True)
 _reports = ReportCache()
+_listings = WeakValueDictionary[str, asyncio.Lock]()
+"""One at a time for each user, which bounds the memory that they take."""
 
 _LONGEST_WAIT = 20
+_PAGE = 100
 
 
 class _Create(BaseModel):
@@ -44,10 +49,19 @@ async def get_options(context: Context, user: User) -> web.Response:
 @routes.add("GET", "/clusters/")
 async def list_clusters(context: Context, request: web.Request, user: User) -> web.Response:
     statuses = statuses_in(request.query.get("status") or "pending,running", Status)
-    clusters = await context.registry.page(user.name, statuses)
-    return web.json_response(
-        {one.name: _report(one, user) for one in reversed(clusters) if one.engine == "dask"}
-    )
+    entries, before = list[str](), None
+    # The protocol has no pages, so a long history is read in small ones, among others' work.
+    async with _listings.setdefault(user.name, asyncio.Lock()):
+        while True:
+            page = await context.registry.page(user.name, statuses, before, _PAGE)
+            entries += (
+                f'"{one.name}": {json.dumps(_report(one, user))}'
+                for one in page
+                if one.engine == "dask"
+            )
+            if len(page) < _PAGE:
+                return json_reply(f"{{{', '.join(reversed(entries))}}}".encode())
+            before = page[-1].created_at, page[-1].name
 
 
 @routes.add("POST", "/clusters/")

@@ -60,5 +60,5 @@ def api_context(
         logs=logs,
         jobs=Jobs(registry, admission, clusters, site.quotas, site.job_limits),
         job_logs=JobLogs(registry, logs),
-        drivers=Drivers(registry, site.job_limits.result),
+        drivers=Drivers(registry, site.job_limits),
     )

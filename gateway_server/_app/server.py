@@ -4,16 +4,16 @@ import hashlib
 import logging
 import socket
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from .._config import Site
 from .._engines import ENGINES
-from .._errors import StartupError, Unavailable
+from .._errors import StartupError
 from .._model import Hosting, Reason
 from .._proxy import Http, SchedulerRoutes
 from .._reconciler import Leadership
-from .._registry import DatabaseUrl, Profile, Registry
+from .._registry import Profile, Registry
 from .._services import Agents, Clusters, Jobs
 from .._tasks import Tasks
 from .._tls import agents_context
@@ -22,9 +22,11 @@ from .context import api_context
 from .http import http_server, new_listener
 from .ports import api_url, open_port, own_url
 from .removed_backend import HostingsWithStandIns
-from .state import StateDirectory
+from .state import StateDirectory, blamed_on
 
 log = logging.getLogger(__name__)
+
+_CHECK_STATE_EVERY = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +49,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
     state = StateDirectory(gateway.state_directory)
     async with contextlib.AsyncExitStack() as stack:
         database = gateway.db_url or state.database
-        sealer, opened = site.sealer or state.sealer(), database.database()
-        with _blamed_on(database):
-            registry = await Registry.open(opened, sealer)
+        registry = await state.open_registry(database, site.sealer)
         stack.push_async_callback(registry.close)
         port = stack.enter_context(open_port(site.address, "Proxy.address"))
         port_number = port.getsockname()[1]
@@ -65,7 +65,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
             label, wake = f"{gateway_id}-{name}", functools.partial(leadership.hint, name)
             await _set_up(hosting, BackendContext(label, state.path, wake, warm_ups))
             stack.push_async_callback(hosting.backend.cleanup)
-        with _blamed_on(database):
+        with blamed_on(database):
             await registry.join(_profile(site, port_number))
 
         agents, routes = Agents(registry), SchedulerRoutes(registry)
@@ -75,7 +75,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         listener = new_listener(site, routes)
         http = await stack.enter_async_context(http_server(site, context, listener))
 
-        await stack.enter_async_context(_background_work(site, registry, leadership))
+        await stack.enter_async_context(_background_work(site, state, registry, leadership))
         stack.push_async_callback(listener.close)
         if proxy.tcp_address and (proxy.tcp_address != site.address or not site.address.port):
             listener.serve_schedulers_only(open_port(proxy.tcp_address, "Proxy.tcp_address"))
@@ -90,7 +90,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
 
 @contextlib.asynccontextmanager
 async def _background_work(
-    site: Site, registry: Registry, leadership: Leadership
+    site: Site, state: StateDirectory, registry: Registry, leadership: Leadership
 ) -> AsyncIterator[None]:
     async def forget() -> None:
         now = time.time()
@@ -100,7 +100,8 @@ async def _background_work(
         await registry.audit.forget(before=now - site.gateway.audit_max_age)
 
     tasks = Tasks()
-    tasks.spawn("lead when it is this replica's turn", leadership.run())
+    tasks.guard("lead when it is this replica's turn", leadership.run)
+    tasks.repeat("keep the state directory", _CHECK_STATE_EVERY, state.restore)
     tasks.repeat("delete old records", site.gateway.db_cleanup_period, forget)
     try:
         yield
@@ -113,14 +114,6 @@ async def _set_up(hosting: Hosting, context: BackendContext) -> None:
         await hosting.backend.setup(context)
     except BackendError as error:
         raise StartupError(f"The backend {hosting.name!r} cannot start. {error}") from None
-
-
-@contextlib.contextmanager
-def _blamed_on(database: DatabaseUrl) -> Iterator[None]:
-    try:
-        yield
-    except (StartupError, Unavailable) as error:
-        raise StartupError(f"{database}: {error}") from None
 
 
 def _profile(site: Site, port: int) -> Profile:

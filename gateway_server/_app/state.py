@@ -2,14 +2,17 @@
 
 import contextlib
 import json
+import logging
 import os
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .._errors import StartupError
-from .._registry import DatabaseUrl, Sealer
+from .._errors import StartupError, Unavailable, WrongKey
+from .._registry import DatabaseUrl, Registry, Sealer
+
+log = logging.getLogger(__name__)
 
 
 class StateDirectory:
@@ -17,6 +20,8 @@ class StateDirectory:
         self.path = Path(path).expanduser().absolute()
         self.password_file = self.path / "password"
         self.database = DatabaseUrl(self.path / "gateway.db")
+        self._files: dict[Path, str] = {}
+        """What the next start or this account's clients need, in case it is deleted meanwhile."""
         try:
             self.path.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -25,14 +30,46 @@ class StateDirectory:
             raise StartupError(f"The state directory {self.path} belongs to another account.")
 
     def password(self) -> str:
-        return _kept(self.password_file, lambda: secrets.token_hex(24))
+        return self._kept(self.password_file, lambda: secrets.token_hex(24))
 
-    def sealer(self) -> Sealer:
-        path = self.path / "encryption-key"
-        try:
-            return Sealer([_kept(path, Sealer.new_key)])
-        except ValueError:
-            raise StartupError(f"{path} does not hold a key. Restore it from a backup.") from None
+    async def open_registry(self, database: DatabaseUrl, sealer: Sealer | None) -> Registry:
+        """Without a `sealer`, the key is the one in this directory."""
+        key_file, marker = self.path / "encryption-key", self.path / "database-in-use"
+        is_key_new = sealer is None and not key_file.exists()
+        sealer, if_new = sealer or self._sealer(key_file), None
+        if marker.exists() and marker.read_text().strip() == str(database):
+            if_new = (
+                "The database is empty, though this gateway has used it before. Restore it from a "
+                f"backup. To start anew, without its clusters and jobs, delete {marker}."
+            )
+        opened = database.database()
+        with blamed_on(database):
+            try:
+                registry = await Registry.open(opened, sealer, if_new)
+            except WrongKey:
+                if not is_key_new:
+                    raise
+                key_file.unlink()  # At the next start it would pass for the right one.
+                raise StartupError(
+                    f"Its key, {key_file}, is missing. Restore that from a backup, or put "
+                    "the key in c.DaskGateway.db_encrypt_keys."
+                ) from None
+        if not database.is_in_memory:
+            self._files[marker] = f"{database}\n"
+            with contextlib.suppress(StartupError):  # A full disk must not keep it from starting.
+                _write(marker, self._files[marker])
+        return registry
+
+    async def restore(self) -> None:
+        """Write again what has been deleted. The key may be nowhere else but in this process."""
+        for path, text in self._files.items():
+            try:
+                if not path.exists():
+                    self.path.mkdir(0o700, parents=True, exist_ok=True)
+                    _write(path, text)
+                    log.warning("%s was missing, and has been written again", path)
+            except (OSError, StartupError) as error:
+                raise Unavailable(str(error)) from None
 
     @contextlib.contextmanager
     def announced(self, address: str, password: str | None, ca_file: str | None) -> Iterator[None]:
@@ -40,20 +77,36 @@ class StateDirectory:
         path = self.path / "connection.json"
         text = json.dumps({"address": address, "password": password, "ca_file": ca_file})
         _write(path, text)
+        self._files[path] = text
         try:
             yield
         finally:
+            del self._files[path]
             with contextlib.suppress(FileNotFoundError):
                 if path.read_text() == text:  # Or else it is another replica's.
                     path.unlink()
 
+    def _sealer(self, path: Path) -> Sealer:
+        try:
+            return Sealer([self._kept(path, Sealer.new_key)])
+        except ValueError:
+            raise StartupError(f"{path} does not hold a key. Restore it from a backup.") from None
 
-def _kept(path: Path, make: Callable[[], str]) -> str:
-    if not path.exists():
-        # Not a rename: of replicas that start together, the first one's must stand.
-        with contextlib.suppress(FileExistsError):
-            _write(path, make() + "\n", os.link)
-    return path.read_text().strip()
+    def _kept(self, path: Path, make: Callable[[], str]) -> str:
+        if not path.exists():
+            # Not a rename: of replicas that start together, the first one's must stand.
+            with contextlib.suppress(FileExistsError):
+                _write(path, make() + "\n", os.link)
+        self._files[path] = path.read_text()
+        return self._files[path].strip()
+
+
+@contextlib.contextmanager
+def blamed_on(database: DatabaseUrl) -> Iterator[None]:
+    try:
+        yield
+    except (StartupError, Unavailable) as error:
+        raise StartupError(f"{database}: {error}") from None
 
 
 def _write(path: Path, text: str, put: Callable[[str, Path], None] = os.replace) -> None:

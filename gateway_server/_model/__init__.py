@@ -1,9 +1,11 @@
 """The typed values that the core works on. Nothing here does I/O."""
 
 from .blueprint import Blueprint, new_dashboard_secret
+from .damage import DAMAGED_CLUSTER, DAMAGED_JOB, unknown_cluster_spec, unknown_job_spec
 from .hosting import ApiAddress, Hosting, Policy
 from .jobs import (
     DONE,
+    WAITS_FOR_ROOM,
     Attempt,
     Job,
     JobLimits,
@@ -45,9 +47,12 @@ from .sharing import Right, Share
 from .spec import DEFAULT_GROUP, ClusterSpec, MemberSpec
 
 __all__ = [
+    "DAMAGED_CLUSTER",
+    "DAMAGED_JOB",
     "DEFAULT_GROUP",
     "DONE",
     "THE_GATEWAY",
+    "WAITS_FOR_ROOM",
     "Allowance",
     "Amounts",
     "ApiAddress",
@@ -88,4 +93,6 @@ __all__ = [
     "new_dashboard_secret",
     "short_name",
     "statuses_in",
+    "unknown_cluster_spec",
+    "unknown_job_spec",
 ]

@@ -11,13 +11,16 @@ from typing import Literal, TypeAlias
 
 from .._units import format_duration
 from .blueprint import Blueprint
-from .quotas import Amounts, needs
+from .quotas import Amounts, Claimant, needs
 from .records import Reason
 
 ResultFormat: TypeAlias = Literal["bytes", "json", "pickle"]
 
 DONE = "done"
 """The code of the reason with which a run ends if its program has succeeded."""
+
+WAITS_FOR_ROOM = "It waits for room."
+"""Reports add the details. Stored, they would have every change of use rewrite all who wait."""
 
 
 class JobStatus(StrEnum):
@@ -136,6 +139,8 @@ class Job:
     result_format: ResultFormat | None = None
     result_size: int | None = None
     revision: int = 0
+    is_damaged: bool = False
+    """Whether its spec could not be opened, and is a stand-in."""
 
     @property
     def under_way(self) -> Attempt | None:
@@ -145,6 +150,11 @@ class Job:
     def run(self) -> str:
         """The name of the run that is under way, or else of the next."""
         return (self.under_way or self.next_attempt(0)).run
+
+    @property
+    def claimant(self) -> Claimant:
+        whose = self.owner, self.owner_groups, self.spec.driver.backend
+        return Claimant("The job", *whose, self.spec.needs)
 
     def over_time(self, driver: str) -> Reason:
         message = f"The job reached its time limit of {format_duration(self.spec.time_limit)}."

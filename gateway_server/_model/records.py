@@ -199,6 +199,8 @@ class Cluster:
     idle_since: float | None = None
     running_at: float | None = None
     ended_at: float | None = None
+    is_damaged: bool = False
+    """Whether its encrypted part could not be opened, so that it holds stand-ins."""
     # Counters
     revision: int = 0
     workers_named: int = 0
@@ -232,7 +234,7 @@ class Cluster:
     @property
     def dashboard_secrets(self) -> list[str]:
         """The owner's, and then each share's. There are none unless it can be shown."""
-        if self.status is not Status.RUNNING or self.dashboard_port is None:
+        if self.status is not Status.RUNNING or self.dashboard_port is None or self.is_damaged:
             return []
         return [self.dashboard_secret, *(s.link_secret(self.dashboard_secret) for s in self.shares)]
 

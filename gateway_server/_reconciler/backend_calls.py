@@ -3,6 +3,7 @@ import logging
 from collections.abc import Awaitable
 from typing import TypeVar
 
+from .._tasks import is_cancelled
 from .._units import format_duration
 from ..backends import Backend, BackendError, TemporaryError
 
@@ -22,7 +23,7 @@ async def call_backend(backend: Backend, call: Awaitable[_Result]) -> _Result:
         limit = format_duration(backend.call_timeout)
         raise TemporaryError(f"The backend did not answer within {limit}.") from None
     except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
+        if is_cancelled():
             raise
         raise unexpected(error) from error  # Something that the backend awaited was cancelled.
     except Exception as error:

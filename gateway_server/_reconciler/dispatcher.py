@@ -10,14 +10,13 @@ from collections.abc import Callable, Mapping
 
 from .._errors import OverQuota, Unavailable
 from .._model import (
-    Claimant,
+    WAITS_FOR_ROOM,
     Cluster,
     Hosting,
     Job,
     JobLimits,
     Neighbours,
     OwnCluster,
-    Policy,
     Reason,
     Status,
 )
@@ -133,12 +132,13 @@ class Dispatcher:
             return run
 
         def admit(around: Neighbours) -> list[Cluster]:
-            if refusal := self._lack_of_room(job, around):
-                raise OverQuota(refusal)
+            if not self._has_room(job, around):
+                raise OverQuota(WAITS_FOR_ROOM)
             return plan.records_for(job, attempt, existing)
 
         why = plan.hindrance(job, needed, self._is_pausing(job))
-        why = why or self._lack_of_room(job, registry.neighbours)
+        if not (why or self._has_room(job, registry.neighbours)):
+            why = WAITS_FOR_ROOM
         if why:
             await self._edit(job, lambda draft: setattr(draft, "waiting", why))
             return None
@@ -153,12 +153,16 @@ class Dispatcher:
         if run.stop_reason is None:
             if self._is_overdue(job, run):
                 await self._stop(run, job.over_time(run.scheduler_name))
-            elif reason := plan.trouble(job, run, cluster, self._policy(job)):
+            elif reason := plan.trouble(job, run, cluster, self._hostings[run.backend].policy):
                 await self._stop(run, reason)
             elif run.is_held and cluster and cluster.status is Status.RUNNING:
                 await self._change(run, lambda draft: setattr(draft, "is_held", False))
         # Before the job can end, so that nothing is left if the gateway dies next.
-        elif cluster and isinstance(job.spec.cluster, OwnCluster) and not cluster.stop_reason:
+        elif (
+            cluster
+            and (cluster.owner, cluster.job) == (job.owner, job.id)
+            and not cluster.stop_reason
+        ):
             await self._stop(cluster, _JOB_ENDED)
         await self._edit(job, lambda draft: plan.follow(draft, run, cluster, now))
 
@@ -174,14 +178,11 @@ class Dispatcher:
         served = self._registry.uptime.seconds()
         return served - self._overtime_began.setdefault(run.name, served) > plan.OVERTIME
 
-    def _lack_of_room(self, job: Job, around: Neighbours) -> str | None:
+    def _has_room(self, job: Job, around: Neighbours) -> bool:
         if self._under_way[job.owner] >= self._limits.running:
-            return f"A user may have {self._limits.running} jobs under way at once."
-        whose = job.owner, job.owner_groups, job.spec.driver.backend
-        return self._policy(job).quotas.refusal(Claimant("The job", *whose, job.spec.needs), around)
-
-    def _policy(self, job: Job) -> Policy:
-        return self._hostings[job.spec.driver.backend].policy
+            return False
+        quotas = self._hostings[job.spec.driver.backend].policy.quotas
+        return quotas.refusal(job.claimant, around) is None
 
     async def _job(self, key: str) -> Job:
         if not (job := self._store.unfinished.get(key) or self._ended.get(key)):

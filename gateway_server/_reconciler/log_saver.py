@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from .._errors import Unavailable
+from .._errors import NoRoom, Unavailable
 from .._fair_queue import FairQueue
 from .._model import Cluster, MemberRecord
 from .._registry import Registry
@@ -26,8 +26,8 @@ _READING_TIME = 30
 
 
 class LogSaver:
-    def __init__(self, backend: Backend, registry: Registry) -> None:
-        self._backend, self._registry = backend, registry
+    def __init__(self, backend: Backend, registry: Registry, job_storage: int) -> None:
+        self._backend, self._logs, self._job_storage = backend, registry.logs, job_storage
         self._reads = FairQueue(backend.parallelism)
 
     async def save_around(
@@ -42,7 +42,7 @@ class LogSaver:
             trouble = str(error)
         with contextlib.suppress(Unavailable):
             if tail:
-                await self._registry.save_log(cluster.name, member.name, tail)
+                await self._logs.add(cluster, member.name, tail, self._job_storage)
                 tail = b""
         await stop()
         # Only now is it lost: after a stop that failed, the log would have been read again.
@@ -80,8 +80,12 @@ class LogSaver:
             await asyncio.sleep(pauses.pop(0))
 
     async def _save(self, cluster: Cluster, member: MemberRecord, tail: bytes) -> bool:
-        for pause in _SAVE_PAUSES:
-            with contextlib.suppress(Unavailable):
-                return await self._registry.save_log(cluster.name, member.name, tail)
-            await asyncio.sleep(pause)
-        return await self._registry.save_log(cluster.name, member.name, tail)
+        pauses = list(_SAVE_PAUSES)
+        while True:
+            try:
+                return await self._logs.add(cluster, member.name, tail, self._job_storage)
+            except Unavailable as error:
+                # On a full disk, somebody may be waiting for this stop to make room.
+                if not pauses or isinstance(error, NoRoom):
+                    raise
+            await asyncio.sleep(pauses.pop(0))

@@ -98,7 +98,10 @@ class Observer:
         new = {entry.member.name for entry in entries if entry.phase is Phase.NEW}
 
         async def ask() -> dict[str, Observation]:
-            return dict(await check(members))
+            answers = dict(await check(members))
+            if not all(isinstance(answer, Observation) for answer in answers.values()):
+                raise TypeError("A backend's check must map names to Observations.")
+            return answers
 
         try:
             answers = await call_backend(self._backend, ask())

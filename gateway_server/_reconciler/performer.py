@@ -18,14 +18,14 @@ _PROBE_TIMEOUT = 10
 
 
 class Performer:
-    def __init__(self, hosting: Hosting, registry: Registry, term: int) -> None:
+    def __init__(self, hosting: Hosting, registry: Registry, job_storage: int, term: int) -> None:
         self._name = hosting.name
         self._backend = backend = hosting.backend
         self._registry = registry
         self._term = term
         self._starts = FairQueue(backend.parallelism)
         self._stops = FairQueue(backend.parallelism)
-        self._logs = LogSaver(backend, registry)
+        self._logs = LogSaver(backend, registry, job_storage)
 
     async def perform(
         self, cluster: Cluster, action: Action, on_turn: Callable[[], None]

@@ -10,7 +10,7 @@ from .._errors import Unavailable
 from .._model import Cluster, Hosting, JobLimits, Neighbours, Phase, Policy
 from .._monitoring import RECONCILE_LAG
 from .._registry import Registry
-from .._tasks import Tasks
+from .._tasks import Tasks, is_cancelled, notify
 from .dispatcher import Dispatcher
 from .observer import Observer
 from .performer import Performer
@@ -62,6 +62,7 @@ class Reconciler:
     ) -> None:
         self._registry = registry
         self._hostings = hostings
+        self._limits = limits
         self._term = term
         self._stopwatches = stopwatches
         self._dispatcher = Dispatcher(registry, hostings, limits, stopwatches, term)
@@ -72,12 +73,12 @@ class Reconciler:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            self._tasks.spawn("dispatch jobs", self._dispatcher.run())
+            self._tasks.guard("dispatch jobs", self._dispatcher.run)
             for name in list(self._hostings):
                 self._place(name)
             with self._registry.listening(self._wake):
                 for cluster in self._registry.live(with_runs=True):
-                    self._wake(cluster.name)
+                    notify(self._wake, cluster.name)
                 yield
         finally:
             await self._tasks.close()
@@ -89,10 +90,10 @@ class Reconciler:
     def _place(self, name: str) -> _Place:
         if name not in self._places:
             hosting = self._hostings[name]
-            performer = Performer(hosting, self._registry, self._term)
+            performer = Performer(hosting, self._registry, self._limits.storage, self._term)
             observer = Observer(hosting.backend, self._wake)
             sweeper = Sweeper(hosting.backend, performer, self._registry)
-            self._tasks.spawn(f"check {name}", observer.serve_requests())
+            self._tasks.guard(f"check {name}", observer.serve_requests)
             self._tasks.repeat(f"poll {name}", observer.poll_period, observer.poll)
             self._tasks.repeat(f"sweep {name}", hosting.backend.stray_grace_period, sweeper.sweep)
             self._places[name] = _Place(performer, observer)
@@ -126,7 +127,9 @@ class Reconciler:
                 RECONCILE_LAG.observe(time.monotonic() - since)
             except Unavailable as error:
                 log.debug("Cluster %s must wait: %s", name, error)
-            except Exception:
+            except (Exception, asyncio.CancelledError):
+                if is_cancelled():
+                    raise
                 log.exception("Could not reconcile cluster %s", name)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(wake_in):
@@ -169,7 +172,7 @@ class Reconciler:
             work.wake()
         for member_name in dict.fromkeys([*names_before, *cluster.members]):
             member = cluster.members.get(member_name)
-            if member is None or member.phase is Phase.ENDED:
+            if member is None or member.phase is Phase.ENDED or cluster.is_damaged:
                 observer.forget(member_name)
             elif member_name not in work.busy and member_name not in work.outcomes:
                 observer.watch(cluster.reference(member), member.phase)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from .._request_id import REQUEST_ID
 from . import tables
 from .database import Database
+from .expiry import delete_in_batches
 
 _audit = tables.audit
 
@@ -51,5 +52,4 @@ class Audit:
         return {(values := row._asdict()).pop("id"): AuditEntry(**values) for row in rows}
 
     async def forget(self, before: float) -> None:
-        statement = _audit.delete().where(_audit.c.time < before)
-        await self._database.write(lambda connection: connection.execute(statement))
+        await delete_in_batches(self._database, _audit.c.id, _audit.c.time < before, size=500)

@@ -4,6 +4,7 @@ With a shared database it runs on the event loop, between statements. Otherwise 
 thread, and so must touch nothing that the loop changes meanwhile.
 """
 
+import logging
 import time
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
@@ -13,8 +14,12 @@ import sqlalchemy as sa
 from .._errors import Unavailable
 from .uptime import Uptime
 
+log = logging.getLogger(__name__)
+
 Result = TypeVar("Result")
 Work: TypeAlias = Callable[[sa.Connection], Result]
+
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")
 
 
 class Database:
@@ -24,6 +29,8 @@ class Database:
     def __init__(self) -> None:
         self.uptime = Uptime()
         self.last_success_at = 0.0
+        self._loss: str | None = None
+        self._is_damaged = False
 
     async def read(self, work: Work[Result]) -> Result:
         """`work` sees the database as it was at one moment."""
@@ -37,6 +44,17 @@ class Database:
         """The time by the one clock that all gateways share."""
         return time.time()
 
+    def require_room(self, connection: sa.Connection, size: int = 0) -> None:
+        """Raise `NoRoom` unless this many bytes more would leave room to stop and delete."""
+
+    async def tidy(self) -> None:
+        """Give back to the disk what has been deleted."""
+
+    def lose(self, cause: str) -> Unavailable:
+        """It is no longer the one that was opened, so nothing may be acknowledged or concluded."""
+        self._loss = f"The gateway's database {cause}. An admin must restore it and restart."
+        return Unavailable(self._loss)
+
     def announce(self, connection: sa.Connection) -> None:
         """Have the other gateways told, once this transaction commits."""
 
@@ -49,22 +67,49 @@ class Database:
     async def _transact(self, work: Work[Result], writes: bool, timeout: float | None) -> Result:
         raise NotImplementedError
 
+    def _damage(self, error: Exception) -> Unavailable:
+        message = (
+            f"The gateway's database is damaged: {_sentence(error)}. "
+            "An admin must restore it from a backup."
+        )
+        if not self._is_damaged:
+            log.error("%s", message)
+        self._is_damaged = True
+        return Unavailable(message)
+
     async def _explained(
         self, work: Work[Result], *, writes: bool, timeout: float | None = None
     ) -> Result:
         began = self.uptime.seconds()
+        if self._loss:
+            self.uptime.halt(since=began)
+            raise Unavailable(self._loss)
         try:
             result = await self._transact(work, writes, timeout)
         except sa.exc.IntegrityError:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError) as error:
-            if str(getattr(getattr(error, "orig", None), "sqlstate", "")).startswith("22"):
+            code = error_code(error)
+            if code.startswith("22"):
                 raise  # The data is at fault, not the database.
+            if code.startswith(_DAMAGE):
+                # It may be a single page, so the rest is still served and time goes on counting.
+                raise self._damage(error) from error
             self.uptime.halt(since=began)
-            cause = str(getattr(error, "orig", error)).rpartition(">: ")[2] or "no answer"
-            sentence = cause.partition("\n")[0].rstrip(".")
-            raise Unavailable(f"The gateway's database is unavailable: {sentence}.") from error
+            message = f"The gateway's database is unavailable: {_sentence(error)}."
+            raise Unavailable(message) from error
         self.last_success_at = time.time()
         if writes:
             self.uptime.resume()
         return result
+
+
+def error_code(error: BaseException) -> str:
+    """PostgreSQL's SQLSTATE, or SQLite's name for the error."""
+    cause = getattr(error, "orig", error)
+    return str(getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", ""))
+
+
+def _sentence(error: Exception) -> str:
+    cause = str(getattr(error, "orig", error)).rpartition(">: ")[2] or "no answer"
+    return cause.partition("\n")[0].rstrip(".")

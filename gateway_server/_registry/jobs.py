@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import logging
 import time
 import weakref
 from collections.abc import Callable, Collection
@@ -12,22 +13,27 @@ from typing import Any, Literal, TypeAlias
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from .._errors import JobConflict, NoJob, OverQuota, Unavailable
-from .._model import Job, JobLimits, JobSpec, JobStatus
+from .._errors import Damaged, JobConflict, NoJob, OverQuota, Unavailable
+from .._fair_queue import FairQueue
+from .._model import Job, JobLimits, JobSpec, JobStatus, unknown_job_spec
+from .._tasks import notify
 from .._text import listed
-from .._units import format_size
 from . import tables
 from .audit import AuditEntry, save_entries
 from .database import Database, Result
+from .listing import HISTORY_READS, newest
 from .roster import BEAT
 from .sealing import Sealer
+from .storage import require_storage
+
+log = logging.getLogger(__name__)
 
 DataKind: TypeAlias = Literal["files", "result"]
 
 _LONGEST_TRANSFER = 120
-_MOST_FORGOTTEN = 1000
+_FORGOTTEN_AT_ONCE = 10
 _JOB, _SPEC = TypeAdapter(Job), TypeAdapter(JobSpec)
-_PLAIN_FIELDS = {field.name for field in fields(Job)} - {"spec"}
+_PLAIN_FIELDS = {field.name for field in fields(Job)} - {"spec", "is_damaged"}
 _jobs, _data = tables.jobs.c, tables.job_data.c
 _IS_UNFINISHED = _jobs.ended_at.is_(None)
 
@@ -43,6 +49,7 @@ class JobStore:
         # So that an old reading never overwrites a newer one in memory.
         self._turn = asyncio.Lock()
         self._is_in_doubt = True
+        self._history = FairQueue(HISTORY_READS)
 
     async def catch_up(self) -> None:
         """Learn what other replicas have committed, and commits whose answer was lost."""
@@ -78,15 +85,21 @@ class JobStore:
         limit: int,
     ) -> list[Job]:
         """The owner's or everybody's, newest first, from a `(created_at, key)` on."""
+        if {JobStatus.WAITING, JobStatus.RUNNING}.issuperset(statuses):
+            await self.catch_up()
+            jobs = self.unfinished.values()
+            found = (job for job in jobs if owner in (None, job.owner) and job.status in statuses)
+            return newest(found, lambda job: (job.created_at, job.key), before, limit)
         query = tables.jobs.select().where(_jobs.status.in_(statuses))
         if owner is not None:
             query = query.where(_jobs.owner == owner)
         if before:
             query = query.where(sa.tuple_(_jobs.created_at, _jobs.key) < before)
         query = query.order_by(_jobs.created_at.desc(), _jobs.key.desc()).limit(limit)
-        return await self._database.read(
-            lambda connection: [self._job(row) for row in connection.execute(query)]
-        )
+        async with self._history.slot(owner or ""):
+            return await self._database.read(
+                lambda connection: [self._job(row) for row in connection.execute(query)]
+            )
 
     async def data(self, key: str, kind: DataKind) -> bytes | None:
         query = sa.select(_data.sealed).where(_data.job == key, _data.kind == kind)
@@ -114,7 +127,8 @@ class JobStore:
         def insert(connection: sa.Connection) -> Job:
             if twin := self._one(connection, _jobs.owner == job.owner, _jobs.id == job.id):
                 return twin
-            _check_room(connection, job.owner, len(files), limits)
+            _check_limits(connection, job.owner, len(files), limits)
+            self._database.require_room(connection, len(files))
             for key in job.after.values():
                 _existing(self._one(connection, _jobs.key == key))
             connection.execute(tables.jobs.insert(), row)
@@ -131,10 +145,12 @@ class JobStore:
         *,
         term: int | None = None,
         result: bytes | None = None,
+        storage: int = 0,
     ) -> Job:
         """Let `edit` change a copy, and commit it if it differs. One that has ended never changes.
 
-        With a `term`, nothing happens once another replica has taken the lead.
+        With a `term`, nothing happens once another replica has taken the lead. A `result` must fit
+        in what is left of its owner's `storage`.
         """
         data = None if result is None else await self._data_row(key, "result", result)
 
@@ -147,6 +163,10 @@ class JobStore:
             entry = edit(new := copy.copy(old))
             if new == old and not data:
                 return old
+            if result:
+                more = len(result) - (old.result_size or 0) - _size_of_files(connection, key)
+                require_storage(connection, old.owner, more, storage)
+                self._database.require_room(connection, len(result))
             new.revision += 1
             connection.execute(tables.jobs.update().where(_jobs.key == key), _columns(new))
             unneeded = ["files"] * (new.ended_at is not None)
@@ -171,13 +191,17 @@ class JobStore:
         await self._database.write(delete)
 
     async def forget_ended(self, before: float) -> None:
-        def delete(connection: sa.Connection) -> None:
+        def delete_some(connection: sa.Connection) -> bool:
             needed = _dependents(connection)
-            expired = connection.scalars(sa.select(_jobs.key).where(_jobs.ended_at < before))
-            for key in [key for key in expired if key not in needed][:_MOST_FORGOTTEN]:
+            query = sa.select(_jobs.key).where(_jobs.ended_at < before)
+            expired = connection.scalars(query.limit(len(needed) + _FORGOTTEN_AT_ONCE))
+            keys = [key for key in expired if key not in needed][:_FORGOTTEN_AT_ONCE]
+            for key in keys:
                 _delete(connection, _existing(self._one(connection, _jobs.key == key)))
+            return bool(keys)
 
-        await self._database.write(delete, _LONGEST_TRANSFER)
+        while await self._database.write(delete_some, _LONGEST_TRANSFER):
+            pass
 
     async def _write(self, work: Callable[[sa.Connection], Job], timeout: float | None) -> Job:
         async with self._turn:
@@ -195,7 +219,7 @@ class JobStore:
         if changed := self._changed.pop(key, None):
             changed.set()
         for listener in self.listeners:
-            listener()
+            notify(listener)
 
     async def _data_row(self, key: str, kind: DataKind, data: bytes) -> dict[str, Any]:
         sealed = await asyncio.to_thread(self._sealer.seal, data)
@@ -206,8 +230,12 @@ class JobStore:
         return self._job(row) if row else None
 
     def _job(self, row: sa.Row[Any]) -> Job:
-        spec = _SPEC.validate_json(self._sealer.open(row.sealed))
-        return _JOB.validate_python(row._asdict() | {"spec": spec})
+        try:
+            opened: dict[str, Any] = {"spec": _SPEC.validate_json(self._sealer.open(row.sealed))}
+        except Damaged:
+            log.warning("The record of the job %r of %r is damaged", row.id, row.owner)
+            opened = {"spec": unknown_job_spec(row.engine), "is_damaged": True}
+        return _JOB.validate_python(row._asdict() | opened)
 
 
 def _columns(job: Job) -> dict[str, Any]:
@@ -220,16 +248,17 @@ def _existing(job: Result | None) -> Result:
     return job
 
 
-def _check_room(connection: sa.Connection, owner: str, size: int, limits: JobLimits) -> None:
+def _check_limits(connection: sa.Connection, owner: str, size: int, limits: JobLimits) -> None:
     count = sa.select(sa.func.count()).where(_jobs.owner == owner, _IS_UNFINISHED)
     if connection.execute(count).scalar_one() >= limits.unfinished:
         raise OverQuota(f"A user may have {limits.unfinished} jobs that have not ended.")
-    sizes = sa.select(sa.func.sum(_data.size)).where(_data.job == _jobs.key, _jobs.owner == owner)
-    if int(connection.scalar(sizes) or 0) + size > limits.storage:
-        raise OverQuota(
-            f"A user's job files and results may take {format_size(limits.storage)}. "
-            "Delete some jobs that have ended."
-        )
+    require_storage(connection, owner, size, limits.storage)
+
+
+def _size_of_files(connection: sa.Connection, key: str) -> int:
+    """They go when the job ends, which leaves their room to its result."""
+    query = sa.select(_data.size).where(_data.job == key, _data.kind == "files")
+    return connection.scalar(query) or 0
 
 
 def _dependents(connection: sa.Connection) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 from .._model import Claims, Cluster, Drain
 from .._monitoring import record_event
+from .._tasks import notify
 
 
 class Live:
@@ -21,7 +22,7 @@ class Live:
         """None stands for a cluster that the database no longer has."""
         if cluster:
             for event in cluster.unsaved_events:
-                record_event(cluster, event)
+                notify(record_event, cluster, event)
             cluster.unsaved_events = []
         if known := cluster or self.clusters.get(name):
             self.claims.note(known, is_gone=cluster is None)
@@ -53,4 +54,4 @@ class Live:
         if changed := self._changed.pop(name, None):
             changed.set()
         for listener in self.listeners:
-            listener(name)
+            notify(listener, name)

@@ -7,10 +7,11 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from .._errors import StartupError
-from .database import Database, Result, Work
+from .database import Database, Result, Work, error_code
 
 _WRITE_LOCK = int.from_bytes(b"gateway")
 _CHANNEL = "cluster_gateway"
+_READ_ONLY = "25006"
 _TIMEOUT = 10
 _LONGEST_SILENCE = 30
 _SESSION = {
@@ -43,6 +44,7 @@ class Postgresql(Database):
             # Each statement of a writer must see what the writer before it committed.
             isolation_level="READ COMMITTED",
         )
+        sa.event.listen(self._engine.sync_engine, "handle_error", _drop_read_only_sessions)
         self._snapshots = self._engine.execution_options(isolation_level="REPEATABLE READ")
 
     def now(self, connection: sa.Connection) -> float:
@@ -89,3 +91,9 @@ class Postgresql(Database):
         # asyncpg reads the URL itself, since SQLAlchemy does not know `sslmode` and its kin.
         address = self._url.render_as_string(hide_password=False)
         return await self._asyncpg.connect(address, timeout=_TIMEOUT, server_settings=_SESSION)
+
+
+def _drop_read_only_sessions(context: sa.engine.ExceptionContext) -> None:
+    """They would stay so: they are with a standby, or took the setting when they were opened."""
+    if error_code(context.original_exception) == _READ_ONLY:
+        context.is_disconnect = True

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 
 from .._errors import Conflict, NotFound, Unavailable
+from .._fair_queue import FairQueue
 from .._model import Cluster, Drain, Event, Neighbours, Status
 from .._request_id import REQUEST_ID
 from .._tasks import Tasks
@@ -17,10 +18,13 @@ from .._tls import GatewayIdentity
 from . import tables, usage
 from .audit import Audit, AuditEntry
 from .database import Database, Result
+from .expiry import delete_in_batches
 from .jobs import JobStore
+from .listing import HISTORY_READS, newest
 from .live import Live
 from .roster import BEAT, Profile, Roster
 from .rows import Change, RequestKey, Rows
+from .saved_logs import SavedLogs
 from .sealing import Sealer
 from .tokens import TokenStore
 from .upgrade import reseal, upgrade
@@ -30,6 +34,7 @@ Edit: TypeAlias = Callable[[Cluster, Neighbours], Result]
 
 _LONGEST_UPGRADE = 600
 _LONGEST_LEAVE = 2
+_TIDY_EVERY = 2
 _clusters = tables.clusters.c
 _IS_NO_RUN = _clusters.drives.is_(None)
 
@@ -47,18 +52,22 @@ class Registry:
         self._sealer = sealer
         self._rows = Rows(sealer)
         self._live = Live()
-        self._writer = Writer(database, self._rows, self._live)
+        self._writer = Writer(database, self._rows, self._live, gateway_id)
         self._tasks = Tasks()
-        self.roster = Roster(database, self._live.stir_all)
+        self.roster = Roster(database, gateway_id, self._live.stir_all)
         self.tokens = TokenStore(database)
         self.jobs = JobStore(database, sealer)
         self.audit = Audit(database)
+        self.logs = SavedLogs(database, sealer)
+        self._history = FairQueue(HISTORY_READS)
 
     @classmethod
-    async def open(cls, database: Database, sealer: Sealer) -> "Registry":
+    async def open(
+        cls, database: Database, sealer: Sealer, if_new: str | None = None
+    ) -> "Registry":
         """The registry takes over the database, and closes it in any case."""
         try:
-            upgrading = functools.partial(upgrade, sealer=sealer)
+            upgrading = functools.partial(upgrade, sealer=sealer, if_new=if_new)
             return cls(database, sealer, *await database.write(upgrading, _LONGEST_UPGRADE))
         except BaseException:
             await database.close()
@@ -85,12 +94,13 @@ class Registry:
 
         async def try_again() -> None:
             if self.uptime.is_halted:
-                await self.ping()
+                await self._try_writing()
 
         self._tasks.repeat("track uptime", self.uptime.TICK, tick)
         self._tasks.repeat("write to the database", self.uptime.TICK, try_again)
         self._tasks.repeat("catch up with the database", 0.001, follow)
         self._tasks.repeat("catch up with the jobs", BEAT, self.jobs.catch_up)
+        self._tasks.repeat("tidy the database", _TIDY_EVERY, self._database.tidy)
         if self._database.is_shared:
             listen = functools.partial(self._database.listen, announced.set)
             self._tasks.repeat("listen to the other replicas", BEAT, listen)
@@ -105,7 +115,15 @@ class Registry:
         await self._database.close()
 
     async def ping(self) -> None:
-        """Raise `Unavailable` unless the database would take a write."""
+        """Raise `Unavailable` unless the database would take a new cluster."""
+        await self._try_writing()
+        await self.require_room()
+
+    async def require_room(self) -> None:
+        if not self._database.is_shared:  # Of another machine's disk nothing is known.
+            await self._database.read(self._database.require_room)
+
+    async def _try_writing(self) -> None:
         # A full disk shows only to a write that changes something.
         rows = sa.true() if self._writer.has_failed else sa.false()
         touch = tables.head.update().where(rows).values(sequence=tables.head.c.sequence + 1)
@@ -170,15 +188,20 @@ class Registry:
         owner: str | None,
         statuses: Collection[Status],
         before: tuple[float, str] | None = None,
-        limit: int | None = None,
+        limit: int = 100,
     ) -> list[Cluster]:
         """The owner's clusters or everybody's, newest first, from a `(created_at, name)` on."""
+        if not {Status.STOPPED, Status.FAILED}.intersection(statuses):
+            await self.refresh()
+            found = (c for c in self.live() if owner in (None, c.owner) and c.status in statuses)
+            return newest(found, lambda one: (one.created_at, one.name), before, limit)
         query = _newest_first(_clusters.status.in_(statuses), _IS_NO_RUN)
         if owner is not None:
             query = query.where(_clusters.owner == owner)
         if before:
             query = query.where(sa.tuple_(_clusters.created_at, _clusters.name) < before)
-        return await self._load(query.limit(limit))
+        async with self._history.slot(owner or ""):
+            return await self._load(query.limit(limit))
 
     async def events(self, name: str, after: int, limit: int) -> list[Event]:
         events = tables.events.c
@@ -187,11 +210,6 @@ class Registry:
         return await self._database.read(
             lambda connection: self._rows.load_events(connection, query)
         )
-
-    async def saved_log(self, cluster: str, member: str) -> bytes | None:
-        query = sa.select(tables.members.c.sealed_log).where(_is_member(cluster, member))
-        sealed = await self._database.read(lambda connection: connection.scalar(query))
-        return None if sealed is None else self._sealer.open(sealed)
 
     async def usage(self, days: range, owner: str | None) -> usage.Ledger:
         return await self._database.read(
@@ -278,21 +296,11 @@ class Registry:
 
         await self._writer.submit(apply)
 
-    async def save_log(self, cluster: str, member: str, tail: bytes) -> bool:
-        """Keep a member's last output. False if some was saved before, which then stands."""
-        statement = (
-            tables.members.update()
-            .where(_is_member(cluster, member), tables.members.c.sealed_log.is_(None))
-            .values(sealed_log=self._sealer.seal(tail))
-        )
-        return await self._database.write(
-            lambda connection: connection.execute(statement).rowcount > 0
-        )
-
     async def forget_ended(self, before: float) -> None:
         """Runs are kept for as long as their jobs."""
-        statement = tables.clusters.delete().where(_clusters.ended_at < before, _IS_NO_RUN)
-        await self._database.write(lambda connection: connection.execute(statement))
+        is_old = _clusters.ended_at < before
+        # Each takes its members' logs and up to a thousand events with it.
+        await delete_in_batches(self._database, _clusters.name, is_old, _IS_NO_RUN, size=20)
 
     # Watching
 
@@ -339,7 +347,3 @@ def _of_this_request(edit: Edit[Result]) -> Edit[Result]:
 def _newest_first(*conditions: sa.ColumnElement[bool]) -> sa.Select[Any]:
     order = _clusters.created_at.desc(), _clusters.name.desc()
     return tables.clusters.select().where(*conditions).order_by(*order)
-
-
-def _is_member(cluster: str, member: str) -> sa.ColumnElement[bool]:
-    return (tables.members.c.cluster == cluster) & (tables.members.c.name == member)

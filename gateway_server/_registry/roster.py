@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from .._errors import StartupError, Unavailable
 from . import tables
 from .database import Database, Work
+from .head import read_head
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +61,12 @@ class _Standing:
 
 
 class Roster:
-    def __init__(self, database: Database, on_change: Callable[[], None]) -> None:
+    def __init__(self, database: Database, gateway_id: str, on_change: Callable[[], None]) -> None:
         self.own_name = secrets.token_hex(6)
         self.replicas: dict[str, Profile] = {}
         self.term: int | None = None
         """Set while this replica believes that it leads. Only a transaction knows for sure."""
-        self._database = database
+        self._database, self._gateway_id = database, gateway_id
         self._on_change = on_change
         self._profile = Profile()
         self._term_changed = asyncio.Event()
@@ -112,6 +113,7 @@ class Roster:
         return self.term
 
     def _renew(self, connection: sa.Connection) -> _Standing:
+        head = read_head(connection, self._database, self._gateway_id)
         now, is_shared = self._database.now(connection), self._database.is_shared
         # A lease that seems longer than any is from before the clock was set back.
         holds = _replicas.c.expires_at.between(now, now + LEASE + BEAT)
@@ -125,7 +127,6 @@ class Roster:
         row = {"name": self.own_name, "profile": asdict(self._profile), "expires_at": now + LEASE}
         connection.execute(_replicas.insert(), row)
         replicas[self.own_name] = self._profile
-        head = connection.execute(tables.head.select()).one()
         if head.leader in replicas:
             return _Standing(replicas, head.term if head.leader == self.own_name else None)
         connection.execute(tables.head.update(), {"leader": self.own_name, "term": head.term + 1})

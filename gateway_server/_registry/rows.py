@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -10,11 +11,24 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from .._model import Cluster, ClusterSpec, Event, Group, MemberRecord, Phase, Reason, Share
-from .._tls import Credentials
+from .._errors import Damaged
+from .._model import (
+    Cluster,
+    ClusterSpec,
+    Event,
+    Group,
+    MemberRecord,
+    Phase,
+    Reason,
+    Share,
+    unknown_cluster_spec,
+)
+from .._tls import Credentials, KeyPair
 from . import tables, usage
 from .audit import AuditEntry, save_entries
 from .sealing import Sealer
+
+log = logging.getLogger(__name__)
 
 EVENTS_KEPT = 1000
 _NAMES_PER_QUERY = 5000
@@ -41,6 +55,10 @@ class _Secrets:
         return cls(cluster.options, cluster.spec, cluster.credentials, cluster.dashboard_secret)
 
 
+_NO_KEYS = KeyPair("", "")
+_UNKNOWN = _Secrets(
+    {}, unknown_cluster_spec(()), Credentials("", _NO_KEYS, _NO_KEYS, _NO_KEYS, ""), ""
+)
 _SECRETS = TypeAdapter(_Secrets)
 _REASON: TypeAdapter[Reason | None] = TypeAdapter(Reason | None)
 _SHARES = TypeAdapter(tuple[Share, ...])
@@ -81,6 +99,8 @@ class Rows:
             ):
                 clusters[row.cluster].members[row.name] = _MEMBER.validate_python(row._asdict())
         for cluster in clusters.values():
+            if cluster.is_damaged:
+                cluster.spec = unknown_cluster_spec(cluster.groups)
             cluster.groups = {name: cluster.groups[name] for name in cluster.spec.groups}
         return list(clusters.values())
 
@@ -105,7 +125,7 @@ class Rows:
                 continue
             row["key"] = row.pop("name")
             changed.append(row)
-            if _Secrets.of(old) != _Secrets.of(new):
+            if _Secrets.of(old) != _Secrets.of(new) and not new.is_damaged:
                 resealed.append({"key": new.name, "sealed": self._seal(new)})
         # Updates first: a cluster that stops frees its alias for one that is added.
         _execute(connection, _UPDATE_CLUSTER, changed)
@@ -120,8 +140,12 @@ class Rows:
         return self._sealer.seal(_SECRETS.dump_json(_Secrets.of(cluster)))
 
     def _cluster(self, row: sa.Row[Any]) -> Cluster:
-        secrets = _SECRETS.validate_json(self._sealer.open(row.sealed))
         values = {name: getattr(row, name) for name in _PLAIN_FIELDS}
+        try:
+            secrets = _SECRETS.validate_json(self._sealer.open(row.sealed))
+        except Damaged:
+            log.warning("The record of the cluster %s is damaged", row.name)
+            secrets, values["is_damaged"] = _UNKNOWN, True
         values |= {field.name: getattr(secrets, field.name) for field in fields(secrets)}
         values["stop_reason"] = _REASON.validate_python(row.stop_reason)
         values["shares"] = _SHARES.validate_python(row.shares)

@@ -3,6 +3,8 @@ from collections.abc import Sequence
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
+from .._errors import Damaged
+
 
 class Sealer:
     """Encrypts with the first key and decrypts with any, so that keys can rotate."""
@@ -23,7 +25,12 @@ class Sealer:
         return self._all.encrypt(data)
 
     def open(self, sealed: bytes) -> bytes:
-        return self._all.decrypt(sealed)
+        try:
+            return self._all.decrypt(sealed)
+        except (InvalidToken, ValueError):
+            raise Damaged(
+                "That is damaged in the gateway's database. Only a backup could bring it back."
+            ) from None
 
     def reseal(self, sealed: bytes) -> bytes:
         return self._all.rotate(sealed)
@@ -31,6 +38,6 @@ class Sealer:
     def can_open(self, sealed: bytes, *, with_current_key: bool = False) -> bool:
         try:
             (self._current if with_current_key else self._all).decrypt(sealed)
-        except InvalidToken:
+        except (InvalidToken, ValueError):
             return False
         return True

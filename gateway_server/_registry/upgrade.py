@@ -10,7 +10,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from pydantic import TypeAdapter
 
-from .._errors import StartupError
+from .._errors import StartupError, WrongKey
 from .._tls import GatewayIdentity, issue_gateway_identity
 from . import tables
 from .sealing import Sealer
@@ -24,18 +24,25 @@ _SEALED = [
 ]
 
 
-def upgrade(connection: sa.Connection, sealer: Sealer) -> tuple[str, GatewayIdentity]:
-    """Returns the gateway's id and identity, which last as long as the database."""
+def upgrade(
+    connection: sa.Connection, sealer: Sealer, if_new: str | None = None
+) -> tuple[str, GatewayIdentity]:
+    """Returns the gateway's id and identity, which last as long as the database.
+
+    With `if_new`, a database that has none yet is refused in those words.
+    """
     _migrate(connection)
     stored = {row.name: row.value for row in connection.execute(tables.properties.select())}
     if not stored:
+        if if_new:
+            raise StartupError(if_new)
         identity = sealer.seal(_IDENTITY.dump_json(issue_gateway_identity()))
         stored = {"gateway_id": secrets.token_hex(6), "identity": identity.decode()}
         rows = [{"name": name, "value": value} for name, value in stored.items()]
         connection.execute(tables.properties.insert(), rows)
     identity = stored["identity"].encode()
     if not sealer.can_open(identity):
-        raise StartupError(
+        raise WrongKey(
             "The database is encrypted with another key. Add that key to "
             "c.DaskGateway.db_encrypt_keys, after the new one. Replicas need the same keys."
         )
@@ -70,7 +77,8 @@ def reseal(connection: sa.Connection, sealer: Sealer) -> None:
         for key in connection.execute(sa.select(*primary_key).where(column.is_not(None))).all():
             this_row = sa.tuple_(*primary_key) == tuple(key)
             sealed = connection.execute(sa.select(column).where(this_row)).scalar_one()
-            if not sealer.can_open(sealed, with_current_key=True):
+            # What no key opens is damaged, and must not keep the rest from the new key.
+            if not sealer.can_open(sealed, with_current_key=True) and sealer.can_open(sealed):
                 connection.execute(
                     sa.update(column.table).where(this_row).values({column: sealer.reseal(sealed)})
                 )

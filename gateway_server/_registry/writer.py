@@ -5,6 +5,7 @@ latest state of every cluster, and needs no retry.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,8 +20,11 @@ from .._request_id import REQUEST_ID
 from . import tables
 from .audit import AuditEntry, save_entries
 from .database import Database, Result
+from .head import read_head
 from .live import Live
 from .rows import Change, RequestKey, Rows
+
+log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 256
 _COMPARE_ALL_EVERY = 60
@@ -97,7 +101,7 @@ class _Job:
             self.error = error
 
     def finish(self, error: Exception | None = None) -> None:
-        if self.done.cancelled():
+        if self.done.done():
             return
         if error := error or self.error:
             self.done.set_exception(error)
@@ -106,10 +110,11 @@ class _Job:
 
 
 class Writer:
-    def __init__(self, database: Database, rows: Rows, live: Live) -> None:
+    def __init__(self, database: Database, rows: Rows, live: Live, gateway_id: str) -> None:
         self.has_failed = False
         """Whether the latest attempt to save something failed."""
         self._database, self._rows, self._live = database, rows, live
+        self._gateway_id = gateway_id
         self._sequence = self._term = 0
         self._compared_at: float | None = None
         """None while memory is in doubt: a commit whose answer was lost may have happened."""
@@ -148,7 +153,13 @@ class Writer:
         REQUEST_ID.set(None)  # It was that of whoever happened to come first.
         while jobs := self._waiting[:_LARGEST_BATCH]:
             del self._waiting[:_LARGEST_BATCH]
-            await self._serve([job for job in jobs if not job.done.cancelled()])
+            try:
+                await self._serve([job for job in jobs if not job.done.cancelled()])
+            except (Exception, asyncio.CancelledError):
+                log.exception("Could not bring memory in line with the database")
+                self._compared_at = None
+                for job in jobs:
+                    job.finish(Unavailable("The gateway had an internal error; its log has more."))
         self._task = None
 
     async def _serve(self, jobs: list[_Job]) -> None:
@@ -208,7 +219,7 @@ class Writer:
         return batch
 
     def _caught_up(self, connection: sa.Connection) -> Batch:
-        head = connection.execute(tables.head.select()).one()
+        head = read_head(connection, self._database, self._gateway_id)
         drains, now = _DRAINS.validate_python(head.drains), time.monotonic()
         batch = Batch(self._live, head.sequence, head.term, drains)
         # Sequence numbers say nothing of deleted rows, or of a database that was set back.

@@ -47,8 +47,11 @@ class Agents:
             is_same = token.isascii() and hmac.compare_digest(
                 token, cluster.credentials.agent_token
             )
-            return is_same and is_driver == bool(cluster.drives)
+            return is_same and not cluster.is_damaged and is_driver == bool(cluster.drives)
 
+        if (known := self._registry.get_live(name)) and known.is_damaged:
+            # An agent that is turned away closes its scheduler, with all that it computes.
+            raise Unavailable("The gateway cannot read its record of this cluster.")
         if not (cluster := await self._registry.find_live(name, is_its_token)):
             raise Unauthenticated("This token speaks for no live cluster of that name.")
         return cluster

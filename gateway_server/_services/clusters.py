@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from .._errors import Conflict, Invalid, NotFound, OverQuota, Unavailable
+from .._errors import Conflict, Damaged, Invalid, NotFound, OverQuota, Unavailable
 from .._model import (
+    DAMAGED_CLUSTER,
     THE_GATEWAY,
     Claimant,
     Cluster,
@@ -82,6 +83,7 @@ class Clusters:
     async def credentials(self, user: User, cluster: Cluster) -> Credentials:
         """They cannot be taken back, so the trail shows who else has them."""
         require_right(user, cluster, Right.USE)
+        _require_whole(cluster)
         if user.name != cluster.owner and (fetch := (user.name, cluster.name)) not in self._fetches:
             message = "Fetched the cluster's TLS credentials."
             entry = AuditEntry(user.name, "credentials", message, cluster.owner, cluster.name)
@@ -180,6 +182,7 @@ class Clusters:
 
         def guarded(draft: Cluster, around: Neighbours) -> Changed:
             require_right(user, draft, right)
+            _require_whole(draft)
             if draft.stop_reason:
                 raise Conflict(
                     f"The cluster {draft.name} is no longer running. {draft.stop_reason.message}"
@@ -212,6 +215,7 @@ class Clusters:
             ]
             return Changed(draft, " ".join(filter(None, warnings)) or None, is_new=True)
 
+        await self._registry.require_room()
         await self._await_room(cluster, counts)
         return await self._registry.add(cluster, key, admit)
 
@@ -235,6 +239,11 @@ class Clusters:
     async def _stop(self, name: str, reason: Reason, by: str) -> Cluster:
         await self._registry.update(name, lambda draft: draft.stop(time.time(), reason, by=by))
         return await self._registry.get(name)
+
+
+def _require_whole(cluster: Cluster) -> None:
+    if cluster.is_damaged:
+        raise Damaged(DAMAGED_CLUSTER)
 
 
 def stop_reason(user: User, owner: str, why: str | None) -> Reason:

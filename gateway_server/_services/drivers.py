@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from .._engines import application_settings
-from .._errors import Conflict, Invalid, NotFound
-from .._model import DONE, Cluster, Job, Phase, Reason, ResultFormat
+from .._errors import Conflict, Damaged, Invalid, NotFound, OverQuota
+from .._model import DAMAGED_JOB, DONE, Cluster, Job, JobLimits, Phase, Reason, ResultFormat
 from .._registry import Registry
 from .._text import how_it_exited
 from .._units import format_size
@@ -23,8 +23,9 @@ class Ending(BaseModel):
 
 
 class Drivers:
-    def __init__(self, registry: Registry, largest_result: int) -> None:
-        self.largest_result = largest_result
+    def __init__(self, registry: Registry, limits: JobLimits) -> None:
+        self.largest_result = limits.result
+        self._storage = limits.storage
         self._registry = registry
 
     async def check_in(self, run: Cluster, instance: str) -> dict[str, Any]:
@@ -67,7 +68,13 @@ class Drivers:
 
         if reason.code == DONE:
             kept = result if ending.format else None
-            await self._registry.jobs.update(job.key, note_result, result=kept)
+            try:
+                await self._registry.jobs.update(
+                    job.key, note_result, result=kept, storage=self._storage
+                )
+            except OverQuota as error:
+                message = f"The job's result of {format_size(len(result))} was not kept. {error}"
+                reason = Reason("storage_full", message, True, run.scheduler_name, 0)
         await self._registry.update(run.name, lambda draft: draft.stop(time.time(), reason))
 
     def _reason(self, job: Job, run: Cluster, ending: Ending) -> Reason:
@@ -112,4 +119,6 @@ class Drivers:
     async def _job(self, run: Cluster) -> Job:
         if not (job := await self._registry.jobs.by_id(run.owner, str(run.job))):
             raise NotFound("The job has been deleted.")
+        if job.is_damaged:
+            raise Damaged(DAMAGED_JOB.message)
         return job

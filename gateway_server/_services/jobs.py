@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from .._engines import application_settings
 from .._errors import Forbidden, Invalid, JobConflict, NoJob, OverQuota, Unavailable
 from .._model import (
+    WAITS_FOR_ROOM,
     Blueprint,
     Claimant,
     Cluster,
@@ -50,7 +51,7 @@ class Jobs:
         limits: JobLimits,
     ) -> None:
         self.limits = limits
-        self._store = registry.jobs
+        self._registry, self._store = registry, registry.jobs
         self._admission = admission
         self._clusters = clusters
         self._quotas = quotas
@@ -64,6 +65,12 @@ class Jobs:
         if not (job := is_one_line(owner + key) and await self._store.by_id(owner, key)):
             raise NoJob(f"There is no job {shown(job_id)}.")
         return job
+
+    def why_waiting(self, job: Job) -> str | None:
+        if job.waiting != WAITS_FOR_ROOM:
+            return job.waiting
+        refusal = self._quotas.refusal(job.claimant, self._registry.neighbours)
+        return refusal or f"A user may have {self.limits.running} jobs under way at once."
 
     async def submit(self, user: User, request: JobRequest) -> Submitted:
         """A new job, unless the request's id already stands for one."""

@@ -106,7 +106,7 @@ class Logs:
             chunk = await self._ask(reader, cluster, member, None)
         if chunk.data:
             return marked_tail(chunk, LONGEST_READ), chunk.cursor
-        return await self._registry.saved_log(cluster.name, member.name) or b"", chunk.cursor
+        return await self._registry.logs.get(cluster.name, member.name) or b"", chunk.cursor
 
     async def _ask(
         self, reader: str, cluster: Cluster, member: MemberRecord, cursor: str | None

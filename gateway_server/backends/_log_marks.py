@@ -3,6 +3,7 @@
 from ._types import LogChunk
 
 CUT = b"[cluster-gateway: earlier output was cut]\n"
+CUT_FOR_STORAGE = b"[cluster-gateway: earlier output was cut, since your jobs' storage is full]\n"
 
 
 def gap(skipped: int | None) -> bytes:

@@ -61,3 +61,46 @@ async def test_a_backup_is_restored_and_what_it_does_not_know_is_swept(simulatio
     )
     await sim.call("POST", f"/api/v2/clusters/{known}/scale", {"count": 2})
     await sim.has_workers(known, 2)
+
+
+async def test_sessions_from_a_read_only_spell_are_not_kept(sim, postgres):
+    database = sim.config.DaskGateway.db_url.rpartition("/")[2]
+
+    async def sql(statement):
+        await asyncio.to_thread(postgres.sql, statement)
+
+    async def refuses_as_read_only():
+        reply = await sim.call("POST", "/api/v2/clusters", {})
+        return reply.status == 503 and "read-only" in reply.error
+
+    await sql(f"ALTER DATABASE {database} SET default_transaction_read_only = on")
+    try:
+        await sql(
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{database}'"
+        )
+        await eventually(refuses_as_read_only)
+    finally:
+        await sql(f"ALTER DATABASE {database} RESET default_transaction_read_only")
+
+    async def takes_many_at_once():
+        replies = await asyncio.gather(*(sim.call("GET", "/api/health") for _ in range(12)))
+        return {reply.status for reply in replies} == {200}
+
+    await eventually(takes_many_at_once)
+    await sim.running()
+
+
+async def test_a_database_that_is_made_anew_under_it_makes_no_cluster_a_stray(simulation, postgres):
+    simulation.config.Backend.stray_grace_period = 0.05
+    sim = await simulation.start()
+    name = await sim.running(workers=1)
+    database = sim.config.DaskGateway.db_url.rpartition("/")[2]
+    anew = "DELETE FROM clusters; UPDATE properties SET value = 'new' WHERE name = 'gateway_id'"
+    await asyncio.to_thread(postgres.sql, anew, database)
+
+    reply = await sim.call("POST", "/api/v2/clusters", {})
+    assert reply.status == 503
+    assert "emptied or replaced" in reply.error
+    assert (await sim.call("GET", "/api/health")).status == 503
+    await sim.some_checks_pass()
+    assert len(sim.world.named(name)) == 2

@@ -155,7 +155,7 @@ async def test_users_take_turns_at_the_handler(simulation, stuck, monkeypatch):
     sim, replies = await simulation.start(), []
 
     for users in (["slow"] * 10, ["bob"]):
-        replies += [asyncio.create_task(create(sim, user)) for user in users]
+        replies.extend(asyncio.create_task(create(sim, user)) for user in users)
         await eventually(lambda: len(asked) == len(replies))
     stuck.release.set()
     await asyncio.gather(*replies)

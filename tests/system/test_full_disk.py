@@ -1,4 +1,6 @@
 import contextlib
+import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -17,7 +19,7 @@ def server(tmp_path):
     """Its state directory is a small disk, mounted in this suite's own namespace."""
     server = GatewayProcess(tmp_path)
     (state := tmp_path / "state").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8M,mode=700", "none", state], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48M,mode=700", "none", state], check=True)
     try:
         yield server.start()
     finally:
@@ -32,24 +34,49 @@ def health(server):
         return error.code
 
 
-def test_a_full_disk_gives_errors_and_spoils_nothing(server):
-    gateway, filler = server.client(retry_time=0), server.directory / "state/filler"
+def fill(server):
+    with (
+        pytest.raises(OSError, match="No space"),
+        (server.directory / "state/filler").open("ab") as f,
+    ):
+        while True:
+            f.write(bytes(4096))
+            f.flush()
+
+
+def test_on_a_full_disk_stop_and_delete_work_and_make_room(server):
+    gateway, state = server.client(retry_time=0), server.directory / "state"
+    job = gateway.submit_job(os.urandom, [6 * 2**20], n_workers=0)
+    job.wait()
     with gateway.new_cluster(n_workers=1) as cluster, cluster.get_client() as client:
         cluster.wait_for_workers(1)
-        with pytest.raises(OSError, match="No space"):
-            filler.write_bytes(bytes(8 * 2**20))
+        fill(server)
         with pytest.raises(GatewayServerError, match="disk is full"):
-            for maximum in range(1, 1000):
-                cluster.adapt(minimum=1, maximum=maximum)
+            gateway.new_cluster()
+        with pytest.raises(GatewayServerError, match="disk is full"):
+            gateway.submit_job(abs, [-1])
         assert health(server) == 503
-        assert gateway.get_cluster(cluster.name).groups[0].maximum in (maximum - 1 or None, 16)
         assert client.submit(abs, -1).result() == 1
+        # These are enough to outgrow the journal, while something else takes all that comes free.
+        for maximum in range(1, 400):
+            cluster.adapt(minimum=1, maximum=maximum)
+            fill(server)
+    until(lambda: gateway.get_cluster(cluster.name).status.name == "STOPPED")
+    fill(server)
+    job.delete()
+    until(lambda: health(server) == 200 and shutil.disk_usage(state).free > 2**20)
+    assert gateway.submit_job(abs, [-1], n_workers=0).result() == 1
 
-        filler.unlink()
-        until(lambda: health(server) == 200)
-        cluster.scale(2)
-        cluster.wait_for_workers(2)
     server.end(signal.SIGINT)
-    with contextlib.closing(sqlite3.connect(server.directory / "state/gateway.db")) as database:
+    with contextlib.closing(sqlite3.connect(state / "gateway.db")) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        assert database.execute("SELECT status FROM clusters").fetchall() == [("stopped",)]
+
+
+def test_a_gateway_that_was_killed_starts_on_a_full_disk(server):
+    name = server.client().submit()
+    until((server.directory / "state/gateway.db.reserve").exists)
+    server.end(signal.SIGKILL)
+    fill(server)
+    gateway = server.start().client()
+    gateway.stop_cluster(name)
+    until(lambda: gateway.get_cluster(name).status.name == "STOPPED")

@@ -27,7 +27,7 @@ async def list_jobs(context: Context, user: User, query: models.JobListQuery) ->
     found = await context.registry.jobs.page(owner, statuses, before, query.limit + 1)
     page = found[: query.limit]
     return models.JobPage(
-        items=[job_report(job) for job in page],
+        items=[_report(context, job) for job in page],
         next=paging.cursor(page[-1].created_at, page[-1].key) if found != page else None,
     )
 
@@ -39,7 +39,7 @@ async def submit_job(context: Context, user: User, body: models.NewJob) -> web.R
     The status is 200 if the id led to a job that exists.
     """
     submitted = await context.jobs.submit(user, _request(body))
-    report = models.SubmitReport(**dict(job_report(submitted.job)), warning=submitted.warning)
+    report = models.SubmitReport(**dict(_report(context, submitted.job)), warning=submitted.warning)
     return reply(report, 201 if submitted.is_new else 200)
 
 
@@ -53,7 +53,7 @@ async def get_job(
         found = await context.registry.jobs.wait_for(
             found.key, lambda seen: seen.revision > after, query.wait
         )
-    report = job_report(found)
+    report = _report(context, found)
     if found.reason and report.reason:
         report.reason.log_tail = await context.job_logs.evidence(user.name, found.reason)
     return report
@@ -65,7 +65,7 @@ async def stop_job(
 ) -> models.JobReport:
     """Stop a job with all its processes, without waiting for it to end."""
     found = await context.jobs.get(user, job, query.owner)
-    return job_report(await context.jobs.stop(user, found, query.reason))
+    return _report(context, await context.jobs.stop(user, found, query.reason))
 
 
 @routes.add("DELETE", "/jobs/{job}")
@@ -75,7 +75,7 @@ async def delete_job(
     """Delete a job that has ended, with its result and logs. Its id can then be used again."""
     found = await context.jobs.get(user, job, query.owner)
     await context.jobs.delete(user, found)
-    return job_report(found)
+    return _report(context, found)
 
 
 @routes.add("GET", "/jobs/{job}/logs", {200: "text/plain"})
@@ -99,6 +99,10 @@ async def get_job_result(
         content_type=_MEDIA_TYPES.get(str(found.result_format), "application/octet-stream"),
         headers={"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"},
     )
+
+
+def _report(context: Context, job: Job) -> models.JobReport:
+    return job_report(job, context.jobs.why_waiting(job))
 
 
 def _request(body: models.NewJob) -> JobRequest:

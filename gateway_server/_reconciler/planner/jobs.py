@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..._model import (
+    DAMAGED_JOB,
     DONE,
     Attempt,
     Cluster,
@@ -21,7 +22,7 @@ from ...models import User
 # The driver keeps its time limit itself. This is for one that cannot, or will not.
 OVERTIME = 30
 _ON_PURPOSE = ("requested", "stopped_by_admin", "gateway_shutdown")
-_FINAL = (*_ON_PURPOSE, "cluster_ended", "forbidden")
+_FINAL = (*_ON_PURPOSE, "cluster_ended", "forbidden", "storage_full", DAMAGED_JOB.code)
 
 # Before an attempt
 
@@ -30,6 +31,8 @@ def doom(job: Job, needed: list[Job], existing: Cluster | None) -> Reason | None
     """Why the job must end without another attempt."""
     if job.stop_reason:
         return job.stop_reason
+    if job.is_damaged or (existing and existing.is_damaged):
+        return DAMAGED_JOB
     for other in needed:
         if other.reason and other.status is not JobStatus.DONE:
             verb = "failed" if other.status is JobStatus.FAILED else "was stopped"
@@ -90,6 +93,8 @@ def trouble(job: Job, run: Cluster, cluster: Cluster | None, policy: Policy) -> 
     """Why the run must be stopped."""
     if job.stop_reason:
         return job.stop_reason
+    if job.is_damaged or run.is_damaged or (cluster and cluster.is_damaged):
+        return DAMAGED_JOB
     is_own = isinstance(job.spec.cluster, OwnCluster)
     if cluster and not cluster.stop_reason:
         return _without_workers(cluster, policy) if is_own else _forbidden(job, cluster)

@@ -60,3 +60,12 @@ def wind_down(turn: Turn) -> None:
     if all(member.phase is Phase.ENDED for member in cluster.members.values()):
         cluster.ended_at = turn.now
         turn.note("cluster_ended", f"The {'driver' if cluster.drives else 'cluster'} has ended.")
+
+
+def write_off(turn: Turn) -> None:
+    """A damaged record lacks what a backend needs, so the sweeper must stop its members."""
+    if turn.cluster.stop_reason:
+        for member in turn.cluster.members.values():
+            if member.phase is not Phase.ENDED:
+                turn.move(member, Phase.ENDED)
+        wind_down(turn)

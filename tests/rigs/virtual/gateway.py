@@ -72,6 +72,6 @@ class Gateway(Owner):
         admission, limits = Admission(hostings, 1000), built.job_limits
         self.clusters = Clusters(self.registry, admission, built.quotas)
         self.jobs = Jobs(self.registry, admission, self.clusters, built.quotas, limits)
-        self.drivers = Drivers(self.registry, limits.result)
+        self.drivers = Drivers(self.registry, limits)
         self._is_ready = True
         await Leadership(self.registry, hostings, limits).run()

@@ -234,7 +234,7 @@ async def test_each_user_has_limits_on_jobs_and_their_storage(simulation):
     await sim.submit("a", user="bob", workers=0)
     await sim.driver("a", user="bob")
 
-    await (await sim.driver("a")).finish(result=bytes(2048))
+    await (await sim.driver("a")).finish(result=bytes(2000))
     await sim.driver("b")
     assert (await sim.job("c"))["attempts"] == []
     assert "may take 2 KiB" in (await post(sim)).error

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from gateway_server._errors import Conflict
 from gateway_server._services.logs import _rest
-from gateway_server.backends import Observation, State, TemporaryError
+from gateway_server.backends import TemporaryError
 from tests.rigs.simulated_backend import SimulatedBackend
 from tests.rigs.simulation import basic
 from tests.rigs.waiting import eventually
@@ -129,14 +128,3 @@ async def test_one_users_hanging_reads_leave_room_for_another(sim, around_reads)
     released.set()
     assert b"starts" in reply.body and seen == {"alice": 4, "bob": 1}
     assert {reply.status for reply in await flood} == {200}
-
-
-async def test_a_failure_is_reported_although_its_saved_log_cannot_be_opened(sim, monkeypatch):
-    async def damaged(*_):
-        raise Conflict("The stored log is damaged.")
-
-    name = await sim.running()
-    await sim.world.show(f"{name}-scheduler", Observation(State.EXITED, exit_status=1))
-    await sim.reaches(name, "failed")
-    monkeypatch.setattr(type(sim.registry), "saved_log", damaged)
-    assert (await sim.report(name))["reason"]["log_tail"] is None

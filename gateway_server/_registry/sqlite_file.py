@@ -1,0 +1,76 @@
+import contextlib
+import fcntl
+import logging
+import sqlite3
+from pathlib import Path
+
+from .._errors import StartupError
+
+log = logging.getLogger(__name__)
+
+
+class SqliteFile:
+    """Claims a database's file, and notices its loss. SQLite would go on writing to no name."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._inodes: dict[Path, int] = {}
+        self._loss: str | None = None
+        try:
+            path.touch(mode=0o600)
+            # A separate file: closing any descriptor of the database would drop SQLite's locks.
+            self._lock = self._beside(".lock").open("w")
+        except OSError as error:
+            raise StartupError(f"Cannot open the database {path}: {error.strerror}.") from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            self.close()
+            if not isinstance(error, BlockingIOError):
+                raise StartupError(f"Cannot lock the database {path}: {error.strerror}.") from None
+            raise StartupError(
+                f"Another gateway is using the database {path}. Stop it, "
+                "or give this one its own c.DaskGateway.state_directory or db_url. "
+                "Replicas need PostgreSQL."
+            ) from None
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def loss(self, connection: sqlite3.Connection) -> str | None:
+        """What has become of the file, unless it is still the one that `connection` has open."""
+        if not self._loss and (loss := self._look()):
+            self._loss = loss
+            log.error("The database %s %s. %s", self._path, loss, self._rescue(connection))
+        return self._loss
+
+    def _look(self) -> str | None:
+        for path in (self._path, self._beside("-wal")):
+            try:
+                status = path.stat()
+            except FileNotFoundError:
+                # A file system that SQLite cannot use with a journal of this kind has none.
+                return "has been deleted" if path in self._inodes else None
+            if self._inodes.setdefault(path, status.st_ino) != status.st_ino:
+                return "has been replaced"
+            if path == self._path and not status.st_size:
+                return "has been emptied"
+        return None
+
+    def _rescue(self, connection: sqlite3.Connection) -> str:
+        """A file that has lost its name is whole for as long as it is open."""
+        copy = self._beside(".rescued")
+        try:
+            copy.parent.mkdir(0o700, parents=True, exist_ok=True)
+            copy.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            return f"It cannot be copied to {copy} ({error.strerror}). Restore a backup."
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(copy)) as new:
+            connection.backup(new)
+            if new.execute("PRAGMA quick_check").fetchall() == [("ok",)]:
+                return f"All that it held is in {copy}. Stop the gateway, and restore that."
+        copy.unlink()
+        return "Stop the gateway, and restore a backup."
+
+    def _beside(self, suffix: str) -> Path:
+        return self._path.with_name(self._path.name + suffix)

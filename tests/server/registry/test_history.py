@@ -1,0 +1,73 @@
+"""A long history must not weigh on what is running."""
+
+import time
+
+import pytest
+import sqlalchemy as sa
+
+from gateway_server._registry import tables
+
+COPIES = 250
+
+
+@pytest.fixture
+async def veteran(sim):
+    """A gateway with many copies of a cluster and a job that have ended."""
+    await sim.submit("job", workers=0)
+    await (await sim.driver("job")).finish()
+    await sim.reaches((await sim.job_ends("job"))["cluster"], "stopped")
+    await sim.stop()
+
+    def multiply(connection):
+        def copy(table, unique, *conditions):
+            row = connection.execute(table.select().where(*conditions)).first()._asdict()
+            copies = [row | dict.fromkeys(unique, f"{n:016x}") for n in range(COPIES)]
+            connection.execute(table.insert(), copies)
+
+        copy(tables.clusters, ["name"], tables.clusters.c.drives.is_(None))
+        copy(tables.groups, ["cluster"])
+        copy(tables.jobs, ["key", "id"])
+
+    await sim.in_database(multiply)
+    return await sim.start()
+
+
+def record_statements(sim):
+    statements, engine = [], sim.registry._database._engine
+    sa.event.listen(
+        getattr(engine, "sync_engine", engine),
+        "after_cursor_execute",
+        lambda _, cursor, statement, *rest: statements.append((statement, cursor.rowcount)),
+    )
+    return statements
+
+
+async def test_what_runs_is_listed_without_a_look_at_the_history(veteran):
+    sim = veteran
+    names = [await sim.running() for _ in range(3)]
+    await sim.submit("new", cluster=names[0])
+    statements = record_statements(sim)
+
+    first = (await sim.call("GET", "/api/v2/clusters?limit=2")).json
+    rest = (await sim.call("GET", f"/api/v2/clusters?limit=2&cursor={first['next']}")).json
+    assert [one["name"] for one in first["items"] + rest["items"]] == names[::-1]
+    assert list((await sim.call("GET", "/api/v1/clusters/")).json) == names
+    jobs = (await sim.call("GET", "/api/v2/jobs?status=waiting,running")).json["items"]
+    assert [job["id"] for job in jobs] == ["new"]
+    assert not [statement for statement, _ in statements if "status IN" in statement]
+
+
+async def test_dask_gateways_list_has_all_that_have_stopped_oldest_first(veteran):
+    statements = record_statements(veteran)
+    listed = list((await veteran.call("GET", "/api/v1/clusters/?status=stopped")).json)
+    assert (len(listed), listed) == (COPIES + 1, sorted(listed))
+    assert sum("status IN" in statement for statement, _ in statements) == 3
+
+
+async def test_old_records_go_in_small_batches_until_none_is_left(veteran):
+    registry, statements = veteran.registry, record_statements(veteran)
+    await registry.forget_ended(before=time.time())
+    await registry.jobs.forget_ended(before=time.time())
+    assert max(count for statement, count in statements if statement.startswith("DELETE")) == 20
+    for kind in ("clusters", "jobs"):
+        assert (await veteran.call("GET", f"/api/v2/{kind}?status=all")).json["items"] == []
