@@ -15,6 +15,7 @@ from gateway_server.backends import BackendError, PermanentError, TemporaryError
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _ATTEMPTS = 5
+_PAGE = 500
 _LONGEST_RETRY_AFTER = 10
 _TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=30)
 
@@ -87,6 +88,15 @@ class Api:
     async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         async with self.request(method, path, body, query) as reply:
             return json.loads(await reply.read())
+
+    async def pages(self, path: str, **query: Any) -> AsyncIterator[Any]:
+        """Of one list. In one piece, a long one would stall the event loop while it is parsed."""
+        onward: dict[str, str] = {}
+        while True:
+            yield (page := await self.call("GET", path, limit=_PAGE, **query, **onward))
+            if not page["metadata"].get("continue"):
+                return
+            onward = {"continue": page["metadata"]["continue"]}
 
     @contextlib.asynccontextmanager
     async def request(

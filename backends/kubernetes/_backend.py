@@ -166,16 +166,12 @@ class KubeBackend(Backend):
     async def list_members(self) -> Sequence[Member]:
         await self._close_idle_watches()
         with in_users_words():
-            pods = await self._list("pods")
-            if pods is None:  # The gateway may look only in certain namespaces.
+            members = await self._list("pods")
+            if members is None:  # The gateway may look only in certain namespaces.
                 known = {self._api.default_namespace, self._configured_namespace(), *self._watches}
                 lists = [await self._list(f"namespaces/{name}/pods") for name in known if name]
-                pods = [pod for found in lists for pod in found or []]
-        return [
-            _labels.member_of(p["metadata"])
-            for p in pods
-            if "deletionTimestamp" not in p["metadata"]
-        ]
+                members = [member for found in lists for member in found or []]
+        return members
 
     async def _check(self, member: Member, watch: PodWatch) -> Observation:
         if (trouble := await watch.trouble()) and not watch.saw_deleted(member.name):
@@ -217,9 +213,14 @@ class KubeBackend(Backend):
             return {"metadata": {"name": name, "uid": worker.cluster_handle["uid"]}}
         return await self._api.call("GET", _path(worker, "pods", name))
 
-    async def _list(self, path: str) -> list[Any] | None:
+    async def _list(self, path: str) -> list[Member] | None:
         with unless("Forbidden"):
-            return list((await self._api.call("GET", path, labelSelector=self._selector))["items"])
+            return [
+                _labels.member_of(pod["metadata"])
+                async for page in self._api.pages(path, labelSelector=self._selector)
+                for pod in page["items"]
+                if "deletionTimestamp" not in pod["metadata"]
+            ]
         return None
 
     def _configured_namespace(self) -> str | None:

@@ -23,7 +23,6 @@ _WATCH_SECONDS = 120
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=_WATCH_SECONDS + 15)
 _LONGEST_DELAY = 5
 _REMEMBER_DELETED_FOR = 600
-_PAGE = 500
 
 
 @dataclass(slots=True)
@@ -88,15 +87,10 @@ class PodWatch:
     async def _list(self) -> str:
         began = time.monotonic()
         found: dict[str, Any] = {}
-        page: Any = None
         try:
-            while page is None or page["metadata"].get("continue"):
-                onward = {"continue": page["metadata"]["continue"]} if page else {}
-                with in_users_words():
-                    page = await self._api.call(
-                        "GET", self._path, labelSelector=self._selector, limit=_PAGE, **onward
-                    )
-                found |= {pod["metadata"]["name"]: pod for pod in page["items"]}
+            with in_users_words():
+                async for page in self._api.pages(self._path, labelSelector=self._selector):
+                    found |= {pod["metadata"]["name"]: _slim(pod) for pod in page["items"]}
         except Exception as error:
             if self._trouble is None:
                 log.warning("Cannot list %s. %s", self._path, error)
@@ -128,14 +122,11 @@ class PodWatch:
                     raise ApiError(subject["code"], subject.get("reason", ""), subject["message"])
                 version = subject["metadata"]["resourceVersion"]
                 if event["type"] != "BOOKMARK":
-                    self._see(subject, is_deleted=event["type"] == "DELETED")
+                    self._see(_slim(subject), is_deleted=event["type"] == "DELETED")
                     self._wake(subject["metadata"]["name"])
         return version
 
     def _see(self, pod: dict[str, Any], *, is_deleted: bool) -> None:
-        # The spec and the field history are most of a pod's size, and nothing here reads them.
-        pod.pop("spec", None)
-        pod["metadata"].pop("managedFields", None)
         known = self.pods.setdefault(pod["metadata"]["name"], Sighting(pod))
         known.pod, known.is_deleted, known.seen_at = pod, is_deleted, time.monotonic()
 
@@ -148,3 +139,10 @@ class PodWatch:
     def _forget_deleted(self) -> None:
         long_ago = time.monotonic() - _REMEMBER_DELETED_FOR
         self.pods = {n: s for n, s in self.pods.items() if not s.is_deleted or s.seen_at > long_ago}
+
+
+def _slim(pod: dict[str, Any]) -> dict[str, Any]:
+    """The spec and the field history are most of a pod's size, and nothing here reads them."""
+    pod.pop("spec", None)
+    pod["metadata"].pop("managedFields", None)
+    return pod

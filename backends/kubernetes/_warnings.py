@@ -21,8 +21,10 @@ class PodWarnings:
             self._read_at = time.monotonic()
             with contextlib.suppress(BackendError), in_users_words():
                 selector = "type=Warning,involvedObject.kind=Pod"
-                found = await self._api.call("GET", self._path, fieldSelector=selector)
-                self._by_pod = {}
-                for event in found["items"]:
-                    self._by_pod.setdefault(event["involvedObject"]["name"], []).append(event)
-        return self._by_pod.get(pod, [])
+                by_pod: dict[str, list[dict[str, Any]]] = {}
+                async for page in self._api.pages(self._path, fieldSelector=selector):
+                    for event in page["items"]:
+                        by_pod.setdefault(event["involvedObject"]["name"], []).append(event)
+                self._by_pod = by_pod
+        # The list is in the order of first occurrence, and a passing trouble may have come last.
+        return sorted(self._by_pod.get(pod, []), key=lambda event: event.get("lastTimestamp") or "")

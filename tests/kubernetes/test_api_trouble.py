@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from traitlets.config import Config
 
-from gateway_backends.kubernetes import KubeBackend, KubeClusterConfig
+from gateway_backends.kubernetes import KubeBackend, KubeClusterConfig, _api
+from gateway_backends.kubernetes._warnings import PodWarnings
 from gateway_server.backends import BackendContext, Launch, Member, Role, Shape, State
 from gateway_server.models import User
 from tests.rigs.gateway_process import GatewayProcess
@@ -58,6 +59,40 @@ async def test_checks_cost_no_calls_beyond_one_list_and_one_watch(bench):
     for _ in range(5):
         assert await bench.states(*members) == [State.PENDING] * 8
     assert (bench.proxy.calls.count("GET"), bench.proxy.calls.count("WATCH")) == (1, 1)
+
+
+async def test_the_sweep_the_watch_and_warnings_list_in_pages(bench, monkeypatch):
+    members = [await bench.start(f"c{number}") for number in range(5)]
+    await eventually(lambda: len(bench.namespace.list("events")) >= 5)
+    await bench.backend.cleanup()
+    monkeypatch.setattr(_api, "_PAGE", 2)
+    await bench.backend.setup(BackendContext("label", Path(), bench.woken.append))
+
+    async def in_pages(call):
+        bench.proxy.calls.clear()
+        found = await call
+        assert bench.proxy.calls.count("GET") >= 3
+        return found
+
+    listed = await in_pages(bench.backend.list_members())
+    assert {member.name for member in listed} >= {member.name for member in members}
+    assert await in_pages(bench.states(*members)) == [State.PENDING] * 5
+    warnings = PodWarnings(bench.backend._api, bench.namespace.name)
+    await in_pages(warnings.about("", read_after=0))
+    assert all([await warnings.about(member.name, read_after=0) for member in members])
+
+
+async def test_a_warning_that_recurs_is_later_than_one_that_has_passed(bench):
+    for name, second in (("a-recurs", 9), ("b-has-passed", 5)):
+        bench.namespace.create(
+            "Event",
+            name,
+            type="Warning",
+            involvedObject={"kind": "Pod", "name": "pod", "namespace": bench.namespace.name},
+            lastTimestamp=f"2026-01-02T03:04:0{second}Z",
+        )
+    found = await PodWarnings(bench.backend._api, bench.namespace.name).about("pod", read_after=0)
+    assert [event["metadata"]["name"] for event in found] == ["b-has-passed", "a-recurs"]
 
 
 async def test_a_pod_is_found_straight_after_its_start_although_the_watch_lags(bench):
