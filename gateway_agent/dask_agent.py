@@ -27,10 +27,16 @@ import distributed
 from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.netutil import bind_sockets
 
+from .client_calls import WAIT_TOPIC, ClientCalls
 from .dashboard import open_dashboard
 from .dask_comm import dask_comm
 from .demand import demands
 from .gateway_link import GatewayLink, WebSocket
+from .handover import STIMULUS
+from .idleness import Idleness
+from .lifetimes import ask_lifetime
+from .pins import Pins
+from .retirement import Retirement
 from .stream_server import StreamServer
 from .tornado_socket import dial
 
@@ -38,7 +44,7 @@ log = logging.getLogger("distributed.gateway_agent")
 
 # A member with several worker processes names them <member>-0, <member>-1 and so on.
 _MEMBER_NAME = re.compile(r".*-worker-\d+(?=(-\d+)?$)")
-_STATUS_TRAVEL_TIME = 0.2
+_HANDOVER_PERIOD = 0.1
 
 
 async def dask_setup(scheduler: Any) -> None:
@@ -78,21 +84,27 @@ class Agent(SchedulerPlugin):
         self._link = link
         self._instance = uuid.uuid4().hex
         self._orders: dict[str, Any] = {"groups": {}, "adaptive_period": 1}
-        self._wants_workers = False
-        self._leaving: dict[str, str] = {}
+        self._are_workers_asked_for = True
+        self._demand: dict[str, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._stirred = asyncio.Event()
+        self._stirred, self._surveyed = asyncio.Event(), asyncio.Event()
+        self._calls = ClientCalls(scheduler, self._stirred.set)
+        self._idleness = Idleness(scheduler)
+        self._pins = Pins(scheduler)
+        self._retirement = Retirement(scheduler)
 
     # The scheduler's hooks
 
     async def start(self, scheduler: Any) -> None:
+        self._spawn(self._keep_surveying())
         self._spawn(self._stay_connected())
 
     async def before_close(self) -> None:
         for task in self._tasks:
             task.cancel()
 
-    def add_worker(self, *args: Any, **kwargs: Any) -> None:
+    def add_worker(self, scheduler: Any, worker: str) -> None:
+        self._spawn(self._learn_lifetime(worker))
         self._stirred.set()
 
     def remove_worker(self, *args: Any, **kwargs: Any) -> None:
@@ -100,6 +112,13 @@ class Agent(SchedulerPlugin):
 
     def update_graph(self, *args: Any, **kwargs: Any) -> None:
         self._stirred.set()
+
+    def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
+        self._pins.note_transition(key, finish)
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == WAIT_TOPIC:
+            self._calls.note_wait(int(msg["count"]), msg["group"])
 
     # The link to the gateway
 
@@ -128,33 +147,23 @@ class Agent(SchedulerPlugin):
     def _take(self, orders: dict[str, Any]) -> None:
         self._orders = orders
         self._link.note_served(orders["urls"])
-        self._wants_workers = any(group["target"] for group in orders["groups"].values())
-        known = {member for group in orders["groups"].values() for member in group["members"]}
-        known.update(self._members())
-        self._leaving = {member: step for member, step in self._leaving.items() if member in known}
+        self._retirement.take_orders(orders, self._members())
         self._stirred.set()
 
     async def _report_changes(self, gateway: WebSocket) -> None:
         sent = None
         with contextlib.closing(gateway):
             while True:
-                self._stirred.clear()
-                demand = demands(self._scheduler, self._orders["groups"], self._members())
-                self._retire_surplus(demand)
-                report, idle_since = self._report(demand), self._scheduler.idle_since
+                self._surveyed.clear()
+                report, idle_since = self._report(), self._idleness.since
                 if (report, idle_since) != sent:
                     sent = report, idle_since
                     # A duration, because the gateway's clock is not this one.
-                    idle_for = idle_since and max(0, time.time() - idle_since)
+                    idle_for = None if idle_since is None else time.monotonic() - idle_since
                     await gateway.write_message(json.dumps({**report, "idle_for": idle_for}))
-                tick = asyncio.get_running_loop().call_later(
-                    min(self._orders["adaptive_period"], 1), self._stirred.set
-                )
-                await self._stirred.wait()
-                tick.cancel()
-                await asyncio.sleep(0.01)  # Gather a burst of changes into one report.
+                await self._surveyed.wait()
 
-    def _report(self, demand: dict[str, int]) -> dict[str, Any]:
+    def _report(self) -> dict[str, Any]:
         return {
             "instance": self._instance,
             "scheduler_port": self._scheduler.port,
@@ -164,63 +173,58 @@ class Agent(SchedulerPlugin):
                 "dask": dask.__version__,
                 "distributed": distributed.__version__,
             },
-            "workers": {**dict.fromkeys(self._members(), "connected"), **self._leaving},
-            "demand": demand,
+            "workers": {**dict.fromkeys(self._members(), "connected"), **self._retirement.leaving},
+            "expiring": sorted(self._retirement.expiring),
+            "demand": self._demand,
         }
 
     # Scaling
+
+    async def _keep_surveying(self) -> None:
+        """Also while the gateway is away: lifetimes run out, and work is done, all the same."""
+        while True:
+            self._stirred.clear()
+            try:
+                self._survey()
+            except Exception:  # A user's plugin can make Dask's own estimate of the load raise.
+                log.exception("The gateway's agent could not judge the load.")
+            self._surveyed.set()
+            period = min(self._orders["adaptive_period"], 1)
+            if self._retirement.is_under_way:
+                period = min(period, _HANDOVER_PERIOD)
+            tick = asyncio.get_running_loop().call_later(period, self._stirred.set)
+            await self._stirred.wait()
+            tick.cancel()
+            await asyncio.sleep(0.01)  # Gather a burst of changes into one report.
+
+    def _survey(self) -> None:
+        groups, members = self._orders["groups"], self._members()
+        self._idleness.update(self._are_workers_asked_for)
+        pinned = self._pins.members(groups, members) | self._calls.members_in_use(members)
+        needed = self._retirement.needed(members, pinned)
+        self._demand = demands(self._scheduler, groups, members, needed, self._calls.waits())
+        if groups:
+            targets = (group["target"] for group in groups.values())
+            self._are_workers_asked_for = any(targets) or any(self._demand.values())
+        for member in self._retirement.advance(groups, members, self._demand, needed):
+            self._spawn(self._close(member))
 
     def _members(self) -> dict[str, list[Any]]:
         members = defaultdict(list)
         for worker in self._scheduler.workers.values():
             if match := _MEMBER_NAME.match(str(worker.name)):
                 members[match[0]].append(worker)
-        return members
+        return dict(members)
 
-    def _retire_surplus(self, demand: dict[str, int]) -> None:
-        connected = self._members()
-        for name, group in self._orders["groups"].items():
-            staying = [m for m in group["members"] if m in connected and m not in self._leaving]
-            if expiring := [member for member in staying if member in group.get("retire", ())]:
-                self._begin_retiring(expiring)
-                staying = [member for member in staying if member not in expiring]
-            # Work may have arrived since the gateway chose the target.
-            surplus = len(staying) - max(group["target"], demand.get(name, 0))
-            if surplus > 0:
-                self._wants_workers |= surplus < len(staying)
-                chosen = sorted(staying, key=lambda member: _burden(connected[member]))[:surplus]
-                self._begin_retiring(chosen)
+    async def _learn_lifetime(self, address: str) -> None:
+        if lifetime := await ask_lifetime(self._scheduler, address):
+            self._retirement.lifetimes[address] = lifetime
+            self._stirred.set()
 
-    def _begin_retiring(self, members: list[str]) -> None:
-        self._leaving.update(dict.fromkeys(members, "retiring"))
-        self._spawn(self._retire(members))
-
-    async def _retire(self, members: list[str]) -> None:
-        """Move results away, let running tasks finish, move theirs too, and only then close."""
-        scheduler = self._scheduler
-
-        def workers() -> list[Any]:
-            connected = self._members()
-            return [worker for member in members for worker in connected.get(member, [])]
-
-        def is_still_working(drained_at: float) -> bool:
-            # Only heartbeats say what is executing, so an old one proves nothing.
-            return any(
-                w.processing and (w.executing or w.last_seen < drained_at) for w in workers()
-            )
-
-        # With nobody to stay, there is nobody to hand over to.
-        while workers() and self._wants_workers:
-            await scheduler.retire_workers([w.address for w in workers()], remove=False)
-            drained_at = time.time() + _STATUS_TRAVEL_TIME
-            while is_still_working(drained_at) and self._wants_workers:  # noqa: ASYNC110
-                await asyncio.sleep(0.1)
-            await scheduler.retire_workers([w.address for w in workers()], close_workers=True)
-            if workers():
-                await asyncio.sleep(1)  # No other worker can take the results yet.
-        for worker in workers():
-            await scheduler.remove_worker(worker.address, expected=True, stimulus_id="gateway")
-        self._leaving.update(dict.fromkeys(members, "retired"))
+    async def _close(self, member: str) -> None:
+        for worker in self._members().get(member, []):
+            await self._scheduler.remove_worker(worker.address, expected=True, stimulus_id=STIMULUS)
+        self._retirement.leaving[member] = "retired"
         self._stirred.set()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -228,7 +232,3 @@ class Agent(SchedulerPlugin):
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
-
-
-def _burden(workers: list[Any]) -> tuple[int, int]:
-    return sum(len(w.processing) for w in workers), sum(w.nbytes for w in workers)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 # As Dask's own adaptive clusters: enough workers to be done in 5 s, and to be at most 60% full.
@@ -16,27 +16,53 @@ _SAMPLE = 200
 _MOST_LOOKED_AT = 20_000
 
 Groups = Mapping[str, Mapping[str, Any]]
+Members = Mapping[str, list[Any]]
+"""The Dask workers of each member that is connected."""
 
 
-def demands(scheduler: Any, groups: Groups, members: Mapping[str, list[Any]]) -> dict[str, int]:
+def demands(
+    scheduler: Any,
+    groups: Groups,
+    members: Members,
+    needed: Set[str],
+    waits: Iterable[tuple[str | None, int]],
+) -> dict[str, int]:
+    """Members in `needed` cannot be spared. Each wait is for processes, of a group or of any."""
     adaptive = {name: group for name, group in groups.items() if group["adaptive"]}
     if len(groups) == 1 or not adaptive:
         processes = {name: scheduler.adaptive_target() for name in adaptive}
     else:
         processes = _processes_by_group(scheduler, groups, members)
-    return {
-        name: min(math.ceil(processes[name] / group.get("processes", 1)), group["maximum"])
-        for name, group in adaptive.items()
-    }
+    demand = {}
+    for name, group in adaptive.items():
+        for_load = math.ceil(processes[name] / group.get("processes", 1))
+        demand[name] = min(max(for_load, len(needed & set(group["members"]))), group["maximum"])
+    for only, count in waits:
+        _add_awaited(demand, {n: g for n, g in groups.items() if only in (None, n)}, count)
+    return demand
 
 
-def _processes_by_group(
-    scheduler: Any, groups: Groups, members: Mapping[str, list[Any]]
-) -> dict[str, int]:
+def _add_awaited(demand: dict[str, int], groups: Groups, count: int) -> None:
+    """Raise `demand` until the groups have `count` processes together. Plain ones grow first."""
+
+    def size(name: str) -> int:
+        group = groups[name]
+        return int(
+            max(demand[name], group.get("minimum", 0)) if name in demand else group["target"]
+        )
+
+    for name in sorted(groups, key=lambda name: bool(groups[name]["resources"])):
+        missing = count - sum(size(other) * groups[other]["processes"] for other in groups)
+        if missing > 0 and name in demand:
+            more = math.ceil(missing / groups[name]["processes"])
+            demand[name] = min(size(name) + more, groups[name]["maximum"])
+
+
+def _processes_by_group(scheduler: Any, groups: Groups, members: Members) -> dict[str, int]:
     busy, seconds = defaultdict[str, float](float), defaultdict[str, float](float)
     for task, weight in _tasks(scheduler):
         needs = task.resource_restrictions or {}
-        if name := _group_for(needs, groups):
+        if name := group_for(needs, groups):
             group = groups[name]
             fits = [group["resources"][key] // amount for key, amount in needs.items() if amount]
             share = weight / min([group["threads"], *fits])
@@ -50,7 +76,7 @@ def _processes_by_group(
     return needed
 
 
-def _results_to_keep(groups: Groups, members: Mapping[str, list[Any]]) -> dict[str, int]:
+def _results_to_keep(groups: Groups, members: Members) -> dict[str, int]:
     """Bytes by group. Costly workers do not stay for theirs if plain ones have room."""
     workers = {
         name: [worker for member in group["members"] for worker in members.get(member, [])]
@@ -80,12 +106,13 @@ def _tasks(scheduler: Any) -> Iterator[tuple[Any, float]]:
         yield task, len(scheduler.queued) / len(sample)
 
 
-def _group_for(needs: Mapping[str, float], groups: Groups) -> str | None:
-    """The first adaptive one that has what is needed. Plain work grows only plain groups."""
+def group_for(needs: Mapping[str, float], groups: Groups) -> str | None:
+    """The first adaptive one that has what is needed. Plain work prefers plain groups."""
     able = [
         name
         for name, group in groups.items()
-        if all(group["resources"].get(key, 0) >= amount for key, amount in needs.items())
+        if group["maximum" if group["adaptive"] else "target"]
+        and all(group["resources"].get(key, 0) >= amount for key, amount in needs.items())
     ]
     if not needs:
         able = [name for name in able if not groups[name]["resources"]] or able

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+from ._asking import asking_for_workers
 from ._attachment import Attachment
 from ._auth import GatewayAuth
 from ._background import background
@@ -189,12 +190,16 @@ class GatewayCluster:
     ) -> Any:
         """Wait until this many worker processes are ready, in `group` or in all together.
 
+        A Dask cluster that adapts grows to that many meanwhile, within its maximum.
         Raises `WorkerStartError` if they keep failing, and `GatewayTimeoutError` after `timeout`.
         """
         limit = seconds("timeout", timeout)
-        return self._change(
-            lambda name: until_workers(self.gateway._api, name, n_workers, limit, group)
-        )
+
+        async def wait(name: str) -> ClusterReport:
+            async with asking_for_workers(self._attachment, n_workers, group):
+                return await until_workers(self.gateway._api, name, n_workers, limit, group)
+
+        return self._change(wait)
 
     def reset_dashboard_link(self) -> Any:
         """Revoke `dashboard_link`, closing the pages that use it, and make a new one."""

@@ -49,7 +49,10 @@ async def until_workers(
         notes = [
             g.problem.message if g.problem else g.waiting or g.limited or "" for g in report.groups
         ]
-        if wanted < count:
+        most = sum((g.maximum or g.target) * g.processes for g in groups(report))
+        if most < count and any(group.maximum for group in groups(report)):
+            notes.append(f"The cluster adapts up to {most}; raise its maximum.")
+        elif wanted < count and (most < count or report.engine != "dask"):
             notes.append(f"The cluster is set to {wanted}; scale it up.")
         return " ".join([f"{running(report)} of {count} workers are ready.", *filter(None, notes)])
 

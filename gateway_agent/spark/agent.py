@@ -29,7 +29,7 @@ class Agent:
         self._facts = {**facts, "instance": uuid.uuid4().hex}
         self._groups: dict[str, Any] = {}
         self._retired: set[str] = set()
-        self._busy_at = time.time()
+        self._busy_at = time.monotonic()
 
     async def run(self) -> str:
         """Returns, with the reason, when the cluster must end."""
@@ -44,7 +44,7 @@ class Agent:
             with contextlib.suppress(OSError):
                 self._load = await asyncio.to_thread(Load, pages)
             if self._load.is_busy:
-                self._busy_at = time.time()
+                self._busy_at = time.monotonic()
             await asyncio.sleep(_PERIOD)
 
     async def _converse(self, gateway: WebSocket) -> None:
@@ -65,7 +65,7 @@ class Agent:
             report, idle_since = self._report()
             if (report, idle_since) != sent:
                 sent = report, idle_since
-                idle_for = idle_since and max(0, time.time() - idle_since)
+                idle_for = None if idle_since is None else time.monotonic() - idle_since
                 await gateway.write_message(json.dumps({**report, "idle_for": idle_for}))
             await asyncio.sleep(_PERIOD / 4)
 

@@ -23,8 +23,8 @@ Writer = asyncio.StreamWriter
 
 class Doors:
     def __init__(self, place: Place, pages: Pages, connect_port: int) -> None:
-        self.used_at = time.time()
-        """When a client last said more than a ping."""
+        self.used_at = time.monotonic()
+        """When a client last said more than a ping, on the monotonic clock."""
         self._place, self._pages, self._connect_port = place, pages, connect_port
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -63,7 +63,7 @@ class Doors:
     async def _copy(self, reader: Reader, writer: Writer, is_use: bool = False) -> None:
         while data := await reader.read(CHUNK):
             if is_use and len(data) > _LARGEST_PING:
-                self.used_at = time.time()
+                self.used_at = time.monotonic()
             writer.write(data)
             await writer.drain()
 

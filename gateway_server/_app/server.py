@@ -68,7 +68,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         with blamed_on(database):
             await registry.join(_profile(site, port_number))
 
-        agents, routes = Agents(registry), SchedulerRoutes(registry)
+        agents, routes = Agents(registry, hostings), SchedulerRoutes(registry)
         stack.push_async_callback(agents.close)
         context = api_context(site, registry, hostings, agents, routes)
         password = _provide_password(site, state)

@@ -5,13 +5,13 @@ import contextlib
 import hmac
 import itertools
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from .._errors import Conflict, Unauthenticated, Unavailable
-from .._model import Cluster, MemberSpec, Phase, Presence
+from .._model import Cluster, Hosting, MemberSpec, Phase, Presence
 from .._registry import Registry
 from .._tasks import Tasks
 
@@ -32,13 +32,16 @@ class AgentReport(BaseModel):
     dashboard_port: _Port | None = None
     versions: Annotated[dict[_Word, _Word], Field(max_length=16)] = {}
     workers: dict[str, Presence] = {}
+    expiring: set[str] = set()
+    """Workers that are near a time limit of their own, which no backend knows of."""
     demand: dict[str, Annotated[int, Field(ge=0, le=1_000_000)]] = {}
     idle_for: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
 
 
 class Agents:
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self, registry: Registry, hostings: Mapping[str, Hosting] | None = None) -> None:
+        """Without `hostings`, agents assume the default `worker_retire_timeout`."""
+        self._registry, self._hostings = registry, hostings or {}
         self._numbers = itertools.count(1)
         self._tasks = Tasks()
 
@@ -59,9 +62,8 @@ class Agents:
     @contextlib.asynccontextmanager
     async def linked(self, name: str, first: AgentReport) -> AsyncIterator["AgentLink"]:
         """Record a new connection together with its first report, which makes the picture fresh."""
-        link = AgentLink(
-            self._registry, name, f"{self._registry.roster.own_name}/{next(self._numbers)}"
-        )
+        key = f"{self._registry.roster.own_name}/{next(self._numbers)}"
+        link = AgentLink(self._registry, self._hostings, name, key)
         try:
             await link.take(first, is_first=True)
             yield link
@@ -75,8 +77,10 @@ class Agents:
 class AgentLink:
     """Only a cluster's latest link counts: an older one may still hold reports that are stale."""
 
-    def __init__(self, registry: Registry, name: str, key: str) -> None:
-        self._registry, self._name, self._key = registry, name, key
+    def __init__(
+        self, registry: Registry, hostings: Mapping[str, Hosting], name: str, key: str
+    ) -> None:
+        self._registry, self._hostings, self._name, self._key = registry, hostings, name, key
 
     async def take(self, report: AgentReport, *, is_first: bool = False) -> None:
         def edit(draft: Cluster) -> None:
@@ -92,7 +96,10 @@ class AgentLink:
         def orders(cluster: Cluster) -> dict[str, Any] | None:
             if cluster.ended_at is not None or cluster.agent_link != self._key:
                 return None
-            return _orders(cluster) | {"urls": self._registry.roster.urls(cluster.backend)}
+            more: dict[str, Any] = {"urls": self._registry.roster.urls(cluster.backend)}
+            if hosting := self._hostings.get(cluster.backend):
+                more["retire_timeout"] = hosting.policy.worker_retire_timeout
+            return _orders(cluster) | more
 
         def has_news(cluster: Cluster) -> bool:
             return orders(cluster) != sent or cluster.agent_link != self._key
@@ -126,6 +133,8 @@ def _take(cluster: Cluster, report: AgentReport, now: float) -> None:
         presence = report.workers.get(worker.name, Presence.AWAY)
         if presence is not worker.presence and not worker.is_finishing:
             worker.presence, worker.presence_since = presence, now
+        if worker.name in report.expiring and worker.phase is not Phase.RETIRING:
+            worker.retire_at = worker.created_at  # That has passed by any replica's clock.
     for group in cluster.groups.values():
         group.demand = report.demand.get(group.name)
     idle_since = None if report.idle_for is None else now - report.idle_for
@@ -138,7 +147,9 @@ def _orders(cluster: Cluster) -> dict[str, Any]:
         name: {
             "target": group.target,
             "adaptive": group.adaptive,
+            "minimum": group.minimum,
             "maximum": group.maximum,
+            "starting": any(w.is_starting for w in cluster.workers(name)),
             "members": [
                 w.name for w in cluster.workers(name) if w.phase in (Phase.RUNNING, Phase.RETIRING)
             ],

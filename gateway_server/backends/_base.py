@@ -75,7 +75,9 @@ class Backend(LoggingConfigurable):
         60, help="How long a running worker has to join its scheduler, or to join it again."
     ).tag(config=True, positive=True)
     worker_retire_timeout = Duration(
-        "5 minutes", help="How long a surplus worker has to finish its tasks and hand over results."
+        "5 minutes",
+        help="How long a worker has to finish its tasks and hand over results, after a scale-down "
+        "or near its time limit. Adapting waits for as long as it takes.",
     ).tag(config=True, positive=True)
     worker_start_failure_limit = Integer(
         3,

@@ -113,6 +113,7 @@ def _take_presence(turn: Turn, worker: MemberRecord) -> None:
         turn.cluster.groups[str(worker.group)].problem = None
         turn.note("worker_joined", f"{_title(worker)} joined.", worker)
     if worker.presence is Presence.RETIRING and worker.phase is Phase.RUNNING:
+        _retire_in_time(turn, worker)  # It notes the cause, if that is a time limit.
         turn.move(worker, Phase.RETIRING)
     elif worker.presence is Presence.RETIRED:
         _release(turn, worker, "worker_retired", "was retired.")
@@ -171,6 +172,7 @@ def _retire_in_time(turn: Turn, member: MemberRecord) -> None:
         return
     if member.role is Role.WORKER:
         turn.move(member, Phase.RETIRING)
+        member.retire_at = turn.now
         turn.note("time_limit", f"{_title(member)} is near its time limit, and retires.", member)
     else:
         member.retire_at = _NEVER
@@ -200,10 +202,18 @@ def _enforce_timeouts(turn: Turn, member: MemberRecord, seen: Observation | None
         )
     elif member.phase is Phase.RUNNING and member.presence is Presence.AWAY:
         give_up(member.presence_since, policy.worker_start_timeout, "worker_lost", "reconnect")
-    elif member.phase is Phase.RETIRING and turn.timed_out(
-        member.phase_since, policy.worker_retire_timeout
+    elif (
+        member.phase is Phase.RETIRING
+        and _must_leave(turn, member)
+        and turn.timed_out(member.phase_since, policy.worker_retire_timeout)
     ):
         stop_unretired(turn, member)
+
+
+def _must_leave(turn: Turn, worker: MemberRecord) -> bool:
+    """Adapting waits for a worker's tasks however long they take. A time limit does not."""
+    is_at_limit = worker.retire_at is not None and worker.retire_at <= worker.phase_since
+    return is_at_limit or not turn.cluster.groups[str(worker.group)].adaptive
 
 
 def stop_unretired(turn: Turn, worker: MemberRecord) -> None:

@@ -17,9 +17,12 @@ def size_group(turn: Turn, group: Group) -> None:
     wanted_starting = max(group.target - len(running), 0)
     # Those that are still queued have cost nothing yet.
     starting.sort(key=lambda worker: worker.launched_at is None)
-    for worker in starting[wanted_starting:]:
-        turn.dismiss(worker, Reason("worker_cancelled", "It was no longer needed."))
-    _await_retirement(turn, group, running[group.target :])
+    # While the agent is away, one of them may have joined and taken a task.
+    if turn.agent_connected or not group.adaptive:
+        for worker in starting[wanted_starting:]:
+            turn.dismiss(worker, Reason("worker_cancelled", "It was no longer needed."))
+    # Only the agent knows which workers can be spared, so adapting leaves the choice to it.
+    _await_retirement(turn, group, [] if group.adaptive else running[group.target :])
     _launch(turn, group, wanted_starting - len(starting), starting)
 
 

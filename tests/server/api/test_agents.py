@@ -65,3 +65,16 @@ async def test_a_malformed_report_drops_the_link_and_nothing_else(sim):
         assert all("exit" not in message.json() for message in [m async for m in agent])
     await sim.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 1})
     await eventually(lambda: sim.world.named("worker"))
+
+
+async def test_a_worker_that_its_agent_calls_expiring_gets_a_successor_at_once(simulation):
+    simulation.config.Backend.worker_retire_timeout = 70
+    sim = await simulation.start()
+    name = await sim.running()
+    await sim.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 1})
+    await sim.has_workers(name, 1)
+    scheduler = sim.world.scheduler(name)
+    assert scheduler.orders["retire_timeout"] == 70
+    scheduler.report["expiring"] = [f"{name}-worker-1", "no such worker"]
+    await eventually(lambda: sim.world.named("worker-2"))
+    await eventually(lambda: scheduler.orders["groups"]["default"]["retire"])

@@ -191,6 +191,47 @@ def test_adapting_grows_at_once_within_bounds_and_shrinks_only_after_a_quiet_spe
     assert counts == [3, 3, 3, 3, 1]
 
 
+def adapting_to_zero():
+    table = Table().scale(2)
+    table.workers_retire = False
+    table.group.adaptive, table.group.maximum, table.group.demand = True, 2, 0
+    table.run(10)
+    return table
+
+
+def test_adapting_stops_no_worker_that_the_agent_has_not_let_go():
+    table = adapting_to_zero()
+    table.cluster.workers()[0].presence = Presence.RETIRING
+    table.run(5000)
+    assert (table.group.target, table.phases()) == (0, [Phase.RETIRING, Phase.RUNNING])
+    table.group.adaptive = False
+    table.run(301)
+    assert table.phases() == []
+
+
+def test_a_time_limit_bounds_the_handover_of_an_adaptive_worker_too():
+    table = adapting_to_zero()
+    worker = table.cluster.workers()[0]
+    worker.presence, worker.retire_at = Presence.RETIRING, worker.created_at
+    table.run(299)
+    assert worker.phase is Phase.RETIRING
+    assert "time_limit" in [event.code for event in table.cluster.unsaved_events]
+    table.run(2)
+    assert worker.reason.code == "retire_timeout"
+
+
+def test_adapting_cancels_no_worker_that_may_have_joined_unseen():
+    table = Table()
+    table.workers_join = False
+    table.scale(1)
+    table.agent_lost_at, table.group.adaptive = table.now, True
+    table.run(100)
+    assert (table.group.target, table.phases()) == (0, [Phase.STARTING])
+    table.agent_lost_at = None
+    table.run(0)
+    assert table.phases() == []
+
+
 def test_downtime_never_counts_against_a_lease():
     table = Table()
     table.cluster.lease_renewed_at = table.now

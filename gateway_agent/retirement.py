@@ -1,0 +1,204 @@
+"""Decides which members of a Dask cluster leave, and when.
+
+A member must leave if its user scaled down or its time is up. The gateway hears of that at once,
+and bounds how long it takes. A member that adapting finds surplus is only tried: the gateway hears
+of it once it is empty, and until then it goes back to work if it turns out to be needed.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .demand import Groups, Members
+from .handover import Handover, copy_results, only_on
+from .lifetimes import Lifetime
+
+_LONGEST_MARGIN = 300
+# Dask does not close a worker that is draining, so the drain must begin before the lifetime ends.
+_LAST_MOMENT = 2
+_TRY_STUCK_RESULTS_AFTER = 600
+
+
+class Retirement:
+    def __init__(self, scheduler: Any) -> None:
+        self.lifetimes: dict[str, Lifetime] = {}
+        """By a worker's address."""
+        self.leaving: dict[str, str] = {}
+        """What the gateway is told of a member: `retiring`, and then `retired`."""
+        self.expiring: set[str] = set()
+        """Those that leave because of their lifetime."""
+        self._scheduler = scheduler
+        self._handovers: dict[str, Handover] = {}
+        self._closing: set[str] = set()
+        self._stuck: dict[str, tuple[set[Any], float]] = {}
+        self._wants_workers = True
+        self._margin: float = _LONGEST_MARGIN
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._handovers) or "retiring" in self.leaving.values()
+
+    def take_orders(self, orders: Mapping[str, Any], members: Members) -> None:
+        self._margin = min(orders.get("retire_timeout", math.inf), _LONGEST_MARGIN)
+        known = {member for group in orders["groups"].values() for member in group["members"]}
+        known.update(members)
+        self.leaving = {member: step for member, step in self.leaving.items() if member in known}
+        self.expiring &= known
+        self._closing &= known
+
+    def needed(self, members: Members, pinned: set[str]) -> set[str]:
+        """`pinned`, and the members whose results have nowhere to go."""
+        now = time.monotonic()
+        self._stuck = {
+            member: (results, since)
+            for member, (results, since) in self._stuck.items()
+            if now - since < _TRY_STUCK_RESULTS_AFTER
+            and results & only_on(workers := members.get(member, []), set(workers))
+        }
+        heirs = self._heirs(members)
+        heirless = {member for member in members if _is_heirless(member, members, heirs)}
+        # One that must leave cannot be kept, but a successor can take its results.
+        return ((pinned | self._stuck.keys()) - self.leaving.keys()) | (heirless - self._closing)
+
+    def advance(
+        self, groups: Groups, members: Members, demand: Mapping[str, int], needed: set[str]
+    ) -> list[str]:
+        """Returns the members that can be closed now."""
+        self._note_lifetimes(members)
+        tried: set[str] = set()
+        for name, group in groups.items():
+            for member in group.get("retire", ()):
+                if member in members:
+                    self.leaving.setdefault(member, "retiring")
+            # Work may have arrived since the gateway chose the target.
+            keep = max(group["target"], demand.get(name, 0))
+            tried.update(self._choose(group, keep, members, needed, tried))
+        if groups:
+            self._wants_workers = any(demand.values()) or any(g["target"] for g in groups.values())
+        for member in self._handovers.keys() - self.leaving.keys() - tried:
+            self._handovers.pop(member).call_off(members.get(member, []))
+        for member in tried - self._handovers.keys():
+            self._handovers[member] = Handover(self._scheduler)
+        group_of = {member: group for group in groups.values() for member in group["members"]}
+        self._begin_handovers(group_of, members)
+        empty = self._advance_handovers(group_of, members)
+        for member in empty:
+            del self._handovers[member]
+            self.leaving[member] = "retiring"
+        self._closing.update(empty)
+        return empty
+
+    def _note_lifetimes(self, members: Members) -> None:
+        for address in self.lifetimes.keys() - self._scheduler.workers.keys():
+            del self.lifetimes[address]
+        for member, workers in members.items():
+            left, margin = self._time_left(workers)
+            if left <= margin and member not in self.leaving:
+                self.leaving[member] = "retiring"
+                self.expiring.add(member)
+
+    def _time_left(self, workers: list[Any]) -> tuple[float, float]:
+        """Until the first of their lifetimes ends, and how long before that a successor starts."""
+        known = [self.lifetimes[w.address] for w in workers if w.address in self.lifetimes]
+        if not known:
+            return math.inf, 0
+        first = min(known, key=lambda lifetime: lifetime.ends_at)
+        margin = max(min(self._margin, first.seconds / 2), _LAST_MOMENT)
+        return first.ends_at - time.monotonic(), margin
+
+    def _choose(
+        self,
+        group: Mapping[str, Any],
+        keep: int,
+        members: Members,
+        needed: set[str],
+        tried: set[str],
+    ) -> list[str]:
+        """Pick the group's surplus. Returns those that are only to be tried."""
+        staying = self._staying(group, members)
+        surplus = len(staying) - keep
+        if surplus <= 0:
+            return []
+        staying.sort(key=lambda m: (m in needed, m not in self._handovers, _burden(members[m])))
+        if not group["adaptive"]:
+            self.leaving.update(dict.fromkeys(staying[:surplus], "retiring"))
+            return []
+        chosen: list[str] = []
+        heirs = self._heirs(members) - tried
+        for member in staying:
+            is_free = member not in needed and not _is_heirless(member, members, heirs)
+            if is_free and len(chosen) < surplus:
+                chosen.append(member)
+                heirs.discard(member)
+        return chosen
+
+    def _begin_handovers(self, group_of: Groups, members: Members) -> None:
+        """A member that must leave works on for as long as that does more good than harm."""
+        waiting = self.leaving.keys() - self._handovers.keys() - self._closing
+        if not waiting:
+            return
+        working = _running(members) - self._handovers.keys() - self._closing
+        for member in sorted(waiting, key=lambda m: _burden(members.get(m, []))):
+            left, margin = self._time_left(members.get(member, []))
+            is_relieved = len(working) > (member in working)
+            if member in self.expiring and left > margin / 2:
+                is_relieved &= not self._awaits_successor(member, group_of.get(member), members)
+            is_over = left <= _LAST_MOMENT or member not in members or not self._wants_workers
+            if is_relieved or is_over:
+                self._handovers[member] = Handover(self._scheduler)
+                working.discard(member)
+
+    def _advance_handovers(self, group_of: Groups, members: Members) -> list[str]:
+        going = self._handovers.keys() | self._closing
+        leaving = {worker for member in going for worker in members.get(member, [])}
+        heirs = self._scheduler.running - leaving
+        empty = []
+        for member, handover in self._handovers.items():
+            workers = members.get(member, [])
+            # With nobody to stay, there is nobody to hand over to.
+            is_pointless = member in self.leaving and not self._wants_workers
+            if is_pointless or handover.advance(workers, leaving):
+                empty.append(member)
+            elif member not in self.leaving:
+                if stuck := handover.stuck_results():
+                    self._stuck[member] = stuck, time.monotonic()
+            elif (
+                member in self.expiring
+                and not heirs
+                and not self._awaits_successor(member, group_of.get(member), members)
+                and handover.has_only_results(workers)
+            ):
+                empty.append(member)  # A cap leaves room for its successor only once it is gone.
+        if heirs:
+            copy_results(self._scheduler, self._handovers.values(), heirs)
+        return empty
+
+    def _awaits_successor(
+        self, member: str, group: Mapping[str, Any] | None, members: Members
+    ) -> bool:
+        if group is None or member not in group.get("retire", ()):
+            return True  # The gateway has not heard yet.
+        is_short = len(self._staying(group, members)) < group["target"]
+        return is_short and bool(group.get("starting", True))
+
+    def _staying(self, group: Mapping[str, Any], members: Members) -> list[str]:
+        return [m for m in group["members"] if m in members and m not in self.leaving]
+
+    def _heirs(self, members: Members) -> set[str]:
+        return _running(members) - self.leaving.keys() - self._handovers.keys()
+
+
+def _running(members: Members) -> set[str]:
+    """Those with a worker that takes tasks and results, and so is not paused for lack of memory."""
+    return {m for m, workers in members.items() if any(w.status.name == "running" for w in workers)}
+
+
+def _is_heirless(member: str, members: Members, heirs: set[str]) -> bool:
+    return len(heirs) <= (member in heirs) and any(w.has_what for w in members[member])
+
+
+def _burden(workers: list[Any]) -> tuple[int, int]:
+    return sum(len(w.processing) for w in workers), sum(w.nbytes for w in workers)
