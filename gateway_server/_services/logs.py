@@ -90,7 +90,8 @@ class Logs:
                     raise
                 continue
             if not cursor:
-                yield marked_tail(chunk, LONGEST_READ)
+                tail = marked_tail(chunk, LONGEST_READ)
+                yield _on_its_own_line(tail, sent) if tail.startswith(CUT) else tail
             elif chunk.skipped == 0:
                 yield chunk.data
             else:

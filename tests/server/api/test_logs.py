@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from gateway_server._services.logs import _rest
-from gateway_server.backends import TemporaryError
+from gateway_server.backends import LogChunk, TemporaryError
 from tests.rigs.simulated_backend import SimulatedBackend
 from tests.rigs.simulation import basic
 from tests.rigs.waiting import eventually
@@ -65,6 +65,17 @@ async def test_a_follower_is_told_what_the_backend_skipped(sim, around_reads):
         scheduler.log += b"later\n"
         mark = b"\n[cluster-gateway: 77 bytes of output were skipped here]\n"
         assert await stream.content.readuntil(b"later\n") == mark + b"later\n"
+
+
+async def test_a_tail_that_stands_in_for_a_lost_place_starts_a_line(sim, around_reads):
+    chunks = [LogChunk(b"half", "", 0), LogChunk(b"later\n", "", None)]
+
+    async def placeless(member, chunk):
+        return chunks.pop(0) if chunks else LogChunk(b"", "")
+
+    async with await follow(sim, await sim.running()) as stream:
+        around_reads(placeless)
+        assert await stream.content.readuntil(b"later\n") == b"half\n" + CUT + b"later\n"
 
 
 async def test_a_follower_that_is_behind_at_the_end_is_told(sim):
