@@ -15,6 +15,7 @@ from .log_saver import LogSaver
 from .planner import Action, Outcome, Step
 
 _PROBE_TIMEOUT = 10
+_CONFIRM_AGAIN_AFTER = 0.5
 
 
 class Performer:
@@ -35,9 +36,11 @@ class Performer:
         member = cluster.reference(record)
         try:
             if action.step is Step.START:
-                # A retry goes first too, since its start timeout is running.
-                is_urgent = member.role is Role.SCHEDULER or record.attempts > 0
-                async with self._starts.slot(cluster.owner, cluster.name, is_urgent=is_urgent):
+                # Retries have a line of their own, since their start timeout is running.
+                line = f"{cluster.name} again" if record.attempts else cluster.name
+                is_scheduler = member.role is Role.SCHEDULER
+                async with self._starts.slot(cluster.owner, line, is_urgent=is_scheduler):
+                    await self._confirm(member)
                     on_turn()
                     return Outcome(action.step, handle=await self._start(cluster, member))
             if action.step is Step.PROBE:
@@ -47,8 +50,6 @@ class Performer:
             return Outcome(action.step, lost_log=lost_log)
         except BackendError as error:
             return Outcome(action.step, error=error)
-        except Unavailable as error:
-            return Outcome(action.step, error=TemporaryError(str(error)))
         except Exception as error:
             return Outcome(action.step, error=unexpected(error))
 
@@ -58,13 +59,23 @@ class Performer:
         async with self._stops.slot(member.owner, member.cluster, is_urgent=is_scheduler):
             await call_backend(backend, stop(member))
 
-    async def _start(self, cluster: Cluster, member: Member) -> Handle:
-        backend, engine = self._backend, ENGINES[cluster.engine]
-        # The wait may have been long, and the lead lost. Stops need no such check: what has been
-        # dismissed stays dismissed.
-        latest = await self._registry.update(cluster.name, lambda draft: draft, self._term)
+    async def _confirm(self, member: Member) -> None:
+        """The wait may have been long, and the lead lost.
+
+        Stops need no such check: what has been dismissed stays dismissed.
+        """
+        while True:
+            try:
+                latest = await self._registry.update(member.cluster, lambda one: one, self._term)
+                break
+            except Unavailable:
+                # It keeps its slot. Otherwise one hiccup would fail every start in the queue.
+                await asyncio.sleep(_CONFIRM_AGAIN_AFTER)
         if member.name not in latest.members or latest.members[member.name].is_finishing:
             raise PermanentError("It was dismissed while it waited for its turn to start.")
+
+    async def _start(self, cluster: Cluster, member: Member) -> Handle:
+        backend, engine = self._backend, ENGINES[cluster.engine]
         api = ApiAddress(self._registry.roster.urls(self._name), self._registry.identity.ca)
         shape = (
             driver_shape(cluster, api)

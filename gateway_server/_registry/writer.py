@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 from .._errors import Unavailable
 from .._model import Claims, Cluster, Drain, Neighbours
 from .._request_id import REQUEST_ID
+from .._tasks import is_cancelled
 from . import tables
 from .audit import AuditEntry, save_entries
 from .database import Database, Result
@@ -151,26 +152,28 @@ class Writer:
 
     async def _drain(self) -> None:
         REQUEST_ID.set(None)  # It was that of whoever happened to come first.
-        while jobs := self._waiting[:_LARGEST_BATCH]:
-            del self._waiting[:_LARGEST_BATCH]
-            try:
+        try:
+            while jobs := self._waiting[:_LARGEST_BATCH]:
+                del self._waiting[:_LARGEST_BATCH]
                 await self._serve([job for job in jobs if not job.done.cancelled()])
-            except (Exception, asyncio.CancelledError):
+        except (Exception, asyncio.CancelledError):
+            if not is_cancelled():
                 log.exception("Could not bring memory in line with the database")
-                self._compared_at = None
-                for job in jobs:
-                    job.finish(Unavailable("The gateway had an internal error; its log has more."))
+            self._give_up(jobs, "The gateway had an internal error; its log has more.")
         self._task = None
+
+    def _give_up(self, jobs: list[_Job], why: str) -> None:
+        self._compared_at = None
+        # Those behind would each wait out a timeout of their own.
+        jobs, self._waiting = jobs + self._waiting, []
+        for job in jobs:
+            job.finish(Unavailable(why))
 
     async def _serve(self, jobs: list[_Job]) -> None:
         try:
             batch = await self._commit(jobs)
         except Unavailable as error:
-            self._compared_at = None
-            # Those behind would each wait out a timeout of their own.
-            jobs, self._waiting = jobs + self._waiting, []
-            for job in jobs:
-                job.finish(Unavailable(str(error)))
+            self._give_up(jobs, str(error))
         except Exception as error:
             if len(jobs) == 1:
                 jobs[0].finish(error)

@@ -8,6 +8,7 @@ import pytest
 from gateway_server._reconciler import sweeper
 from gateway_server._registry import Registry
 from gateway_server.backends import Role
+from gateway_server.models import User
 from tests.rigs.virtual.faults import Faults
 from tests.rigs.virtual.site import CAP, simulate
 
@@ -23,9 +24,9 @@ async def one_life(site):
 async def a_bad_day(site):
     chance, faults = site.faults.random, site.faults
 
-    async def user():
+    async def user(who):
         await asyncio.sleep(chance.uniform(0, 20))
-        name = await site.create(chance.randint(0, CAP + 2))
+        name = await site.create(chance.randint(0, CAP + 2), User(who))
         for _ in range(chance.randint(0, 5)):
             await asyncio.sleep(chance.expovariate(1 / 8))
             await site.scale(name, chance.randint(0, CAP + 2))
@@ -49,7 +50,7 @@ async def a_bad_day(site):
             if victims:
                 site.world.crash(chance.choice(victims))
 
-    users = [user() for _ in range(3)]
+    users = [user(who) for who in ("alice", "alice", "bob")]
     await asyncio.gather(*users, outage("is_database_down"), outage("is_backend_down"), vandal())
 
 
@@ -77,7 +78,7 @@ def test_seeded_faults(pytestconfig):
         print(f"Seed {seed}")
         injected += bad_day(seed).injected
     print(dict(injected))
-    assert first or injected.keys() == {"crash", "pause", "lost", "late", "doubled"}
+    assert first or injected.keys() == {"crash", "pause", "lost", "late", "doubled", "clock step"}
 
 
 def test_a_seed_repeats_exactly():
@@ -95,5 +96,5 @@ def test_it_finds_a_missing_fence(monkeypatch):
 def test_it_finds_a_leak(monkeypatch):
     monkeypatch.setattr(sweeper.Sweeper, "_has_record", lambda *_: True)
     with pytest.raises(AssertionError, match=r"run, instead of|not cleaned up"):
-        for seed in range(6, 200, 9):
+        for seed in range(6, 900, 9):
             bad_day(seed)

@@ -58,8 +58,8 @@ def test_on_a_full_disk_stop_and_delete_work_and_make_room(server):
         assert health(server) == 503
         assert client.submit(abs, -1).result() == 1
         # These are enough to outgrow the journal, while something else takes all that comes free.
-        for maximum in range(1, 400):
-            cluster.adapt(minimum=1, maximum=maximum)
+        for number in range(400):
+            cluster.adapt(minimum=1, maximum=1 + number % 2)
             fill(server)
     until(lambda: gateway.get_cluster(cluster.name).status.name == "STOPPED")
     fill(server)

@@ -31,14 +31,21 @@ class Faults:
         is_late = self.strikes("late")
         await asyncio.sleep(self.random.uniform(0, longest if is_late else 0.005))
 
+    def step_clock(self, owner):
+        """Whole seconds, so that a later moment may bear the very time of an earlier one."""
+        owner.clock_error += self.random.choice([-1, 1]) * self.random.choice([5, 90, 86400])
+
     async def step(self, what):
         gateway = OWNER.get()
         if not gateway.is_dead:
             self.steps.append(f"{asyncio.get_running_loop().time():.6f} {what}")
             if len(self.steps) == self.crash_at_step or self.strikes("crash", 0.05):
                 gateway.kill()
+            elif self.strikes("clock step", 0.1):
+                self.step_clock(self.random.choice([gateway, gateway.database_host]))
             elif gateway.may_pause and self.strikes("pause", 0.1):
                 gateway.pause_for(self.random.uniform(1, 40))
                 await asyncio.sleep(0)
         if gateway.is_dead:
+            asyncio.current_task().cancel()
             raise asyncio.CancelledError

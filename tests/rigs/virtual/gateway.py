@@ -17,6 +17,9 @@ class FaultyDatabase(Database):
         super().__init__()
         self.is_shared, self._site, self._gateway = site.replicas > 1, site, gateway
 
+    def now(self, connection):
+        return asyncio.get_running_loop().time() + self._site.database_host.clock_error
+
     async def close(self):
         pass
 
@@ -43,6 +46,7 @@ class Gateway(Owner):
     def __init__(self, site):
         super().__init__()
         self.registry, self._is_ready = None, False
+        self.database_host = site.database_host
         self.may_pause = site.replicas > 1
         self.spawn(self._run(site))
 

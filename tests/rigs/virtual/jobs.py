@@ -8,7 +8,7 @@ from gateway_server._services import CreateRequest, JobRequest
 from .site import USER
 
 
-async def submit(site, name, statuses, *, after=(), retries=0, cluster=None):
+async def submit(site, name, statuses, *, after=(), retries=0, cluster=None, user=USER):
     """The program ends with each of `statuses` in turn. It writes its inputs, and then its id."""
     request = JobRequest(
         id=name,
@@ -26,7 +26,7 @@ async def submit(site, name, statuses, *, after=(), retries=0, cluster=None):
         failed_runs=Retries(retries, 3),
         failed_submissions=Retries(retries, 3),
     )
-    await site.world.ask(lambda gateway: gateway.jobs.submit(USER, request))
+    await site.world.ask(lambda gateway: gateway.jobs.submit(user, request))
 
 
 async def stop(site, name):
@@ -34,9 +34,9 @@ async def stop(site, name):
     await site.world.ask(lambda gateway: gateway.jobs.stop(USER, job, None))
 
 
-async def outcome(site, name):
+async def outcome(site, name, user=USER):
     """Waits for its end. The result of a job that is done, and otherwise its reason's code."""
-    while (job := await _get(site, name)).ended_at is None:
+    while (job := await _get(site, name, user)).ended_at is None:
         await asyncio.sleep(2)
     ran = [attempt for other, attempt in site.world.programs_run if other == name]
     assert len(set(ran)) == len(ran), f"An attempt of {name} ran twice."
@@ -44,8 +44,8 @@ async def outcome(site, name):
     if job.status is not JobStatus.DONE:
         return job.reason.code
     assert ran[-1] == len(job.attempts), f"{name} ran on after it was done."
-    return await site.world.ask(lambda gateway: gateway.jobs.result(USER, job))
+    return await site.world.ask(lambda gateway: gateway.jobs.result(user, job))
 
 
-async def _get(site, name):
-    return await site.world.ask(lambda gateway: gateway.jobs.get(USER, name))
+async def _get(site, name, user=USER):
+    return await site.world.ask(lambda gateway: gateway.jobs.get(user, name))

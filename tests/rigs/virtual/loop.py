@@ -13,6 +13,8 @@ class Owner:
     def __init__(self):
         self.is_dead = False
         self.paused_at = None
+        self.clock_error = 0
+        """How far its wall clock is ahead."""
         self.tasks = {}
         self.held_back = []
 
@@ -53,6 +55,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self):
         return self._clock.now
+
+    def wall_time(self):
+        return self.time() + (owner.clock_error if (owner := OWNER.get()) else 0)
 
     def create_task(self, work, *, name=None, context=None):
         task = super().create_task(work, name=name, context=context)

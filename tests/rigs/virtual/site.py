@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import time
+from collections import Counter
 from unittest import mock
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ from gateway_server.backends import Role, State, TemporaryError
 from gateway_server.models import User
 
 from .gateway import Gateway
-from .loop import VirtualLoop
+from .loop import Owner, VirtualLoop
 from .world import FaultyBackend, World
 
 CAP = 4
@@ -26,13 +27,14 @@ TIME_TO_CONVERGE = 900
 USER = User("alice")
 
 
-def simulate(faults, story, replicas=1):
+def simulate(faults, story, replicas=1, configure=lambda config: None):
     """Run `story(site)` among the faults, and then check that all comes right without them."""
     loop, errors = VirtualLoop(), _Errors(logging.ERROR)
     site = Site(faults, replicas)
+    configure(site.config)
     with contextlib.ExitStack() as stack:
         for target, stand_in in {
-            "time.time": loop.time,
+            "time.time": loop.wall_time,
             "time.monotonic": loop.time,
             "secrets.token_hex": lambda size: faults.random.randbytes(size).hex(),
             "gateway_server._reconciler.performer._probe": site.probe,
@@ -62,6 +64,8 @@ class Site:
         self.connection = sa.create_engine("sqlite://", poolclass=sa.NullPool).connect()
         self.sealer = Sealer([Sealer.new_key()])
         self.gateways, self.violations = [], []
+        self.database_host = Owner()
+        self.owners = {}
         self.wanted = {}
         """Workers by acknowledged cluster; None once its stop is acknowledged."""
         self.world = World(faults, self.gateways, self._inspect_start)
@@ -78,6 +82,10 @@ class Site:
             cluster_status_period=5,
             worker_status_period=5,
         )
+
+    @property
+    def cap(self):
+        return self.config.ClusterConfig.cluster_max_workers
 
     async def run(self, story):
         keeping = asyncio.create_task(self._keep_gateways())
@@ -97,19 +105,21 @@ class Site:
 
     # What a user does
 
-    async def create(self, workers):
-        request, key = CreateRequest(workers=workers), str(next(self._keys))
-        created = await self.world.ask(lambda gateway: gateway.clusters.create(USER, request, key))
-        self.wanted[created.cluster.name] = min(workers, CAP)
+    async def create(self, workers, user=USER, **wishes):
+        request, key = CreateRequest(workers=workers, **wishes), str(next(self._keys))
+        created = await self.world.ask(lambda gateway: gateway.clusters.create(user, request, key))
+        self.wanted[created.cluster.name] = min(workers, self.cap)
+        self.owners[created.cluster.name] = user
         return created.cluster.name
 
     async def scale(self, name, workers):
         with contextlib.suppress(Conflict):  # Its scheduler was killed.
-            await self.world.ask(lambda gateway: gateway.clusters.scale(USER, name, Size(workers)))
-            self.wanted[name] = min(workers, CAP)
+            user = self.owners[name]
+            await self.world.ask(lambda gateway: gateway.clusters.scale(user, name, Size(workers)))
+            self.wanted[name] = min(workers, self.cap)
 
     async def stop(self, name):
-        await self.world.ask(lambda gateway: gateway.clusters.stop(USER, name))
+        await self.world.ask(lambda gateway: gateway.clusters.stop(self.owners[name], name))
         self.wanted[name] = None
 
     async def _keep_gateways(self):
@@ -149,8 +159,9 @@ class Site:
             known = gateway.registry.live(with_runs=True)
             if {cluster.name: cluster.revision for cluster in known} != live:
                 return "a gateway's memory differs from the database"
-            claims = [claim(cluster).cores for cluster in known]
-            assert gateway.registry.neighbours.claims.total("user", USER.name).cores == sum(claims)
+            for user in self.owners.values():
+                cores = sum(claim(one).cores for one in known if one.owner == user.name)
+                assert gateway.registry.neighbours.claims.total("user", user.name).cores == cores
         if sum(gateway.registry.roster.term is not None for gateway in self.gateways) != 1:
             return "there is not exactly one leader"
         expected = []
@@ -187,8 +198,8 @@ class Site:
         if moved and leader != gateway.registry.roster.own_name:
             self.violations.append("A replica that does not lead has moved a member.")
         self._phases |= phases
-        holding = [row.cluster for row in rows if row.role == "worker" and row.phase != "ended"]
-        if any(holding.count(cluster) > CAP for cluster in holding):
+        holding = (row.cluster for row in rows if row.role == "worker" and row.phase != "ended")
+        if any(count > self.cap for count in Counter(holding).values()):
             self.violations.append("A cluster has more workers than its cap.")
 
     def _inspect_start(self, member):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import json
+import time
 from dataclasses import dataclass
 
 from traitlets import Any
@@ -47,6 +48,10 @@ class World(Owner):
         self.processes, self.killed = [], set()
         self.programs_run = []
         """The job and the attempt of each."""
+        self.call_time = 0
+        """What each start, stop and read of a log takes."""
+        self.idle_since, self.mute = {}, set()
+        """The clusters that have fallen idle, and the users whose schedulers never report."""
         self._ports = itertools.count(1)
 
     async def ask(self, request):
@@ -98,7 +103,7 @@ class World(Owner):
         ]
         # Dask turns away a second worker of one name.
         process.state = State.EXITED if twins else State.RUNNING
-        if member.role is Role.SCHEDULER:
+        if member.role is Role.SCHEDULER and member.owner not in self.mute:
             await (
                 drive(self, process) if is_driver(process.launch) else Agent(self, process).run()
             )
@@ -124,9 +129,14 @@ class Agent:
         session = gateway.spawn(self._serve(gateway, reports, orders))
         try:
             while not (session.done() or gateway.is_silent_for(_AGENTS_PATIENCE)):
-                if (report := self._report(orders)) != sent:
+                report, idle_since = self._report(orders), self.world.idle_since.get(self.cluster)
+                if (report, idle_since) != sent:
+                    sent, idle_for = (
+                        (report, idle_since),
+                        idle_since and time.monotonic() - idle_since,
+                    )
                     for _ in range(1 + self.world.faults.strikes("doubled")):
-                        reports.put_nowait(sent := report)
+                        reports.put_nowait(report.model_copy(update={"idle_for": idle_for}))
                 await asyncio.sleep(0.5)
                 if self.world.faults.strikes("lost", 0.2):
                     break
@@ -198,6 +208,8 @@ class FaultyBackend(MemberBackend):
 
         async def arrive():
             await faults.delay(longest)
+            if world.call_time and what not in ("check", "list"):
+                await asyncio.sleep(world.call_time)
             return effect(world)
 
         await faults.step(f"before {what}")
