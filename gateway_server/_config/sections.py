@@ -181,6 +181,11 @@ class DaskGateway(Configurable):
     db_cluster_max_age = Duration(
         "7 days", help="How long an ended cluster keeps its reason, events and log tails."
     ).tag(config=True)
+    max_cluster_history = Size(
+        "1 GiB",
+        help="The most that one user's ended clusters may take, with their events and log tails. "
+        "Past it, the oldest are deleted early.",
+    ).tag(config=True)
     audit_max_age = Duration("400 days", help="How long the audit trail goes back.").tag(
         config=True, positive=True
     )
@@ -215,8 +220,8 @@ class DaskGateway(Configurable):
     max_job_result_size = Size("8 MiB", help="The largest result of a job.").tag(config=True)
     max_job_storage = Size(
         "1 GiB",
-        help="The most that one user's jobs may store: the files of those that have not ended, "
-        "results, and saved logs.",
+        help="The most that one user's jobs may store: their arguments and settings, results, "
+        "saved logs, and the files of those that have not ended.",
     ).tag(config=True)
     job_max_age = Duration(
         "30 days", help="How long an ended job keeps its id, result and logs."

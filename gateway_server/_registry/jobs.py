@@ -121,13 +121,14 @@ class JobStore:
 
     async def add(self, job: Job, files: bytes, limits: JobLimits, entry: AuditEntry) -> Job:
         """Returns the owner's job of this id, which is another if there was one."""
-        row = _columns(job) | {"sealed": self._sealer.seal(_SPEC.dump_json(job.spec))}
+        spec = _SPEC.dump_json(job.spec)
+        row = _columns(job) | {"sealed": self._sealer.seal(spec), "kept_size": len(spec)}
         data = await self._data_row(job.key, "files", files)
 
         def insert(connection: sa.Connection) -> Job:
             if twin := self._one(connection, _jobs.owner == job.owner, _jobs.id == job.id):
                 return twin
-            _check_limits(connection, job.owner, len(files), limits)
+            _check_limits(connection, job.owner, len(spec) + len(files), limits)
             self._database.require_room(connection, len(files))
             for key in job.after.values():
                 _existing(self._one(connection, _jobs.key == key))

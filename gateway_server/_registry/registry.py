@@ -18,7 +18,7 @@ from .._tls import GatewayIdentity
 from . import tables, usage
 from .audit import Audit, AuditEntry
 from .database import Database, Result
-from .expiry import delete_in_batches
+from .expiry import forget_clusters, trim_clusters
 from .jobs import JobStore
 from .listing import HISTORY_READS, newest
 from .live import Live
@@ -297,10 +297,10 @@ class Registry:
         await self._writer.submit(apply)
 
     async def forget_ended(self, before: float) -> None:
-        """Runs are kept for as long as their jobs."""
-        is_old = _clusters.ended_at < before
-        # Each takes its members' logs and up to a thousand events with it.
-        await delete_in_batches(self._database, _clusters.name, is_old, _IS_NO_RUN, size=20)
+        await forget_clusters(self._database, _clusters.ended_at < before)
+
+    async def trim_ended(self, limit: int) -> None:
+        await trim_clusters(self._database, limit)
 
     # Watching
 

@@ -27,10 +27,10 @@ from .._tls import Credentials, KeyPair
 from . import tables, usage
 from .audit import AuditEntry, save_entries
 from .sealing import Sealer
+from .tables import EVENTS_KEPT
 
 log = logging.getLogger(__name__)
 
-EVENTS_KEPT = 1000
 _NAMES_PER_QUERY = 5000
 
 

@@ -43,8 +43,8 @@ class SavedLogs:
             if not connection.execute(update).rowcount:
                 return False
             if cluster.drives:
-                size = _jobs.log_size + len(kept)
-                connection.execute(tables.jobs.update().where(*its_job).values(log_size=size))
+                size = _jobs.kept_size + len(kept)
+                connection.execute(tables.jobs.update().where(*its_job).values(kept_size=size))
             return True
 
         return await self._database.write(save)

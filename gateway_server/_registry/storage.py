@@ -1,4 +1,4 @@
-"""What one user's jobs take of the database: files, results and saved logs."""
+"""What one user's jobs take of the database: specs, files, results and saved logs."""
 
 import sqlalchemy as sa
 
@@ -11,7 +11,7 @@ _jobs, _data = tables.jobs.c, tables.job_data.c
 
 def storage_left(connection: sa.Connection, owner: str, limit: int) -> int:
     is_theirs = _jobs.owner == owner
-    kept = sa.select(sa.func.sum(sa.func.coalesce(_jobs.result_size, 0) + _jobs.log_size))
+    kept = sa.select(sa.func.sum(sa.func.coalesce(_jobs.result_size, 0) + _jobs.kept_size))
     unfinished = sa.select(_jobs.key).where(is_theirs, _jobs.ended_at.is_(None))
     files = sa.select(sa.func.sum(_data.size)).where(
         _data.job.in_(unfinished), _data.kind == "files"
@@ -23,6 +23,6 @@ def storage_left(connection: sa.Connection, owner: str, limit: int) -> int:
 def require_storage(connection: sa.Connection, owner: str, size: int, limit: int) -> None:
     if size > storage_left(connection, owner, limit):
         raise OverQuota(
-            f"A user's job files, results and logs may take {format_size(limit)}. "
+            f"A user's jobs, with their files, results and logs, may take {format_size(limit)}. "
             "Delete some jobs that have ended."
         )

@@ -138,6 +138,9 @@ members = sa.Table(
     sa.Column("asked_at", sa.Double),
 )
 
+EVENTS_KEPT = 1000
+"""Of each cluster."""
+
 events = sa.Table(
     "events",
     metadata,
@@ -175,13 +178,14 @@ jobs = sa.Table(
     sa.Column("result_format", sa.Text),
     sa.Column("result_size", sa.BigInteger),
     sa.Column("revision", sa.BigInteger, nullable=False),
-    sa.Column("log_size", sa.BigInteger, nullable=False, server_default="0"),
+    # The bytes of its spec and of its saved logs, which count toward its owner's storage.
+    sa.Column("kept_size", sa.BigInteger, nullable=False, server_default="0"),
     sa.Index("ix_jobs_id", "owner", "id", unique=True),
     sa.Index("ix_jobs_owner", "owner", "created_at", "key"),
     sa.Index("ix_jobs_ended_at", "ended_at"),
     sa.Index("ix_jobs_created_at", "created_at", "key"),
     # It holds all that is needed to add up an owner's storage without reading their jobs.
-    sa.Index("ix_jobs_storage", "owner", "ended_at", "result_size", "log_size"),
+    sa.Index("ix_jobs_storage", "owner", "ended_at", "result_size", "kept_size"),
 )
 
 # Apart, so that a change to a job does not rewrite its files.

@@ -10,11 +10,11 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("members", sa.Column("asked_at", sa.Double))
     op.add_column("tokens", sa.Column("origin", sa.JSON(none_as_null=True)))
-    op.add_column("jobs", sa.Column("log_size", sa.BigInteger, nullable=False, server_default="0"))
+    op.add_column("jobs", sa.Column("kept_size", sa.BigInteger, nullable=False, server_default="0"))
     op.create_index("ix_clusters_created_at", "clusters", ["created_at", "name"])
     op.create_index("ix_clusters_past_alias", "clusters", ["owner", "alias", "created_at", "name"])
     op.create_index("ix_jobs_created_at", "jobs", ["created_at", "key"])
-    op.create_index("ix_jobs_storage", "jobs", ["owner", "ended_at", "result_size", "log_size"])
+    op.create_index("ix_jobs_storage", "jobs", ["owner", "ended_at", "result_size", "kept_size"])
     _count_saved_logs()
 
 
@@ -27,5 +27,5 @@ def _count_saved_logs() -> None:
         "GROUP BY clusters.owner, clusters.job"
     )
     if rows := [row._asdict() for row in sizes]:
-        update = sa.text("UPDATE jobs SET log_size = :size WHERE owner = :owner AND id = :id")
+        update = sa.text("UPDATE jobs SET kept_size = :size WHERE owner = :owner AND id = :id")
         op.get_bind().execute(update, rows)

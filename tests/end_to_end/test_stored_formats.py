@@ -91,7 +91,7 @@ def test_migrating_the_first_format_counts_the_logs_of_each_jobs_drivers():
 
         upgrade(connection, SEALER)
         sizes = {
-            (row.owner, row.id): row.log_size for row in connection.execute(tables.jobs.select())
+            (row.owner, row.id): row.kept_size for row in connection.execute(tables.jobs.select())
         }
     # The sizes are worked out from the encrypted logs, so each may be up to 100 bytes too large.
     assert sizes == {

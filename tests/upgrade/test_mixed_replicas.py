@@ -94,8 +94,8 @@ def test_work_made_through_either_goes_on_through_the_other(
     check_job(old.user, tmp_path, "done", 45)
     new = start_replica("new", WORKING_TREE)
     check_job(new.user, tmp_path, "done", 45)
-    log_size = int(postgres.sql("SELECT log_size FROM jobs WHERE id = 'done'", database))
-    assert 0 <= log_size - len(new.user.job_outcome("done")[1]) <= 100
+    kept_size = int(postgres.sql("SELECT kept_size FROM jobs WHERE id = 'done'", database))
+    assert 0 <= kept_size - len(new.user.job_outcome("done")[1]) <= 100
     through_new = begin(new, "through-new-under-old")
     assert release.keeps(old.server, "")
     finish(before_migration, old, new, leader=old)

@@ -39,9 +39,9 @@ async def test_saved_logs_count_and_the_last_is_cut_to_fit(simulation):
     cut = await log_of(sim, "b")
     assert cut.startswith(b"[cluster-gateway: earlier output was cut, since your jobs' storage")
     assert cut.endswith(b"the end\n")
-    assert 20_000 < len(cut) <= 100 * 1024 - len(output)
+    assert 10_000 < len(cut) <= 100 * 1024 - len(output)
 
-    refused = await sim.call("POST", JOBS, {"command": ["true"], "files": {"x": "eA=="}})
+    refused = await sim.call("POST", JOBS, {"command": ["true"]})
     assert "may take 100 KiB" in refused.error
     await run(sim, "a", user="bob", output=output)
     await sim.call("DELETE", f"{JOBS}/a")
@@ -108,3 +108,13 @@ async def test_a_change_of_use_rewrites_no_waiting_job(simulation):
     after = await sim.job("a")
     assert "with 8 cores in use" in after["waiting"]
     assert after["revision"] == before["revision"]
+
+
+async def test_the_arguments_of_jobs_that_have_ended_count(simulation):
+    simulation.config.DaskGateway.max_job_storage = "100 KiB"
+    sim = await simulation.start()
+    await sim.submit("a", arguments=["x" * 60_000])
+    await sim.call("POST", f"{JOBS}/a/stop")
+    await sim.job_ends("a")
+    refused = await sim.call("POST", JOBS, {"command": ["true"], "arguments": ["x" * 60_000]})
+    assert "may take 100 KiB" in refused.error

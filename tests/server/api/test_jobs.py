@@ -224,7 +224,7 @@ async def test_a_job_waits_for_its_quota_unless_it_could_never_fit(simulation):
 
 
 async def test_each_user_has_limits_on_jobs_and_their_storage(simulation):
-    limits = {"max_running_jobs": 1, "max_unfinished_jobs": 3, "max_job_storage": "2 KiB"}
+    limits = {"max_running_jobs": 1, "max_unfinished_jobs": 3, "max_job_storage": "64 KiB"}
     simulation.config.DaskGateway.update(limits)
     sim = await simulation.start()
     for id in "abc":
@@ -234,12 +234,12 @@ async def test_each_user_has_limits_on_jobs_and_their_storage(simulation):
     await sim.submit("a", user="bob", workers=0)
     await sim.driver("a", user="bob")
 
-    await (await sim.driver("a")).finish(result=bytes(2000))
+    await (await sim.driver("a")).finish(result=bytes(55_000))
     await sim.driver("b")
     assert (await sim.job("c"))["attempts"] == []
-    assert "may take 2 KiB" in (await post(sim)).error
+    assert "may take 64 KiB" in (await post(sim, arguments=["x" * 10_000])).error
     await sim.call("DELETE", f"{JOBS}/a")
-    await sim.submit("d")
+    await sim.submit("d", arguments=["x" * 10_000])
     first = (await sim.call("GET", f"{JOBS}?limit=2")).json
     rest = (await sim.call("GET", f"{JOBS}?limit=2&cursor={first['next']}")).json
     assert [job["id"] for job in first["items"] + rest["items"]] == ["d", "c", "b"]

@@ -71,3 +71,18 @@ async def test_old_records_go_in_small_batches_until_none_is_left(veteran):
     assert max(count for statement, count in statements if statement.startswith("DELETE")) == 20
     for kind in ("clusters", "jobs"):
         assert (await veteran.call("GET", f"/api/v2/{kind}?status=all")).json["items"] == []
+
+
+async def test_past_a_users_bound_their_oldest_ended_clusters_go(veteran):
+    sim = veteran
+    running, bobs = await sim.running(), await sim.running(user="bob")
+    await sim.call("DELETE", f"/api/v2/clusters/{bobs}", user="bob")
+    await sim.reaches(bobs, "stopped")
+    before = list((await sim.call("GET", "/api/v1/clusters/?status=stopped")).json)
+
+    await sim.registry.trim_ended(100_000)
+    after = list((await sim.call("GET", "/api/v1/clusters/?status=stopped")).json)
+    assert 5 < len(after) < 50
+    assert after == before[-len(after) :]
+    assert await sim.registry.find(bobs) and await sim.registry.find(running)
+    assert (await sim.call("GET", "/api/v2/jobs/job/logs")).body
