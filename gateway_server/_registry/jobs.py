@@ -114,8 +114,10 @@ class JobStore:
             job, left = await self.get(key), deadline - time.monotonic()
             if condition(job) or job.ended_at is not None or left <= 0:
                 return job
+            # Changes to a job in memory are published. Another replica's new one may end unseen.
+            pause = left if key in self.unfinished else min(left, BEAT)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), min(left, BEAT))
+                await asyncio.wait_for(changed.wait(), pause)
 
     # Changing
 
