@@ -78,7 +78,7 @@ class Host:
                     self.trouble = None
                     self._has_tried.set()
                     await self._connection.wait_closed()
-            except (OSError, ValueError, asyncssh.Error) as error:
+            except Exception as error:  # Were this task to end, the host would be lost for good.
                 trouble = self._explained(error)
             if trouble != self.trouble:
                 log.warning("%s", trouble)

@@ -39,35 +39,38 @@ class Listener:
         self.allowances = allowances
         self._schedulers = schedulers
         self._limits = limits
-        self._tasks = Tasks()
+        self._tasks, self._ports = Tasks(), contextlib.ExitStack()
         self._unfinished: dict[asyncio.Timeout, None] = {}
         self._first_request: dict[asyncio.BaseProtocol, asyncio.Event] = {}
 
     def serve(self, port: socket.socket, http: Http) -> None:
-        self._tasks.spawn("accept connections", self._accept(port, http))
+        self._listen("accept connections", port, http)
 
     def serve_schedulers_only(self, port: socket.socket) -> None:
-        self._tasks.spawn("accept scheduler connections", self._accept(port, None))
+        self._listen("accept scheduler connections", port, None)
 
     async def close(self) -> None:
-        await self._tasks.close()
+        with self._ports:
+            await self._tasks.close()
 
     def note_request(self, request: web.BaseRequest) -> None:
         if arrived := self._first_request.get(request.protocol):
             arrived.set()
 
+    def _listen(self, name: str, port: socket.socket, http: Http | None) -> None:
+        self._ports.enter_context(port).setblocking(False)
+        self._tasks.guard(name, lambda: self._accept(port, http))
+
     async def _accept(self, port: socket.socket, http: Http | None) -> None:
-        port.setblocking(False)
-        with port:
-            while True:
-                try:
-                    connection, _ = await asyncio.get_running_loop().sock_accept(port)
-                except OSError as error:
-                    log.warning("Cannot accept a connection: %s", error)
-                    await asyncio.sleep(0.1)  # Out of descriptors, most likely.
-                else:
-                    self._tasks.spawn("serve a connection", self._dispatch(connection, http))
-                    await asyncio.sleep(0)  # `sock_accept` does not yield while others are queued.
+        while True:
+            try:
+                connection, _ = await asyncio.get_running_loop().sock_accept(port)
+            except OSError as error:
+                log.warning("Cannot accept a connection: %s", error)
+                await asyncio.sleep(0.1)  # Out of descriptors, most likely.
+            else:
+                self._tasks.spawn("serve a connection", self._dispatch(connection, http))
+                await asyncio.sleep(0)  # `sock_accept` does not yield while others are queued.
 
     async def _dispatch(self, connection: socket.socket, http: Http | None) -> None:
         with connection, contextlib.suppress(OSError):

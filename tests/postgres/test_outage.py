@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 
 import pytest
+import sqlalchemy as sa
 
 from gateway_server._errors import StartupError
 from tests.rigs.simulation import basic
@@ -64,7 +65,7 @@ async def test_a_backup_is_restored_and_what_it_does_not_know_is_swept(simulatio
 
 
 async def test_sessions_from_a_read_only_spell_are_not_kept(sim, postgres):
-    database = sim.config.DaskGateway.db_url.rpartition("/")[2]
+    database = sa.make_url(sim.config.DaskGateway.db_url).database
 
     async def sql(statement):
         await asyncio.to_thread(postgres.sql, statement)
@@ -94,7 +95,7 @@ async def test_a_database_that_is_made_anew_under_it_makes_no_cluster_a_stray(si
     simulation.config.Backend.stray_grace_period = 0.05
     sim = await simulation.start()
     name = await sim.running(workers=1)
-    database = sim.config.DaskGateway.db_url.rpartition("/")[2]
+    database = sa.make_url(sim.config.DaskGateway.db_url).database
     anew = "DELETE FROM clusters; UPDATE properties SET value = 'new' WHERE name = 'gateway_id'"
     await asyncio.to_thread(postgres.sql, anew, database)
 
