@@ -4,8 +4,11 @@ import os
 import time
 import uuid
 
+import dask_gateway
+import pytest
 from distributed import Client, Event, fire_and_forget, get_worker, wait
 
+from tests.rigs.gateway_process import PASSWORD
 from tests.rigs.waiting import until
 
 IMPATIENT = """
@@ -50,6 +53,16 @@ def test_waiting_for_workers_and_scattering_grow_a_cluster_from_zero(gateway):
         client.wait_for_workers(2, timeout=60)
         until(lambda: not client.nthreads())
         assert codes(cluster).count("worker_joined") == 2
+
+
+@pytest.mark.usefixtures("without_their_finalizers")
+def test_the_wait_of_dask_gateways_client_grows_a_cluster_from_zero(server):
+    auth = dask_gateway.BasicAuth("alice", PASSWORD)
+    with dask_gateway.Gateway(server.url, auth=auth) as gateway, gateway.new_cluster() as cluster:
+        cluster.adapt(0, 3)
+        with cluster.get_client() as client:
+            client.wait_for_workers(1, timeout=60)
+            assert len(client.nthreads()) == 1
 
 
 def test_a_worker_with_a_lifetime_hands_over_to_a_successor_that_starts_first(gateway):
