@@ -39,9 +39,8 @@ class AgentReport(BaseModel):
 
 
 class Agents:
-    def __init__(self, registry: Registry, hostings: Mapping[str, Hosting] | None = None) -> None:
-        """Without `hostings`, agents assume the default `worker_retire_timeout`."""
-        self._registry, self._hostings = registry, hostings or {}
+    def __init__(self, registry: Registry, hostings: Mapping[str, Hosting]) -> None:
+        self._registry, self._hostings = registry, hostings
         self._numbers = itertools.count(1)
         self._tasks = Tasks()
 
@@ -96,10 +95,10 @@ class AgentLink:
         def orders(cluster: Cluster) -> dict[str, Any] | None:
             if cluster.ended_at is not None or cluster.agent_link != self._key:
                 return None
-            more: dict[str, Any] = {"urls": self._registry.roster.urls(cluster.backend)}
-            if hosting := self._hostings.get(cluster.backend):
-                more["retire_timeout"] = hosting.policy.worker_retire_timeout
-            return _orders(cluster) | more
+            return _orders(cluster) | {
+                "urls": self._registry.roster.urls(cluster.backend),
+                "retire_timeout": self._hostings[cluster.backend].policy.worker_retire_timeout,
+            }
 
         def has_news(cluster: Cluster) -> bool:
             return orders(cluster) != sent or cluster.agent_link != self._key

@@ -72,7 +72,7 @@ class Gateway(Owner):
         except Unavailable:
             self.kill()  # As a real start fails, to be tried again by whatever runs it.
             return
-        self.agents = Agents(self.registry)
+        self.agents = Agents(self.registry, hostings)
         admission, limits = Admission(hostings, 1000), built.job_limits
         self.clusters = Clusters(self.registry, admission, built.quotas)
         self.jobs = Jobs(self.registry, admission, self.clusters, built.quotas, limits)
