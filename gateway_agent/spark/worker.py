@@ -9,6 +9,16 @@ from .application import gpus_file
 from .installation import Spark
 from .keys import Keys
 
+# The worker writes its executors' output to their files, so an application's settings have no say.
+_OUTPUT_BOUNDS = {
+    "spark.executor.logs.rolling.strategy": "size",
+    "spark.executor.logs.rolling.maxSize": 8 * 2**20,
+    "spark.executor.logs.rolling.maxRetainedFiles": 3,
+    "spark.worker.cleanup.enabled": "true",
+    "spark.worker.cleanup.interval": 300,
+    "spark.worker.cleanup.appDataTtl": 3600,
+}
+
 
 def main() -> None:
     place, told = Place(), os.environ
@@ -25,4 +35,4 @@ def main() -> None:
         *("--cores", given["cores"], "--memory", given["memory"]),
         f"spark://[{host}]:{port}" if ":" in host else f"spark://{host}:{port}",
     )
-    os.execve(command[0], command, spark.environment("worker", settings))
+    os.execve(command[0], command, spark.environment("worker", settings, _OUTPUT_BOUNDS))

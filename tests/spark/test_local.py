@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import signal
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -74,7 +76,8 @@ class TestOneCluster:
     def cluster(cls, server, tmp_path_factory):
         site = tmp_path_factory.mktemp("site")
         (site / "spark-defaults.conf").write_text(
-            f"spark.sql.warehouse.dir {site}/tables\nspark.redaction.regex nothing"
+            f"spark.sql.warehouse.dir {site}/tables\nspark.redaction.regex nothing\n"
+            "spark.worker.cleanup.interval 1"
         )
         settings = {
             "spark.sql.shuffle.partitions": 2,
@@ -127,6 +130,21 @@ class TestOneCluster:
         assert rows.result()[0][0] == 0
         until(lambda: not Load(pages).is_busy)
 
+    def test_an_executors_output_is_cut_to_its_end(self, server, cluster):
+        def flood(row):
+            return subprocess.call(["sh", "-c", "yes $(seq 300) | head -c 50M; echo; echo done"])
+
+        cluster.scale(1)
+        cluster.get_spark_session().range(0, 1, 1, 1).select(udf(flood, "long")("id")).collect()
+
+        def kept():
+            with contextlib.suppress(FileNotFoundError):  # The worker is rolling them.
+                files = sorted(server.directory.glob("**/executors/*/*/stderr*"))
+                output = b"".join(file.read_bytes() for file in files)
+                return len(output) if b"\ndone\n" in output else None
+
+        assert 23 * 2**20 < until(kept) <= 32 * 2**20
+
     def test_a_callable_whose_executors_cannot_start_fails_with_their_output(self, server, cluster):
         def count():
             from pyspark.sql import SparkSession
@@ -137,6 +155,22 @@ class TestOneCluster:
         report = server.client().submit_job(count, cluster=cluster, spark_conf=settings).wait(500)
         assert report.reason.code == "executors_failed"
         assert "manifest missing : /nowhere.jar" in report.reason.log_tail
+
+    def test_an_ended_applications_files_go_after_an_hour_and_a_running_ones_stay(self, server):
+        """The ended one is the job above."""
+        connect, ended = sorted(server.directory.glob("**/executors/app-*"))
+
+        def age():
+            for path in [connect, *connect.rglob("*"), ended, *ended.rglob("*")]:
+                os.utime(path, (time.time() - 3700,) * 2)
+
+        def is_gone():
+            with contextlib.suppress(FileNotFoundError):
+                age()  # Each time, because its last executor may still have been writing.
+            return not ended.exists()
+
+        until(is_gone)
+        assert list(connect.glob("*/stderr"))
 
     def test_a_shell_script_finds_spark_submit(self, server, cluster, tmp_path):
         (tmp_path / "run").write_text(
