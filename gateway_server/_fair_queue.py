@@ -39,10 +39,6 @@ class FairQueue:
         self._held = Counter[str]()
         self._waiting: dict[str, _Waiters] = {}
 
-    @property
-    def is_full(self) -> bool:
-        return not self._free
-
     @contextlib.asynccontextmanager
     async def slot(
         self, user: str, cluster: str = "", *, is_urgent: bool = False

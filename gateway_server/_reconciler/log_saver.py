@@ -10,7 +10,7 @@ from .._errors import NoRoom, Unavailable
 from .._fair_queue import FairQueue
 from .._model import Cluster, MemberRecord
 from .._registry import Registry
-from ..backends import Backend, BackendError, PermanentError, TemporaryError
+from ..backends import Backend, BackendError, PermanentError, Role, TemporaryError
 from ..backends._log_marks import lost, marked_tail
 from .backend_calls import call_backend
 
@@ -23,6 +23,8 @@ SAVED_DRIVER_LOG_BYTES = 1024**2
 _PAUSES, _DRIVER_PAUSES = (0.2, 1), (0.2, 1, 2, 4, 8, 15)
 _SAVE_PAUSES = (1, 2, 4, 8, 15, 30)
 _READING_TIME = 30
+# Workers are many. If their reads hang, the waits for a turn would add up to hours.
+_LONGEST_FOR_A_WORKER = 60
 
 
 class LogSaver:
@@ -37,7 +39,11 @@ class LogSaver:
         tail, trouble = b"", None
         try:
             if not member.stop_sent:
-                tail = await self._read(cluster, member)
+                is_worker = member.role is Role.WORKER
+                async with asyncio.timeout(_LONGEST_FOR_A_WORKER if is_worker else None):
+                    tail = await self._read(cluster, member)
+        except TimeoutError:
+            trouble = "The backend was too slow to read so many logs."
         except BackendError as error:
             trouble = str(error)
         with contextlib.suppress(Unavailable):

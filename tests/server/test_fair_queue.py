@@ -63,9 +63,8 @@ def test_cancelling_at_any_moment_loses_no_slot(users):
 
     async def run():
         await asyncio.gather(*(give_up(*user) for user in users))
-        for _ in range(2):
-            assert not queue.is_full
-            await queue.acquire("z")
-        assert queue.is_full
+        takers = [asyncio.create_task(queue.acquire("z")) for _ in range(3)]
+        await steps(1)
+        assert [taker.done() for taker in takers] == [True, True, False]
 
     asyncio.run(run())

@@ -18,6 +18,7 @@ from gateway_server.models import User
 from tests.rigs.virtual import jobs
 from tests.rigs.virtual.faults import Faults
 from tests.rigs.virtual.site import simulate
+from tests.rigs.virtual.world import FaultyBackend
 
 TIMEOUT = 40
 """Of starts, of leases and of idleness."""
@@ -153,6 +154,19 @@ def test_everybody_is_served_in_time(pytestconfig):
     for seed in range(first, first + max(pytestconfig.getoption("--seeds") // 25, 2)):
         print(f"Seed {seed}")
         crowded_day(seed)
+
+
+def test_logs_that_hang_hold_up_a_large_clusters_stop_no_longer_than_a_small_ones(monkeypatch):
+    async def stop_a_large_cluster(site):
+        day, site.world.call_time = Day(site), 0
+        name = await site.create(40)
+        await day.until(name, lambda seen: serving(seen) == 40)
+        with within(120, "for a stop"):
+            await site.stop(name)
+            await day.until(name, lambda seen: seen.ended_at)
+
+    monkeypatch.setattr(FaultyBackend, "read_log", lambda *_: asyncio.Event().wait())
+    simulate(Faults(0), stop_a_large_cluster, 1, configure)
 
 
 def test_it_finds_a_queue_that_serves_the_first_to_come(monkeypatch):
