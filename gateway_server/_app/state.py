@@ -6,11 +6,12 @@ import logging
 import os
 import secrets
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .._errors import StartupError, Unavailable, WrongKey
-from .._registry import DatabaseUrl, Registry, Sealer
+from .._registry import DatabaseUrl, Registry, Sealer, rescued_copy
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,8 @@ class StateDirectory:
         if marker.exists() and marker.read_text().strip() == str(database):
             if_new = (
                 "The database is empty, though this gateway has used it before. Restore it from a "
-                f"backup. To start anew, without its clusters and jobs, delete {marker}."
+                f"backup{_or_rescued(database)}. "
+                f"To start anew, without its clusters and jobs, delete {marker}."
             )
         opened = database.database()
         with blamed_on(database):
@@ -107,6 +109,12 @@ def blamed_on(database: DatabaseUrl) -> Iterator[None]:
         yield
     except (StartupError, Unavailable) as error:
         raise StartupError(f"{database}: {error}") from None
+
+
+def _or_rescued(database: DatabaseUrl) -> str:
+    if not (database.path and (copy := rescued_copy(database.path)).exists()):
+        return ""
+    return f", or from {copy}, which was rescued on {time.ctime(copy.stat().st_mtime)}"
 
 
 def _write(path: Path, text: str, put: Callable[[str, Path], None] = os.replace) -> None:

@@ -6,6 +6,7 @@ from .registry import Registry
 from .roster import LONGEST_VACANCY, Profile
 from .rows import RequestKey
 from .sealing import Sealer
+from .sqlite_file import rescued_copy
 from .tokens import Token
 from .url import DatabaseUrl
 from .usage import Ledger
@@ -21,4 +22,5 @@ __all__ = [
     "RequestKey",
     "Sealer",
     "Token",
+    "rescued_copy",
 ]

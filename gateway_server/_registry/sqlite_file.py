@@ -9,6 +9,10 @@ from .._errors import StartupError
 log = logging.getLogger(__name__)
 
 
+def rescued_copy(database: Path) -> Path:
+    return database.with_name(f"{database.name}.rescued")
+
+
 class SqliteFile:
     """Claims a database's file, and notices its loss. SQLite would go on writing to no name."""
 
@@ -41,7 +45,13 @@ class SqliteFile:
         """What has become of the file, unless it is still the one that `connection` has open."""
         if not self._loss and (loss := self._look()):
             self._loss = loss
-            log.error("The database %s %s. %s", self._path, loss, self._rescue(connection))
+            # SQLite would lay the journal that is left over the restored file, and so damage it.
+            log.error(
+                "The database %s %s. %s Stop the gateway, delete %s and %s if they exist, "
+                "and put that in the database's place.",
+                *(self._path, loss, self._rescue(connection)),
+                *(self._beside("-wal"), self._beside("-shm")),
+            )
         return self._loss
 
     def _look(self) -> str | None:
@@ -59,18 +69,20 @@ class SqliteFile:
 
     def _rescue(self, connection: sqlite3.Connection) -> str:
         """A file that has lost its name is whole for as long as it is open."""
-        copy = self._beside(".rescued")
+        copy = rescued_copy(self._path)
         try:
             copy.parent.mkdir(0o700, parents=True, exist_ok=True)
+            if copy.exists():  # It is of an earlier loss.
+                copy.rename(f"{copy}.{copy.stat().st_mtime_ns}")
             copy.touch(mode=0o600, exist_ok=False)
         except OSError as error:
-            return f"It cannot be copied to {copy} ({error.strerror}). Restore a backup."
+            return f"It cannot be copied to {copy} ({error.strerror}), so it takes a backup."
         with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(copy)) as new:
             connection.backup(new)
             if new.execute("PRAGMA quick_check").fetchall() == [("ok",)]:
-                return f"All that it held is in {copy}. Stop the gateway, and restore that."
+                return f"All that it held is in {copy}."
         copy.unlink()
-        return "Stop the gateway, and restore a backup."
+        return "It cannot be rescued, so it takes a backup."
 
     def _beside(self, suffix: str) -> Path:
         return self._path.with_name(self._path.name + suffix)

@@ -62,13 +62,32 @@ async def test_a_deleted_state_directory_can_be_brought_back_whole(on_sqlite, ca
     await eventually(lambda: "gateway.db.rescued" in caplog.text)
     await eventually((sim.state / "database-in-use").exists)
     await sim.stop()
-    with pytest.raises(StartupError, match="empty, though this gateway has used it"):
+    with pytest.raises(StartupError, match=r"empty, though this gateway has used it.*db\.rescued"):
         await sim.start()
 
     (sim.state / "gateway.db.rescued").replace(sim.state / "gateway.db")
     await sim.start()
     await sim.call("POST", f"{CLUSTERS}/{name}/scale", {"count": 2})
     await sim.has_workers(name, 2)
+
+
+async def test_each_loss_is_rescued_and_the_log_names_what_a_restore_must_delete(on_sqlite, caplog):
+    sim, names = on_sqlite, []
+    database = sim.state / "gateway.db"
+    for _ in range(2):
+        names.append(await sim.running())
+        caplog.clear()
+        database.unlink()
+        await eventually(lambda: f"All that it held is in {database}.rescued." in caplog.text)
+        await sim.stop()
+        # SQLite would lay an old journal over whatever is restored.
+        for journal in sim.state.glob("gateway.db-*"):
+            assert str(journal) in caplog.text
+            journal.unlink()
+        shutil.copy(f"{database}.rescued", database)
+        await sim.start()
+    assert {cluster.name for cluster in sim.registry.live()} == set(names)
+    assert len(list(sim.state.glob("gateway.db.rescued*"))) == 2
 
 
 async def test_an_emptied_database_is_refused_until_the_admin_means_it(on_sqlite):
