@@ -24,8 +24,8 @@ def new_listener(site: Site, routes: SchedulerRoutes) -> Listener:
             "The limit of %d open files lets one user hold %d connections, not %d",
             *(allowances.open_files, most, proxy.max_connections_per_user),
         )
-    unfinished = min(proxy.max_unfinished_connections, allowances.most_unfinished)
-    return Listener(routes, Limits(unfinished, proxy.unfinished_connection_timeout), allowances)
+    limits = Limits(proxy.max_unfinished_connections, proxy.unfinished_connection_timeout)
+    return Listener(routes, limits, allowances)
 
 
 @contextlib.asynccontextmanager

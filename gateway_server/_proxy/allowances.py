@@ -28,7 +28,7 @@ class _Account:
     buffered: int = 0
     next_turn: float = 0
     idle: dict[Drop, None] = field(default_factory=dict)
-    """The connections that wait for another request, oldest first."""
+    """The connections that may be dropped to make room, oldest first."""
 
 
 class Pool:
@@ -38,19 +38,26 @@ class Pool:
         self._purpose, self._size = purpose, size
         self._most_each, self._most_buffered = most_each, most_buffered
         self._accounts: dict[str, _Account] = {}
+        self._idle: dict[Drop, None] = {}
         self._used = 0
+
+    @property
+    def unused(self) -> int:
+        return self._size - self._used
 
     def allowance(self, user: str) -> int:
         own = self._accounts[user].descriptors if user in self._accounts else 0
-        return min(self._most_each, (self._size - self._used + own) * 2 // 3)
+        return min(self._most_each, (self.unused + own) * 2 // 3)
 
     def take(self, user: str, descriptors: int) -> None:
-        """The user's idle connections make way. If that is not enough, it raises."""
-        allowance = self.allowance(user)
+        """Idle connections make way, the user's own first. If that is not enough, it raises."""
         account = self._accounts.get(user) or _Account()
-        while account.idle and account.descriptors + descriptors > allowance:
-            next(iter(account.idle))()
-        if account.descriptors + descriptors > allowance:
+        while (wanted := account.descriptors + descriptors) > (allowance := self.allowance(user)):
+            # Somebody who has much already cannot close other users' connections by asking on.
+            is_modest = wanted <= min(self._most_each, self._size // 6)
+            if idle := account.idle or (is_modest and self._idle):
+                next(iter(idle))()
+                continue
             cause = (
                 "c.Proxy.max_connections_per_user"
                 if allowance == self._most_each < _MOST_FOR_ONE_USERS_AGENTS
@@ -79,12 +86,26 @@ class Pool:
         self._change(user, -descriptors, -size)
 
     @contextlib.contextmanager
-    def holding(self, user: str, descriptors: int) -> Iterator[None]:
+    def on_trial(
+        self, user: str, descriptors: int, close: Callable[[], None]
+    ) -> Iterator[Callable[[], None]]:
+        """Hold descriptors that make way like idle ones, until the yielded function is called."""
+        is_held = True
+
+        def drop() -> None:
+            nonlocal is_held
+            if is_held:
+                is_held = False
+                self.note_busy(user, drop)
+                self.give_back(user, descriptors)
+                close()
+
         self.take(user, descriptors)
+        self.note_idle(user, drop)
         try:
-            yield
+            yield lambda: self.note_busy(user, drop)
         finally:
-            self.give_back(user, descriptors)
+            drop()
 
     def next_turn(self, user: str) -> float:
         """How long a user who holds a descriptor must pause before the next piece of work."""
@@ -93,9 +114,13 @@ class Pool:
         account.next_turn = max(account.next_turn, now - 1) + 1 / _TURNS_A_SECOND
         return max(account.next_turn - now, 0)
 
-    def idle(self, user: str) -> dict[Drop, None]:
+    def note_idle(self, user: str, drop: Drop) -> None:
         """For a user who holds a descriptor."""
-        return self._accounts[user].idle
+        self._idle[drop] = self._accounts[user].idle[drop] = None
+
+    def note_busy(self, user: str, drop: Drop) -> None:
+        if drop in self._idle:
+            del self._idle[drop], self._accounts[user].idle[drop]
 
     def _change(self, user: str, descriptors: int, size: int) -> None:
         account = self._accounts.setdefault(user, _Account())
@@ -123,13 +148,20 @@ class Allowances:
         self.agents = Pool(
             "agents and drivers", files // 4, _MOST_FOR_ONE_USERS_AGENTS, most_buffered
         )
-        self.most_unfinished = files // 16
-        self._most_unclaimed = min(files // 16, _MOST_UNCLAIMED)
         self._unclaimed: dict[Drop, None] = {}
+
+    @property
+    def room_for_strangers(self) -> int:
+        """For unfinished connections, and as much again for unclaimed ones.
+
+        Both borrow from the pools, or else a low limit on open files would drop part of a burst.
+        """
+        unused = self.users.unused + self.visitors.unused + self.agents.unused
+        return self.open_files // 16 + unused // 3
 
     def add_unclaimed(self, drop: Drop) -> None:
         """A connection that counts against nobody. The oldest makes way for it."""
-        while len(self._unclaimed) >= self._most_unclaimed:
+        while len(self._unclaimed) >= min(self.room_for_strangers, _MOST_UNCLAIMED):
             next(iter(self._unclaimed))()
         self._unclaimed[drop] = None
 

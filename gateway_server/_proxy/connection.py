@@ -36,7 +36,7 @@ class Connection(web.RequestHandler):
         self.is_claimed, self._body, self._head_size = False, request.content, 0
         if self._charged:
             pool, user = self._charged
-            pool.idle(user).pop(self._drop, None)
+            pool.note_busy(user, self._drop)
         elif not self._is_closed:
             self.allowances.add_unclaimed(self._drop)
         self._task = cast(asyncio.Task[Any], asyncio.current_task())
@@ -138,13 +138,13 @@ class Connection(web.RequestHandler):
         self._upstream, self._buffered, self._ends_on_hang_up = 0, 0, False
         if self._charged:
             pool, user = self._charged
-            pool.idle(user)[self._drop] = None
+            pool.note_idle(user, self._drop)
 
     def _uncharge(self) -> None:
         self.allowances.remove_unclaimed(self._drop)
         if self._charged:
             (pool, user), self._charged = self._charged, None
-            pool.idle(user).pop(self._drop, None)
+            pool.note_busy(user, self._drop)
             pool.give_back(user, 1)
 
     def _drop(self) -> None:

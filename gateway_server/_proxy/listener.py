@@ -112,7 +112,7 @@ class Listener:
     @contextlib.asynccontextmanager
     async def _while_unfinished(self) -> AsyncIterator[None]:
         # The oldest makes way, so that idle connections cannot lock out prompt ones.
-        if len(self._unfinished) >= self._limits.count:
+        while len(self._unfinished) >= min(self._limits.count, self.allowances.room_for_strangers):
             oldest = next(iter(self._unfinished))
             del self._unfinished[oldest]
             if not oldest.expired():

@@ -15,6 +15,7 @@ from .allowances import OverLimit, Pool
 _CHUNK = 256 * 1024
 _DIAL_TIMEOUT = 10
 _LINGER = 10
+_ENCRYPTED_RECORD = b"\x17\x03\x03"
 _IN, _OUT = proxy_bytes("pass_through")
 
 
@@ -28,8 +29,10 @@ class SchedulerRoutes:
         with contextlib.suppress(Unavailable, OverLimit):
             cluster = await self._registry.find_live(name, lambda c: c.status is Status.RUNNING)
             if cluster and not cluster.drives:
-                with pool.holding(cluster.owner, 2):
-                    await self._join(client, cluster)
+                # Anybody who knows the name gets this far, and must not crowd out the owner.
+                dropped = asyncio.Event()
+                with pool.on_trial(cluster.owner, 2, dropped.set) as accept:
+                    await first_of(self._join(client, cluster, accept), dropped.wait())
 
     @contextlib.asynccontextmanager
     async def connection(self, cluster: Cluster, port: int | None) -> AsyncIterator[socket.socket]:
@@ -38,10 +41,19 @@ class SchedulerRoutes:
             _tune(scheduler)
             yield scheduler
 
-    async def _join(self, client: socket.socket, cluster: Cluster) -> None:
+    async def _join(
+        self, client: socket.socket, cluster: Cluster, accept: Callable[[], None]
+    ) -> None:
+        def note_reply(data: bytes) -> None:
+            _OUT.inc(len(data))
+            # Each of the scheduler's writes in a handshake begins with a plain record. After those
+            # it either has accepted the client's certificate, or sends an alert and closes.
+            if data.startswith(_ENCRYPTED_RECORD):
+                accept()
+
         async with self.connection(cluster, cluster.scheduler_port) as scheduler:
             _tune(client)
-            await first_of(_send_on(client, scheduler), _copy(scheduler, client, _OUT.inc))
+            await first_of(_send_on(client, scheduler), _copy(scheduler, client, note_reply))
 
 
 def _tune(connection: socket.socket) -> None:
@@ -65,15 +77,15 @@ async def _dial(host: str | None, port: int | None) -> socket.socket:
 
 
 async def _send_on(client: socket.socket, scheduler: socket.socket) -> None:
-    await _copy(client, scheduler, _IN.inc)
+    await _copy(client, scheduler, lambda data: _IN.inc(len(data)))
     # Closing now, with a reply unread, would reset the connection and lose the client's last words.
     scheduler.shutdown(socket.SHUT_WR)
     await asyncio.sleep(_LINGER)
 
 
-async def _copy(source: socket.socket, sink: socket.socket, count: Callable[[int], None]) -> None:
+async def _copy(source: socket.socket, sink: socket.socket, note: Callable[[bytes], None]) -> None:
     loop = asyncio.get_running_loop()
     while data := await loop.sock_recv(source, _CHUNK):
         await loop.sock_sendall(sink, data)
-        count(len(data))
+        note(data)
         await asyncio.sleep(0)  # Neither call yields while its socket is ready.

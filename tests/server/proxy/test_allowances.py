@@ -50,6 +50,40 @@ class Holder:
         for _ in range(count):
             await self.send(line, headers)
 
+    async def tunnel(self, name):
+        """With the cluster's certificate. It returns a check that the scheduler still answers."""
+        credentials = (await self.sim.registry.get(name)).credentials
+        context = ssl.create_default_context(cadata=credentials.ca)
+        context.check_hostname = False
+        both = self.sim.directory / "pem"
+        both.write_text(credentials.client.certificate + credentials.client.key)
+        context.load_cert_chain(both)
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", self.sim.port, ssl=context, server_hostname=f"daskgateway-{name}"
+        )
+        self.writers.append(writer)
+
+        async def echoes():
+            writer.write(b"x")
+            return await reader.read(1) == b"x"
+
+        assert await echoes()
+        return echoes
+
+    async def begin_tunnel(self, name):
+        """As far as one gets with only the cluster's name."""
+        hello = ssl.MemoryBIO()
+        tls = ssl.create_default_context().wrap_bio(
+            ssl.MemoryBIO(), hello, server_hostname=f"daskgateway-{name}"
+        )
+        with pytest.raises(ssl.SSLWantReadError):
+            tls.do_handshake()
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.sim.port)
+        self.writers.append(writer)
+        writer.write(hello.read())
+        assert await reader.read(1)
+        return reader
+
     def hang_up(self):
         for writer in self.writers:
             writer.transport.abort()
@@ -143,13 +177,13 @@ async def test_idle_connections_count_and_make_way(holder):
 
 @pytest.mark.parametrize("user", ["alice", None])
 async def test_requests_that_count_against_nobody_cannot_pile_up(holder, user):
-    holder.files = 64  # Four may be unclaimed.
+    holder.files = 64  # Up to 20 may be unclaimed.
     sim = await holder.start(max_connections_per_user=2, unfinished_connection_timeout=600)
     await holder.fill(f"GET /api/v2/clusters/{await sim.running()}?{WAIT}", 2)
     await eventually(lambda: holder.held() == 2)
     headers = (basic(user) if user else {}) | {"Content-Length": 100}
     stalled = []
-    for _ in range(10):
+    for _ in range(26):
         # The reply comes at once, and the connection then waits for the rest of the body.
         stalled.append(await holder.send("GET /api/v2/user", headers))
         await stalled[-1].readline()
@@ -182,29 +216,54 @@ async def test_visitors_have_an_allowance_apart_from_the_owners(holder):
     sim = await holder.start(max_connections_per_user=4)
     name, bobs = await sim.running(), await sim.running(user="bob")
     root = (await sim.report(name))["dashboard_route"].removesuffix("/status")
-    credentials = (await sim.registry.get(name)).credentials
-    context = ssl.create_default_context(cadata=credentials.ca)
-    context.check_hostname = False
-    (both := sim.directory / "pem").write_text(
-        credentials.client.certificate + credentials.client.key
-    )
-    context.load_cert_chain(both)
-
-    async def tunnel():
-        details = {"ssl": context, "server_hostname": f"daskgateway-{name}"}
-        holder.writers.append((await asyncio.open_connection("127.0.0.1", sim.port, **details))[1])
-
-    await tunnel()
+    await holder.tunnel(name)
     assert await holder.status(f"GET {root}/ws", websocket()) == 101
     reply = await sim.call("GET", f"{root}/status", user=None)
     assert reply.status == 429 and "dashboards and tunnels" in reply.error
     with pytest.raises(ConnectionError):
-        await tunnel()
+        await holder.tunnel(name)
     assert await holder.status(f"GET /api/v2/clusters/{name}/events/stream") == 200
     route = (await sim.call("GET", f"/api/v2/clusters/{bobs}", user="bob")).json["dashboard_route"]
     assert (await sim.call("GET", route, user=None)).status == 200
     holder.hang_up()
     await eventually(lambda: not holder.allowances.visitors._accounts)
+
+
+async def test_knowing_a_clusters_name_is_not_enough_to_keep_its_owner_out(holder):
+    sim = await holder.start(max_connections_per_user=6)
+    name = await sim.running()
+    first = await holder.tunnel(name)
+    strangers = [await holder.begin_tunnel(name) for _ in range(10)]
+    assert holder.held("visitors") == 6
+    second = await holder.tunnel(name)
+    dashboard = (await sim.report(name))["dashboard_route"]
+    assert (await sim.call("GET", dashboard, user=None)).status == 200
+    for reader in strangers:
+        assert await is_closed(reader)
+    assert await first() and await second()
+    holder.hang_up()
+    await eventually(lambda: not holder.allowances.visitors._accounts)
+    assert not holder.allowances.visitors._idle
+
+
+async def test_other_users_idle_connections_make_way_but_not_for_one_who_has_much(holder):
+    holder.files = 96  # Users share 36.
+    sim = await holder.start(idle_connection_timeout=600)
+    events = f"GET /api/v2/clusters/{await sim.running()}/events/stream"
+    for number in range(40):
+        assert await holder.status("GET /api/v2/user", basic(f"user{number}")) == 200
+    assert [await holder.status(events) for _ in range(7)] == [200] * 6 + [429]
+
+
+async def test_a_burst_of_connections_may_use_the_open_files_that_are_free(holder):
+    holder.files = 1024
+    sim = await holder.start(unfinished_connection_timeout=600)
+    burst = [await asyncio.open_connection("127.0.0.1", sim.port) for _ in range(100)]
+    holder.writers += [writer for _, writer in burst]
+    assert await holder.status("GET /api/health") == 200  # So all before it have been accepted.
+    for reader, writer in burst:
+        writer.write(b"GET /api/health HTTP/1.1\r\nHost: gateway\r\n\r\n")
+        assert b"200" in await reader.readline()
 
 
 async def test_a_low_limit_on_open_files_leaves_room_for_agents_and_other_users(holder):
