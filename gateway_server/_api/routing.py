@@ -71,6 +71,7 @@ class Route:
     headers: Mapping[str, str]
     is_upload: bool
     """Whether its body may hold a job's files."""
+    makes_token: bool
 
     @property
     def needs_login(self) -> bool:
@@ -91,12 +92,22 @@ class Routes:
         headers: Mapping[str, str] | None = None,
         *,
         is_upload: bool = False,
+        makes_token: bool = False,
     ) -> Callable[[_Function], _Function]:
         def register(handler: _Function) -> _Function:
             hints = get_type_hints(handler)
             declared = replies or {200: hints["return"]}
             self.all.append(
-                Route(method, self.base + path, handler, hints, declared, headers or {}, is_upload)
+                Route(
+                    method,
+                    self.base + path,
+                    handler,
+                    hints,
+                    declared,
+                    headers or {},
+                    is_upload,
+                    makes_token,
+                )
             )
             return handler
 
@@ -150,7 +161,9 @@ def _serving(route: Route, context: Context, with_cookie: bool) -> Handler:
     async def serve(request: web.Request) -> web.StreamResponse:
         given: dict[str, Any] = {"context": context, "request": request, **request.match_info}
         if route.needs_login:
-            given["user"] = await context.login.user(request, with_cookie=with_cookie)
+            given["user"] = await context.login.user(
+                request, with_cookie=with_cookie, makes_token=route.makes_token
+            )
             charge_user(request, given["user"], is_upload=route.is_upload)
         if "query" in hints:
             given["query"] = read_query(request, hints["query"])

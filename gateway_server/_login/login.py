@@ -10,7 +10,7 @@ from .._errors import Forbidden, Unauthenticated
 from .._registry import Token
 from .._services import TOKEN_PREFIX, RealLogin, Tokens
 from ..auth import Authenticator, SimpleAuthenticator, unauthorized
-from ..auth._base import CAVEATS, Caveats, authorization
+from ..auth._base import CAVEATS, MAKES_TOKEN, Caveats, authorization
 from ..models import InvalidUserName, User
 from .sessions import SessionCookie, is_from_console
 from .shortcuts import Shortcuts
@@ -41,8 +41,12 @@ class Login:
         self._shortcuts = Shortcuts(next(iter(authenticators.values())).cookie_name, prefix)
         self._schemes = [(one, [s.lower() for s in one.schemes]) for one in authenticators.values()]
 
-    async def user(self, request: web.Request, *, with_cookie: bool) -> User:
+    async def user(
+        self, request: web.Request, *, with_cookie: bool, makes_token: bool = False
+    ) -> User:
         _refuse_other_sites(request)
+        if makes_token:
+            request[MAKES_TOKEN] = True
         try:
             user = request[CALLER] = await self._identify(request, with_cookie)
         except web.HTTPUnauthorized as refusal:
@@ -78,9 +82,11 @@ class Login:
             await self._tokens.note_login(login)
         return authenticator._admitted(user)
 
-    def forget_cookies(self, name: str) -> None:
-        """End this replica's cookies that stand in for the user's credentials in `/api/v1`."""
+    def forget(self, name: str) -> None:
+        """End the user's logins that this replica has cached."""
         self._shortcuts.forget(name)
+        for authenticator in self.authenticators.values():
+            authenticator._forget(name)
 
     async def _ask(
         self, request: web.Request, *asked: Authenticator, with_cookie: bool = False

@@ -79,6 +79,8 @@ class Origins:
     def narrowed(self, token: Token, login: RealLogin) -> Token:
         """The token, without the rights that a later login shows its user to have lost."""
         user, caveats, origin = login.user, login.caveats, Origin.of(token)
+        if caveats.lookup_failed and not user.groups:  # A subclass may have found some elsewhere.
+            return token
         as_of = caveats.as_of or float("inf")
         if origin is None:
             # With several logins, another may have made it, and may give other groups.

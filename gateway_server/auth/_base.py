@@ -20,9 +20,13 @@ class Caveats:
     may_hide_admin: bool = False
     may_hide_groups: bool = False
     """Whether a login by way of the provider's own page may give groups that this one lacks."""
+    lookup_failed: bool = False
+    """Whether the user's groups could not be found out, so that having none means nothing."""
 
 
 CAVEATS = web.RequestKey("caveats", Caveats)
+MAKES_TOKEN = web.RequestKey("makes_token", bool)
+"""A token outlasts any cache, so an answer that was cached must not make one."""
 
 
 class Authenticator(LoggingConfigurable):
@@ -72,6 +76,9 @@ class Authenticator(LoggingConfigurable):
     def _configured_password(self, user: User) -> str | None:
         """The password in the settings with which `authenticate` would return this user."""
         return None
+
+    def _forget(self, name: str) -> None:
+        """Drop what is cached about this user."""
 
     def _admitted(self, user: User) -> User:
         """The user, with what the settings add, unless the settings keep them out."""

@@ -11,7 +11,7 @@ from yarl import URL
 
 from .._errors import Forbidden
 from ..models import User
-from ._base import CAVEATS, Caveats, authorization, exact, unauthorized
+from ._base import CAVEATS, MAKES_TOKEN, Caveats, authorization, exact, unauthorized
 from ._oauth import Attempt, OAuthAuthenticator
 
 _CHALLENGE = "jupyterhub"
@@ -77,7 +77,7 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
         if scheme not in self.schemes or not (token and token.isascii() and token.isprintable()):
             raise unauthorized(_CHALLENGE, "Log in with a JupyterHub token.")
         digest = hashlib.sha256(token.encode()).digest()
-        if (known := self._known.get(digest)) is None:
+        if (known := self._known.get(digest)) is None or request.get(MAKES_TOKEN):
             asked_at = time.time()
             owner, scopes = await self._owner(token)
             # The hub gives the owner's flag with any token, even with that of a notebook.
@@ -94,6 +94,11 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
                 "Set c.JupyterHubAuthenticator.jupyterhub_api_url, "
                 "to a URL such as 'http://hub:8081/hub/api'."
             )
+
+    def _forget(self, name: str) -> None:
+        for digest in list(self._known):
+            if (known := self._known.get(digest)) and known[0].name == name:
+                self._known.pop(digest, None)
 
     @property
     def _serves_browsers(self) -> bool:

@@ -13,7 +13,7 @@ from traitlets import Bool, TraitError, Unicode
 
 from ..models import User
 from ..traits import Names
-from ._base import Authenticator, authorization, exact, unauthorized
+from ._base import CAVEATS, Authenticator, Caveats, authorization, exact, unauthorized
 
 _CHALLENGE = "Negotiate"
 
@@ -43,7 +43,10 @@ class KerberosAuthenticator(Authenticator):
             ticket = base64.b64decode(encoded, validate=True)
         except ValueError:
             raise unauthorized(_CHALLENGE, "A Negotiate token is in base64.") from None
-        return await asyncio.to_thread(self._accept, ticket)
+        user, proof = await asyncio.to_thread(self._accept, ticket)
+        # Every account has a group. The system reports a directory that is down as no such account.
+        request[CAVEATS] = Caveats(lookup_failed=self.unix_groups and not user.groups)
+        return user, proof
 
     async def pre_response(
         self, request: web.Request, response: web.StreamResponse, context: Any = None

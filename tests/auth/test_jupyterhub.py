@@ -74,6 +74,25 @@ def test_a_login_takes_from_api_tokens_what_the_hub_has_taken(hub):
     assert rights_after_a_login() == (["research"], False)
 
 
+async def test_a_cached_answer_makes_no_token_and_ends_with_all_of_its_users(hub, simulation):
+    simulation.config.DaskGateway.authenticator_class = "jupyterhub"
+    simulation.config.JupyterHubAuthenticator.jupyterhub_api_url = f"{hub.url}/hub/api"
+    sim = await simulation.start()
+    issued = {name: hub.token(name) for name in ("ada", "alice", "bob")}
+
+    async def status(name, method, route):
+        login = {"Authorization": f"token {issued[name]['token']}"}
+        body = {} if method == "POST" else None
+        return (await sim.call(method, f"/api/v2{route}", body, user=None, headers=login)).status
+
+    for name in ("alice", "bob"):
+        assert await status(name, "GET", "/user") == 200
+        hub.call("DELETE", f"/users/{name}/tokens/{issued[name]['id']}")
+    assert [await status("alice", "POST", route) for route in ("/tokens", "/session")] == [401] * 2
+    assert await status("ada", "DELETE", "/tokens?owner=alice") == 200
+    assert [await status(name, "GET", "/user") for name in ("alice", "bob")] == [401, 200]
+
+
 def test_a_token_needs_the_services_scope(hub):
     narrow = hub.token("alice", scopes=[ACCESS])
     assert caller(hub, narrow["token"]) == ("alice", ["research"], False)

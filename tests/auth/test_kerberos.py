@@ -5,6 +5,7 @@ import subprocess
 import urllib.error
 import urllib.request
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import dask_gateway
 import pytest
@@ -15,6 +16,7 @@ from gateway_client import Gateway, GatewayAuthError, KerberosAuth
 from tests.rigs.chromium import chromium
 from tests.rigs.gateway_process import BIN, GatewayProcess
 from tests.rigs.kerberos import Kdc
+from tests.rigs.logins import rights, token
 from tests.rigs.waiting import until
 
 
@@ -117,6 +119,23 @@ def test_gateway_login_turns_a_ticket_into_a_token(url, kinit, monkeypatch, tmp_
     subprocess.run([BIN / "gateway", "login", url, "--auth", "kerberos"], check=True)
     monkeypatch.setenv("KRB5CCNAME", str(tmp_path / "none"))
     assert caller(Gateway()) == ("alice", ["research"], False)
+
+
+async def test_an_account_that_cannot_be_looked_up_costs_its_tokens_no_groups(
+    simulation, kdc, kinit, monkeypatch
+):
+    simulation.config.DaskGateway.authenticator_class = "kerberos"
+    simulation.config.KerberosAuthenticator.keytab = str(kdc.keytab("HTTP/simulation"))
+    sim = await simulation.start()
+    kinit("daemon")
+    made = await token(sim, ticket_for("simulation")[0])
+    with monkeypatch.context() as patch:
+        patch.setattr("pwd.getpwnam", Mock(side_effect=KeyError))
+        assert await rights(sim, ticket_for("simulation")[0]) == set()
+    assert await rights(sim, made) == {"daemon"}
+    monkeypatch.setattr("os.getgrouplist", lambda *_: [0])
+    assert await rights(sim, ticket_for("simulation")[0]) == {"root"}
+    assert await rights(sim, made) == set()
 
 
 def test_browser_login(url, kinit, tmp_path):

@@ -32,7 +32,7 @@ async def get_login_methods(context: Context) -> models.LoginMethods:
     return models.LoginMethods(password=browser.takes_password, browser=browser.methods)
 
 
-@routes.add("POST", "/session", {200: models.Caller})
+@routes.add("POST", "/session", {200: models.Caller}, makes_token=True)
 async def open_session(context: Context, request: web.Request, user: User) -> web.Response:
     """Exchange credentials for the console's cookie."""
     response, cookie = reply(await get_user(request, user)), context.login.session_cookie
@@ -59,7 +59,7 @@ async def list_tokens(context: Context, user: User, query: models.TokensQuery) -
     return models.TokenList(items=_reports(context, *found))
 
 
-@routes.add("POST", "/tokens", {201: models.IssuedToken})
+@routes.add("POST", "/tokens", {201: models.IssuedToken}, makes_token=True)
 async def create_token(
     context: Context, request: web.Request, user: User, body: models.NewToken
 ) -> web.Response:
@@ -74,7 +74,7 @@ async def create_token(
 async def revoke_tokens(context: Context, user: User, query: models.OwnerQuery) -> models.TokenList:
     """End all of a user's tokens and sessions, and the tokens that they made for services."""
     ended = await context.tokens.revoke_all(user, query.owner)
-    context.login.forget_cookies(User(query.owner).name)
+    context.login.forget(User(query.owner).name)
     return models.TokenList(items=_reports(context, *ended))
 
 
