@@ -85,5 +85,9 @@ class Unavailable(Refusal):
     status, code = 503, "unavailable"
 
 
+class DamagedPage(Unavailable):
+    """A part of the database cannot be read. What does not need that part still works."""
+
+
 class NoRoom(Unavailable):
     """The database's disk is full. What takes no more room still works."""

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from .._errors import OverQuota, Unavailable
+from .._errors import DamagedPage, OverQuota, Unavailable
 from .._model import (
     WAITS_FOR_ROOM,
     Cluster,
@@ -98,6 +98,8 @@ class Dispatcher:
             try:
                 if job := self._store.unfinished.get(key):
                     await self._advance(job)
+            except DamagedPage as error:
+                log.debug("A job must wait: %s", error)
             except Unavailable:
                 raise
             except Exception:

@@ -11,7 +11,7 @@ from typing import TypeAlias, TypeVar
 
 import sqlalchemy as sa
 
-from .._errors import Unavailable
+from .._errors import DamagedPage, Unavailable
 from .uptime import Uptime
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Database:
     async def _transact(self, work: Work[Result], writes: bool, timeout: float | None) -> Result:
         raise NotImplementedError
 
-    def _damage(self, error: Exception) -> Unavailable:
+    def _damage(self, error: Exception) -> DamagedPage:
         message = (
             f"The gateway's database is damaged: {_sentence(error)}. "
             "An admin must restore it from a backup."
@@ -75,7 +75,7 @@ class Database:
         if not self._is_damaged:
             log.error("%s", message)
         self._is_damaged = True
-        return Unavailable(message)
+        return DamagedPage(message)
 
     async def _explained(
         self, work: Work[Result], *, writes: bool, timeout: float | None = None

@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from .._errors import Unavailable
+from .._errors import DamagedPage, Unavailable
 from .._model import Claims, Cluster, Drain, Neighbours
 from .._request_id import REQUEST_ID
 from .._tasks import is_cancelled
@@ -172,10 +172,10 @@ class Writer:
     async def _serve(self, jobs: list[_Job]) -> None:
         try:
             batch = await self._commit(jobs)
-        except Unavailable as error:
-            self._give_up(jobs, str(error))
         except Exception as error:
-            if len(jobs) == 1:
+            if isinstance(error, Unavailable) and not isinstance(error, DamagedPage):
+                self._give_up(jobs, str(error))
+            elif len(jobs) == 1:
                 jobs[0].finish(error)
             else:  # One edit is at fault, and the others must not suffer for it.
                 for job in jobs:

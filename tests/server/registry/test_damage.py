@@ -1,5 +1,6 @@
 """A database, a row or a key that is lost or damaged."""
 
+import asyncio
 import contextlib
 import os
 import shutil
@@ -26,6 +27,18 @@ async def on_sqlite(simulation):
 async def damage(sim, table, column="sealed", where="true"):
     await sim.stop()
     await sim.sql(f"UPDATE {table} SET {column} = substr({column}, 1, 50) WHERE {where}")
+    await sim.start()
+
+
+async def damage_page(sim, query):
+    """The gateway must have been stopped."""
+    path = sim.state / "gateway.db"
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        page = database.execute(query).fetchone()[0]
+        [(size,)] = database.execute("PRAGMA page_size")
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
     await sim.start()
 
 
@@ -124,19 +137,45 @@ async def test_a_damaged_page_is_reported_and_the_rest_is_served(on_sqlite):
     await (await sim.driver("a")).finish(result=b"result")
     await sim.job_ends("a")
     await sim.stop()
-    path = sim.state / "gateway.db"
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        [(page,)] = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'job_data'")
-        [(size,)] = database.execute("PRAGMA page_size")
-    with path.open("r+b") as file:
-        file.seek((page - 1) * size)
-        file.write(b"\xff" * size)
-
-    await sim.start()
+    await damage_page(sim, "SELECT rootpage FROM sqlite_master WHERE name = 'job_data'")
     reply = await sim.call("GET", f"{JOBS}/a/result")
     assert reply.status == 503
     assert "is damaged" in reply.error and "from a backup" in reply.error
     await sim.running()
+
+
+async def test_a_damaged_page_of_one_jobs_files_holds_up_no_other_job(on_sqlite):
+    sim = on_sqlite
+    await sim.submit("a", workers=0)
+    await (await sim.driver("a")).check_in()
+    await sim.stop()
+    with contextlib.closing(sqlite3.connect(sim.state / "gateway.db")) as database:
+        # As the first release made it. Otherwise SQLite deletes a value without reading it.
+        database.executescript("PRAGMA auto_vacuum=NONE; VACUUM")
+        database.executescript("UPDATE job_data SET sealed = zeroblob(400000)")
+    # So large a value takes the last pages of the file.
+    await damage_page(sim, "SELECT page_count - 10 FROM pragma_page_count")
+    await sim.call("POST", f"{JOBS}/a/stop", {})
+    await eventually(lambda: not sim.registry.live(with_runs=True))
+
+    await sim.submit("b", user="bob", workers=0)
+    await (await sim.driver("b", user="bob")).finish()
+    assert (await sim.job_ends("b", user="bob"))["status"] == "done"
+    assert not (await sim.job("a"))["ended_at"]
+
+
+async def test_a_damaged_page_fails_only_the_edits_of_a_batch_that_need_it(on_sqlite):
+    sim = on_sqlite
+    name = await sim.running()
+    await sim.stop()
+    await damage_page(sim, "SELECT rootpage FROM sqlite_master WHERE name = 'events'")
+    noted, renewed = await asyncio.gather(
+        sim.registry.update(name, lambda draft: draft.note(1, "lease", "An event.")),
+        sim.registry.update(name, lambda draft: setattr(draft, "lease_renewed_at", 1)),
+        return_exceptions=True,
+    )
+    assert "is damaged" in str(noted)
+    assert (renewed, sim.registry.get_live(name).lease_renewed_at) == (None, 1)
 
 
 async def test_a_damaged_job_is_listed_and_can_be_deleted(sim):
