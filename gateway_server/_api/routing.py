@@ -148,7 +148,7 @@ async def stream(
         if request.transport is None:
             break
         sent += len(chunk)
-        connection.reserve(min(sent, _KEPT_OF_A_STREAM))
+        connection.reserve(min(sent, _KEPT_OF_A_STREAM), is_under_way=True)
         await response.write(chunk)
         if "follow" in request.query:
             await connection.take_turn()  # Each chunk of a log is a call to its backend.

@@ -70,10 +70,14 @@ class Pool:
             )
         self._change(user, descriptors, 0)
 
-    def take_memory(self, user: str, size: int) -> None:
-        """A body of any size is let through alone, so that the other limits on sizes hold."""
+    def take_memory(self, user: str, size: int, *, is_under_way: bool) -> None:
+        """A body of any size is let through alone, so that the other limits on sizes hold.
+
+        A stream that is under way has twice the room, so that new transfers cannot break it off.
+        """
+        most = self._most_buffered * (2 if is_under_way else 1)
         buffered = self._accounts[user].buffered if user in self._accounts else 0
-        if buffered and buffered + size > self._most_buffered:
+        if buffered and buffered + size > most:
             raise OverLimit(
                 f"{user} has {format_size(buffered)} of uploads, downloads and logs under way, "
                 f"and may have {format_size(self._most_buffered)}. Let some finish, "

@@ -63,13 +63,13 @@ class Connection(web.RequestHandler):
         else:
             self._charged, self._upstream, self.is_claimed = self._caller, upstream, True
 
-    def reserve(self, size: int) -> None:
+    def reserve(self, size: int, *, is_under_way: bool = False) -> None:
         """Count `size` bytes in all against the request's user, until the reply is written."""
         if self._caller and size > max(self._buffered, _SMALL_BODY):
             pool, user = self._caller
             pool.give_back(user, size=self._buffered)
             self._buffered = 0
-            pool.take_memory(user, size)
+            pool.take_memory(user, size, is_under_way=is_under_way)
             self._buffered = size
 
     async def take_turn(self) -> None:

@@ -212,6 +212,24 @@ async def test_stalled_transfers_are_bounded_by_their_memory(holder):
     assert len((await sim.call("GET", "/api/v2/jobs/a/result")).body) == size
 
 
+async def test_uploads_do_not_break_off_a_followed_log(holder, monkeypatch):
+    monkeypatch.setattr("gateway_server._services.logs._FOLLOW_PERIOD", 0.01)
+    size, output = 1024**2, [b"start"]
+    sim = await holder.start(max_transfer_size_per_user=size)
+    name = await sim.running()
+
+    async def read_log(*_):
+        return LogChunk(output.pop() if output else b"", "on")
+
+    monkeypatch.setattr(SimulatedBackend, "read_log", read_log)
+    follower = await holder.send(f"GET /api/v2/clusters/{name}/logs?follow=true")
+    await follower.readuntil(b"start")
+    await holder.send("POST /api/v2/jobs", basic("alice") | {"Content-Length": size})
+    await eventually(lambda: holder.held(what="buffered") == size)
+    output.append(b"x" * 100_000)
+    assert b"x" in await follower.readexactly(100_000)
+
+
 async def test_visitors_have_an_allowance_apart_from_the_owners(holder):
     sim = await holder.start(max_connections_per_user=4)
     name, bobs = await sim.running(), await sim.running(user="bob")
