@@ -7,9 +7,13 @@ from importlib.metadata import version
 from .commands import commands
 from .comparisons import create, gather, read, start
 from .fleet import fleet
+from .history import history
 from .tools import REPOSITORY
+from .turns import turns
 
-WORKS = {work.__name__: work for work in (start, read, create, gather, fleet, commands)}
+WORKS = {
+    work.__name__: work for work in (start, read, create, gather, fleet, turns, history, commands)
+}
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("works", nargs="*", help=f"Any of {', '.join(WORKS)}. By default all.")

@@ -7,12 +7,13 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import psutil
 
-from .gateways import OURS, running
+from .gateways import OURS, Running, running
 from .tools import REPOSITORY, free_port, judge, show, until
 
 WORKERS = 10
@@ -39,11 +40,13 @@ def fleet(rounds: int) -> None:
     judge("memory, times that of 100", many.memory / few.memory, most=12)
 
 
-def measure(count: int, rounds: int) -> Figures:
+@contextlib.contextmanager
+def simulated(config: str = "") -> Iterator[tuple[Running, Callable[[], int | None]]]:
+    """A gateway on a fleet of its own, and a function that counts the workers that run."""
     url = f"http://127.0.0.1:{(port := free_port())}"
-    config = (
+    backend = (
         "c.DaskGateway.backend_class = 'benchmarks.fleet_backend.FleetBackend'\n"
-        f"c.FleetBackend.url = {url!r}"
+        f"c.FleetBackend.url = {url!r}\n"
     )
 
     def served() -> int | None:
@@ -52,15 +55,19 @@ def measure(count: int, rounds: int) -> Figures:
             return int(json.load(reply))
         return None
 
-    def until_all_served(began: float) -> float:
-        until(lambda: served() == count * WORKERS, 600, 0.05)
-        return time.perf_counter() - began
-
     with contextlib.ExitStack() as stack:
         command = [sys.executable, "-m", "benchmarks.fleet_world", str(port)]
         stack.callback(stack.enter_context(subprocess.Popen(command, cwd=REPOSITORY)).kill)
         until(lambda: served() == 0)
-        gateway = stack.enter_context(running(OURS, config, signal.SIGKILL))
+        yield stack.enter_context(running(OURS, backend + config, signal.SIGKILL)), served
+
+
+def measure(count: int, rounds: int) -> Figures:
+    def until_all_served(began: float) -> float:
+        until(lambda: served() == count * WORKERS, 600, 0.05)
+        return time.perf_counter() - began
+
+    with simulated() as (gateway, served):
         began = time.perf_counter()
         with ThreadPoolExecutor(32) as threads:
             create = "POST", "/api/v2/clusters", {"workers": WORKERS}

@@ -1,15 +1,17 @@
 """A backend whose members live in `fleet_world.py`, another process, and so outlive the gateway."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import aiohttp
-from traitlets import Unicode
+from traitlets import Float, Unicode
 
 from gateway_server.backends import (
     BackendContext,
     Handle,
     Launch,
+    LogChunk,
     Member,
     MemberBackend,
     Observation,
@@ -24,6 +26,7 @@ class FleetBackend(MemberBackend):
     on_gateway_host = True
 
     url = Unicode().tag(config=True)
+    start_seconds = Float(0).tag(config=True)
 
     async def setup(self, context: BackendContext) -> None:
         self._session = aiohttp.ClientSession(self.url, raise_for_status=True)
@@ -32,11 +35,18 @@ class FleetBackend(MemberBackend):
         await self._session.close()
 
     async def start_member(self, launch: Launch) -> Handle:
+        await asyncio.sleep(self.start_seconds)
         member, files = launch.member, launch.shape.files
         wanted = files.keys() & {"agent.json", "cert.pem", "key.pem"}
         secrets = {n: files[n].decode() for n in wanted if member.role is Role.SCHEDULER}
         await self._call("/start", {"name": member.name, "cluster": member.cluster, **secrets})
         return {"version": 1}
+
+    async def stop_member(self, member: Member) -> None:
+        await self._call("/stop", member.name)
+
+    async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
+        return LogChunk(b"", "0")
 
     async def check_members(self, members: Sequence[Member]) -> Mapping[str, Observation]:
         found = set(await self._call("/check", [member.name for member in members]))
@@ -44,7 +54,7 @@ class FleetBackend(MemberBackend):
 
     async def list_members(self) -> Sequence[Member]:
         return [
-            Member(name, Role(name.split("-")[1]), name.split("-")[0])
+            Member(name, Role.WORKER if "-worker-" in name else Role.SCHEDULER, name.split("-")[0])
             for name in await self._call("/check", None)
         ]
 

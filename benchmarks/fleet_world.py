@@ -55,12 +55,20 @@ class Scheduler:
 async def start(request: web.Request) -> web.Response:
     body = (await request.json())["body"]
     members.add(body["name"])
+    if body["name"].endswith("-driver"):  # It runs no program, so its job lasts until stopped.
+        return web.json_response(None)
     scheduler = schedulers.setdefault(body["cluster"], Scheduler())
     if "agent.json" in body:
         await scheduler.start(body)
     else:
         scheduler.workers[body["name"]] = "connected"
         scheduler.report()
+    return web.json_response(None)
+
+
+@routes.post("/stop")
+async def stop(request: web.Request) -> web.Response:
+    members.discard((await request.json())["body"])
     return web.json_response(None)
 
 

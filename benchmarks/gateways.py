@@ -19,7 +19,13 @@ import psutil
 from .tools import REPOSITORY, free_port, until
 
 PASSWORD = "benchmark"
-LOGIN = {"Authorization": "Basic " + base64.b64encode(f"alice:{PASSWORD}".encode()).decode()}
+
+
+def login(user: str, password: str = PASSWORD) -> dict[str, str]:
+    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
+
+
+LOGIN = login("alice")
 
 
 @dataclass(frozen=True)
@@ -77,9 +83,9 @@ class Running:
             )
         until(is_ready)
 
-    def call(self, method: str, path: str, body: Any = None) -> Any:
+    def call(self, method: str, path: str, body: Any = None, user: str = "alice") -> Any:
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, LOGIN, method=method)
+        request = urllib.request.Request(self.url + path, data, login(user), method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             return json.loads(reply.read() or "null")
 
