@@ -31,7 +31,9 @@ class StateDirectory:
             raise StartupError(f"The state directory {self.path} belongs to another account.")
 
     def password(self) -> str:
-        return self._kept(self.password_file, lambda: secrets.token_hex(24))
+        password = self._kept(self.password_file, lambda: secrets.token_hex(24))
+        del self._files[self.password_file]  # Deleting it is how an admin gets a new one.
+        return password
 
     async def open_registry(self, database: DatabaseUrl, sealer: Sealer | None) -> Registry:
         """Without a `sealer`, the key is the one in this directory."""

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
-from .._errors import NoRoom, Unavailable
+from .._errors import DamagedPage, NoRoom, Unavailable
 from .._fair_queue import FairQueue
 from .._model import Cluster, MemberRecord
 from .._registry import Registry
@@ -30,6 +30,7 @@ _LONGEST_FOR_A_WORKER = 60
 class LogSaver:
     def __init__(self, backend: Backend, registry: Registry, job_storage: int) -> None:
         self._backend, self._logs, self._job_storage = backend, registry.logs, job_storage
+        self._uptime = registry.uptime
         self._reads = FairQueue(backend.parallelism)
 
     async def save_around(
@@ -48,14 +49,15 @@ class LogSaver:
             trouble = str(error)
         with contextlib.suppress(Unavailable):
             if tail:
-                await self._logs.add(cluster, member.name, tail, self._job_storage)
+                # After the stop this is the only copy, and a restart of the gateway would lose it.
+                await self._save(cluster, member, tail, _SAVE_PAUSES if cluster.drives else ())
                 tail = b""
         await stop()
         # Only now is it lost: after a stop that failed, the log would have been read again.
         if trouble and member.launched_at is not None:
             tail = lost(trouble)
         try:
-            if not (tail and await self._save(cluster, member, tail)):
+            if not (tail and await self._save(cluster, member, tail, _SAVE_PAUSES)):
                 return None
         except Unavailable as error:
             trouble = trouble or str(error)
@@ -85,13 +87,18 @@ class LogSaver:
                 raise trouble
             await asyncio.sleep(pauses.pop(0))
 
-    async def _save(self, cluster: Cluster, member: MemberRecord, tail: bytes) -> bool:
-        pauses = list(_SAVE_PAUSES)
+    async def _save(
+        self, cluster: Cluster, member: MemberRecord, tail: bytes, patience: Iterable[float]
+    ) -> bool:
+        pauses = list(patience)
         while True:
             try:
                 return await self._logs.add(cluster, member.name, tail, self._job_storage)
             except Unavailable as error:
                 # On a full disk, somebody may be waiting for this stop to make room.
-                if not pauses or isinstance(error, NoRoom):
+                if not pauses or isinstance(error, NoRoom | DamagedPage):
                     raise
-            await asyncio.sleep(pauses.pop(0))
+            await asyncio.sleep(pauses[0])
+            # While the whole database is away, giving up would bring nothing nearer its end.
+            if not self._uptime.is_halted:
+                del pauses[0]

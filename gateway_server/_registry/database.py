@@ -4,9 +4,10 @@ With a shared database it runs on the event loop, between statements. Otherwise 
 thread, and so must touch nothing that the loop changes meanwhile.
 """
 
+import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias, TypeVar
 
 import sqlalchemy as sa
@@ -113,3 +114,16 @@ def error_code(error: BaseException) -> str:
 def _sentence(error: Exception) -> str:
     cause = str(getattr(error, "orig", error)).rpartition(">: ")[2] or "no answer"
     return cause.partition("\n")[0].rstrip(".")
+
+
+@contextlib.contextmanager
+def reading_rows_of(table: sa.Table) -> Iterator[None]:
+    """A value that does not parse has been damaged, since only whole ones are written."""
+    try:
+        yield
+    except ValueError as error:
+        log.error("A row of %s, or one that belongs to it, is damaged: %s", table.name, error)
+        raise DamagedPage(
+            f"The gateway's database is damaged: a record of its {table.name} cannot be read. "
+            "An admin must restore it from a backup."
+        ) from None

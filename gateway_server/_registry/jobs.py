@@ -20,7 +20,7 @@ from .._tasks import notify
 from .._text import listed
 from . import tables
 from .audit import AuditEntry, save_entries
-from .database import Database, Result
+from .database import Database, Result, reading_rows_of
 from .listing import HISTORY_READS, newest
 from .roster import BEAT
 from .sealing import Sealer
@@ -97,9 +97,7 @@ class JobStore:
             query = query.where(sa.tuple_(_jobs.created_at, _jobs.key) < before)
         query = query.order_by(_jobs.created_at.desc(), _jobs.key.desc()).limit(limit)
         async with self._history.slot(owner or ""):
-            return await self._database.read(
-                lambda connection: [self._job(row) for row in connection.execute(query)]
-            )
+            return await self._database.read(lambda connection: self._load(connection, query))
 
     async def data(self, key: str, kind: DataKind) -> bytes | None:
         query = sa.select(_data.sealed).where(_data.job == key, _data.kind == kind)
@@ -229,8 +227,11 @@ class JobStore:
         return {"job": key, "kind": kind, "size": len(data), "sealed": sealed}
 
     def _one(self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Job | None:
-        row = connection.execute(tables.jobs.select().where(*conditions)).first()
-        return self._job(row) if row else None
+        return next(iter(self._load(connection, tables.jobs.select().where(*conditions))), None)
+
+    @reading_rows_of(tables.jobs)
+    def _load(self, connection: sa.Connection, query: sa.Select[Any]) -> list[Job]:
+        return [self._job(row) for row in connection.execute(query)]
 
     def _job(self, row: sa.Row[Any]) -> Job:
         try:

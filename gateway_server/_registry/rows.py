@@ -26,6 +26,7 @@ from .._model import (
 from .._tls import Credentials, KeyPair
 from . import tables, usage
 from .audit import AuditEntry, save_entries
+from .database import reading_rows_of
 from .sealing import Sealer
 from .tables import EVENTS_KEPT
 
@@ -84,6 +85,7 @@ class Rows:
     def __init__(self, sealer: Sealer) -> None:
         self._sealer = sealer
 
+    @reading_rows_of(tables.clusters)
     def load(self, connection: sa.Connection, query: sa.Select[Any]) -> list[Cluster]:
         """The clusters that `query`, a select on their table, finds."""
         clusters = {row.name: self._cluster(row) for row in connection.execute(query)}

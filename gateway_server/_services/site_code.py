@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 from .._errors import Invalid, Refusal, Unavailable
 from .._fair_queue import FairQueue
 from .._request_id import REQUEST_ID
+from .._tasks import is_cancelled
 from .._units import format_duration
 from ..backends import Backend
 from ..models import User
@@ -31,6 +32,7 @@ TIMEOUT: float = 30
 
 _SIDE_BY_SIDE = 32
 _BUGS = LookupError, AttributeError, NameError, TypeError, ImportError
+_SPECIAL = StopIteration, concurrent.futures.CancelledError
 
 
 class SiteCode:
@@ -121,10 +123,10 @@ def _in_thread(function: Callable[..., Any], *arguments: object) -> asyncio.Futu
     def run() -> None:
         try:
             outcome.set_result(function(*arguments))
-        except (SystemExit, StopIteration) as error:  # Neither may pass through a future.
-            outcome.set_exception(RuntimeError(repr(error)))
         except BaseException as error:
-            outcome.set_exception(error)
+            # Out of a future, the others would end the gateway, or hang or drop the request.
+            is_plain = isinstance(error, Exception) and not isinstance(error, _SPECIAL)
+            outcome.set_exception(error if is_plain else RuntimeError(repr(error)))
 
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=[run], name="site-options", daemon=True).start()
@@ -140,7 +142,9 @@ def explained() -> Iterator[None]:
         raise
     except TimeoutError:
         raise Unavailable("The site's options did not answer in time.") from None
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if is_cancelled():
+            raise
         if isinstance(error, _BUGS) or (isinstance(error, OSError) and error.errno is not None):
             # Its text was not written for users, and may hold the server's paths or secrets.
             log.exception("The site's cluster_options failed")

@@ -162,6 +162,10 @@ async def test_users_take_turns_at_the_handler(simulation, stuck, monkeypatch):
     assert stuck.served.index("bob") == 1
 
 
+async def cancelled(options):
+    raise asyncio.CancelledError("Ask for a grant.")
+
+
 def raising(error):
     def handler(options):
         raise error
@@ -198,6 +202,9 @@ async def test_a_bug_in_a_handler_is_logged_and_not_shown(simulation, caplog, ha
         raising(RuntimeError("Ask for a grant.")),
         raising(AssertionError("Ask for a grant.")),
         lambda options: sys.exit("Ask for a grant."),
+        raising(KeyboardInterrupt("Ask for a grant.")),
+        raising(StopIteration("Ask for a grant.")),
+        cancelled,
     ],
 )
 async def test_a_refusal_of_any_other_kind_is_shown(simulation, handler):

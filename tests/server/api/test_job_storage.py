@@ -7,6 +7,7 @@ from gateway_server._reconciler import log_saver
 from gateway_server._registry.saved_logs import SavedLogs
 from gateway_server.backends import TemporaryError
 from tests.rigs.simulated_backend import SimulatedBackend
+from tests.rigs.waiting import eventually
 
 JOBS = "/api/v2/jobs"
 
@@ -118,3 +119,16 @@ async def test_the_arguments_of_jobs_that_have_ended_count(simulation):
     await sim.job_ends("a")
     refused = await sim.call("POST", JOBS, {"command": ["true"], "arguments": ["x" * 60_000]})
     assert "may take 100 KiB" in refused.error
+
+
+async def test_a_drivers_log_outlasts_an_outage_with_a_restart_in_it(sim, monkeypatch):
+    monkeypatch.setattr(log_saver, "_SAVE_PAUSES", [0.01, 600])
+    await sim.submit("a", workers=0)
+    driver = await sim.driver("a")
+    with monkeypatch.context() as patch:
+        failures = fail(patch, SavedLogs, "add", Unavailable("It is away."), times=1000)
+        await driver.finish()
+        await eventually(lambda: len(failures) >= 2)
+        await sim.stop()
+    await (await sim.start()).job_ends("a")
+    assert (await log_of(sim, "a")).endswith(b"-driver starts\n")

@@ -68,7 +68,9 @@ async def test_nothing_is_acknowledged_or_swept_once_the_file_is_lost(on_sqlite,
     assert len(sim.world.named(name)) == 2
 
 
-async def test_a_deleted_state_directory_can_be_brought_back_whole(on_sqlite, caplog):
+async def test_the_database_and_key_of_a_deleted_state_directory_can_be_brought_back(
+    on_sqlite, caplog
+):
     sim = on_sqlite
     name = await sim.running(workers=1)
     shutil.rmtree(sim.state)
@@ -271,3 +273,17 @@ async def test_a_damaged_row_does_not_hold_up_a_change_of_key(simulation):
         sim.config.DaskGateway.db_encrypt_keys = keys
         await sim.restart()
     assert (await sim.call("GET", f"/api/v1/clusters/{whole}")).json["tls_key"]
+
+
+@pytest.mark.parametrize(
+    "mishap",
+    ["clusters SET shares = '[{'", "members SET phase = 'runn'", "jobs SET attempts = '[1]'"],
+)
+async def test_a_value_that_does_not_parse_is_reported_at_start(on_sqlite, mishap):
+    sim = on_sqlite
+    await sim.submit("a")
+    await sim.driver("a")
+    await sim.stop()
+    await sim.sql(f"UPDATE {mishap}")
+    with pytest.raises(StartupError, match=r"damaged: a record of its .* from a backup"):
+        await sim.start()
