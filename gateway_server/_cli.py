@@ -67,8 +67,8 @@ def check_config(context: click.Context, path: Path | None, assignments: tuple[s
     site = _site(path or outer["path"], outer["assignments"] + assignments)
     for warning in site.warnings:
         click.echo(f"Warning: {warning}", err=True)
-    backends = ", ".join(f"{n} ({type(h.backend).__name__})" for n, h in site.hostings.items())
-    click.echo(f"The configuration is valid. Address: {site.address}. Backends: {backends}.")
+    names = ", ".join(f"{n} ({type(h.backend).__name__})" for n, h in site.backends.items())
+    click.echo(f"The configuration is valid. Address: {site.address}. Backends: {names}.")
 
 
 @command.command()

@@ -13,7 +13,9 @@ async def metrics(context: Context, request: web.Request) -> web.Response:
         charge_user(request, await context.login.user(request, with_cookie=False))
     registry = context.registry
     jobs = registry.jobs.unfinished.values()
-    body = exposition(registry.live(), jobs, context.hostings, registry.roster.term is not None)
+    body = exposition(
+        registry.live(), jobs, context.configured_backends, registry.roster.term is not None
+    )
     return web.Response(
         body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
     )

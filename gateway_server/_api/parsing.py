@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 
 from .._errors import Refusal, TooLarge, TooSlow
 from .._proxy import connection_of
-from .._services.job_wishes import LARGEST_ORDERS, MOST_MARKS, orders_too_large
+from .._services.job_requests import LARGEST_ORDERS, MOST_MARKS, orders_too_large
 from .._units import format_duration, format_size
 from .validating import validated
 

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
 from .._login import BrowserLogin, Login
-from .._model import Hosting
+from .._model import ConfiguredBackend
 from .._proxy import Streams, connection_of
 from .._registry import Registry
 from .._services import (
@@ -43,7 +43,7 @@ class Context:
     login: Login
     browser_login: BrowserLogin
     registry: Registry
-    hostings: Mapping[str, Hosting]
+    configured_backends: Mapping[str, ConfiguredBackend]
     admission: Admission
     agents: Agents
     streams: Streams

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from .._api import Context
 from .._config import Site
 from .._login import BrowserLogin, Login, Throttle
-from .._model import Hosting
+from .._model import ConfiguredBackend
 from .._proxy import SchedulerRoutes, Streams
 from .._registry import Registry
 from .._services import (
@@ -27,14 +27,14 @@ from .._services import (
 def api_context(
     site: Site,
     registry: Registry,
-    hostings: Mapping[str, Hosting],
+    backends: Mapping[str, ConfiguredBackend],
     agents: Agents,
     routes: SchedulerRoutes,
 ) -> Context:
     gateway, proxy = site.gateway, site.proxy
-    admission = Admission(site.hostings, gateway.max_workers_per_cluster, lambda: registry.drains)
+    admission = Admission(site.backends, gateway.max_workers_per_cluster, lambda: registry.drains)
     clusters = Clusters(registry, admission, site.quotas)
-    logs = Logs(registry, hostings)
+    logs = Logs(registry, backends)
     origins = Origins(site.authenticators, registry.identity.server.key)
     tokens = Tokens(registry, origins, gateway.token_max_lifetime, gateway.session_lifetime)
     throttle = Throttle(
@@ -48,13 +48,13 @@ def api_context(
         login=login,
         browser_login=BrowserLogin(login, tokens, proxy.prefix, proxy.public_url),
         registry=registry,
-        hostings=hostings,
+        configured_backends=backends,
         admission=admission,
         agents=agents,
         streams=Streams(routes, proxy.resume_timeout),
         clusters=clusters,
         sharing=Sharing(registry, clusters),
-        backends=Backends(registry, site.hostings, site.quotas, clusters),
+        backends=Backends(registry, site.backends, site.quotas, clusters),
         tokens=tokens,
         accounting=Accounting(registry),
         logs=logs,

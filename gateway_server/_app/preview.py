@@ -14,12 +14,12 @@ _CLUSTER = "0123456789abcdef"
 
 
 async def job_script(site: Site, user: User, options: Mapping[str, Any], role: Role) -> str:
-    admission = Admission(site.hostings, site.gateway.max_workers_per_cluster)
+    admission = Admission(site.backends, site.gateway.max_workers_per_cluster)
     admitted = await admission.admit(user, options)
     group, name = (DEFAULT_GROUP, "worker-1") if role is Role.WORKER else (None, "scheduler")
     spec = admitted.spec.member(group)
     member = Member(f"{_CLUSTER}-{name}", role, _CLUSTER, user.name, group, spec.settings)
     launch = Launch(member, Shape(spec.resources, {}, "launcher.py", spec.settings), {})
-    if (script := site.hostings[admitted.backend].backend.preview(launch)) is None:
+    if (script := site.backends[admitted.backend].backend.preview(launch)) is None:
         raise Invalid(f"The backend {admitted.backend!r} submits no job script.")
     return script

@@ -2,7 +2,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from .._model import Hosting
+from .._model import ConfiguredBackend
 from ..backends import (
     Handle,
     Launch,
@@ -19,10 +19,10 @@ log = logging.getLogger(__name__)
 _GONE = "Its backend is no longer in the gateway's configuration."
 
 
-class HostingsWithStandIns(dict[str, Hosting]):
+class BackendsWithStandIns(dict[str, ConfiguredBackend]):
     """A cluster may name a backend that was removed, or that only another replica has yet."""
 
-    def __missing__(self, name: str) -> Hosting:
+    def __missing__(self, name: str) -> ConfiguredBackend:
         log.warning("The backend %r has clusters but is not configured. They are left alone.", name)
         self[name] = replace(next(iter(self.values())), name=name, backend=RemovedBackend())
         return self[name]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from .._config import Site
 from .._engines import ENGINES
 from .._errors import StartupError
-from .._model import Hosting, Reason
+from .._model import ConfiguredBackend, Reason
 from .._proxy import Http, SchedulerRoutes
 from .._reconciler import Leadership
 from .._registry import Profile, Registry
@@ -21,7 +21,7 @@ from ..backends import BackendContext, BackendError
 from .context import api_context
 from .http import http_server, new_listener
 from .ports import api_url, open_port, own_url
-from .removed_backend import HostingsWithStandIns
+from .removed_backend import BackendsWithStandIns
 from .state import StateDirectory, blamed_on
 
 log = logging.getLogger(__name__)
@@ -53,24 +53,24 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         stack.push_async_callback(registry.close)
         port = stack.enter_context(open_port(site.address, "Proxy.address"))
         port_number = port.getsockname()[1]
-        hostings = HostingsWithStandIns(site.hostings)
-        leadership = Leadership(registry, hostings, site.job_limits)
+        backends = BackendsWithStandIns(site.backends)
+        leadership = Leadership(registry, backends, site.job_limits)
         gateway_id = registry.gateway_id
         if gateway.db_url and gateway.db_url.is_in_memory:
             # The same at the next start, which must sweep up what a crash of this one leaves.
             place = f"{socket.gethostname()} {port_number} {state.path}"
             gateway_id = hashlib.sha256(place.encode()).hexdigest()[:12]
         warm_ups = [warm_up for engine in ENGINES.values() for warm_up in engine.warm_ups]
-        for name, hosting in site.hostings.items():
+        for name, configured in site.backends.items():
             label, wake = f"{gateway_id}-{name}", functools.partial(leadership.hint, name)
-            await _set_up(hosting, BackendContext(label, state.path, wake, warm_ups))
-            stack.push_async_callback(hosting.backend.cleanup)
+            await _set_up(configured, BackendContext(label, state.path, wake, warm_ups))
+            stack.push_async_callback(configured.backend.cleanup)
         with blamed_on(database):
             await registry.join(_profile(site, port_number))
 
-        agents, routes = Agents(registry, hostings), SchedulerRoutes(registry)
+        agents, routes = Agents(registry, backends), SchedulerRoutes(registry)
         stack.push_async_callback(agents.close)
-        context = api_context(site, registry, hostings, agents, routes)
+        context = api_context(site, registry, backends, agents, routes)
         password = _provide_password(site, state)
         listener = new_listener(site, routes)
         http = await stack.enter_async_context(http_server(site, context, listener))
@@ -110,15 +110,15 @@ async def _background_work(
         await tasks.close()
 
 
-async def _set_up(hosting: Hosting, context: BackendContext) -> None:
+async def _set_up(configured: ConfiguredBackend, context: BackendContext) -> None:
     try:
-        await hosting.backend.setup(context)
+        await configured.backend.setup(context)
     except BackendError as error:
-        raise StartupError(f"The backend {hosting.name!r} cannot start. {error}") from None
+        raise StartupError(f"The backend {configured.name!r} cannot start. {error}") from None
 
 
 def _profile(site: Site, port: int) -> Profile:
-    backends = {name: hosting.backend for name, hosting in site.hostings.items()}
+    backends = {name: configured.backend for name, configured in site.backends.items()}
     return Profile(
         host=socket.gethostname(),
         urls={name: api_url(site, port, backend) for name, backend in backends.items()},

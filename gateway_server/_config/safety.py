@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from .._errors import StartupError
-from .._model import Hosting
+from .._model import ConfiguredBackend
 from ..auth import Authenticator, SimpleAuthenticator
 from ..backends import Identity
 from .sections import Address, DaskGateway
@@ -13,7 +13,7 @@ def check_safety(
     gateway: DaskGateway,
     address: Address,
     authenticators: Collection[Authenticator],
-    hostings: Iterable[Hosting],
+    backends: Iterable[ConfiguredBackend],
 ) -> None:
     refusals = []
     simple = shared_password(authenticators)
@@ -32,23 +32,24 @@ def check_safety(
             "There is no password. Set c.SimpleAuthenticator.password or, to let everybody in, "
             "c.SimpleAuthenticator.allow_no_password = True."
         )
-    for hosting in hostings:
-        identity = hosting.backend.identity
-        if address.is_loopback and not (hosting.backend.on_gateway_host or hosting.backend.api_url):
+    for configured in backends:
+        name, backend = configured.name, configured.backend
+        identity = backend.identity
+        if address.is_loopback and not (backend.on_gateway_host or backend.api_url):
             refusals.append(
-                f"Schedulers on the backend {hosting.name!r} cannot reach a gateway that listens "
+                f"Schedulers on the backend {name!r} cannot reach a gateway that listens "
                 "on loopback. Set c.Proxy.address, or c.Backend.api_url if a proxy leads there."
             )
         if identity is Identity.GATEWAY and not (address.is_loopback or gateway.allow_gateway_user):
             refusals.append(
-                f"The gateway listens beyond loopback, and the backend {hosting.name!r} runs "
+                f"The gateway listens beyond loopback, and the backend {name!r} runs "
                 "all users' code in one account, which can read every cluster's keys. Choose "
                 "another backend or, if all users are trusted, set "
                 "c.DaskGateway.allow_gateway_user = True."
             )
         if identity is Identity.REQUESTER and simple and not simple.allow_impersonation:
             refusals.append(
-                f"The backend {hosting.name!r} runs code as the user who asks, and with a shared "
+                f"The backend {name!r} runs code as the user who asks, and with a shared "
                 "password anybody can claim any name. Choose another authenticator or set "
                 "c.SimpleAuthenticator.allow_impersonation = True."
             )

@@ -10,11 +10,11 @@ from traitlets.config import Config
 
 from .._errors import StartupError
 from .._http_client import HttpClient
-from .._model import Hosting, JobLimits, QuotaRules
+from .._model import ConfiguredBackend, JobLimits, QuotaRules
 from .._registry import Sealer
 from ..auth import Authenticator, SimpleAuthenticator
 from . import compat, plugins
-from .hostings import backend_entries, build_hosting, check_hosting
+from .backends import backend_entries, build_backend, check_backend
 from .names import check_names, sections_of
 from .quotas import Quotas
 from .safety import check_safety, lacks_password, shared_password
@@ -37,7 +37,7 @@ class Site:
     """None if the key is left to the state directory."""
     authenticators: dict[str, Authenticator]
     quotas: QuotaRules
-    hostings: dict[str, Hosting]
+    backends: dict[str, ConfiguredBackend]
     warnings: list[str]
 
     @property
@@ -74,19 +74,21 @@ def _build_site(config: Config) -> Site:
     gateway, proxy = DaskGateway(config=config), Proxy(config=config)
     authenticators, entries = _authenticators(gateway), backend_entries(gateway)
     quotas = Quotas(config=config).rules(entries)
-    hostings = {
-        name: build_hosting(name, cls, own, gateway, quotas) for name, (cls, own) in entries.items()
+    backends = {
+        name: build_backend(name, cls, own, gateway, quotas) for name, (cls, own) in entries.items()
     }
-    backends = [hosting.backend for hosting in hostings.values()]
-    classes = [DaskGateway, Proxy, Quotas, *map(type, [*authenticators.values(), *backends])]
+    instances = [configured.backend for configured in backends.values()]
+    classes = [DaskGateway, Proxy, Quotas, *map(type, [*authenticators.values(), *instances])]
     classes.append(type(HttpClient(config=config)))  # Making one checks its values.
-    notes += check_names(config, sections_of(classes + [b.cluster_config_class for b in backends]))
-    for hosting in hostings.values():
-        check_hosting(hosting, gateway.max_workers_per_cluster, is_one_of_several=len(hostings) > 1)
+    notes += check_names(config, sections_of(classes + [b.cluster_config_class for b in instances]))
+    for configured in backends.values():
+        check_backend(
+            configured, gateway.max_workers_per_cluster, is_one_of_several=len(backends) > 1
+        )
     for authenticator in authenticators.values():
         authenticator._check_settings()
     assert proxy.address is not None
-    check_safety(gateway, proxy.address, authenticators.values(), hostings.values())
+    check_safety(gateway, proxy.address, authenticators.values(), backends.values())
     return Site(
         gateway,
         proxy,
@@ -95,7 +97,7 @@ def _build_site(config: Config) -> Site:
         _sealer(gateway),
         authenticators,
         quotas,
-        hostings,
+        backends,
         notes,
     )
 

@@ -13,8 +13,8 @@ from ..auth import Authenticator, SimpleAuthenticator, unauthorized
 from ..auth._base import CAVEATS, MAKES_TOKEN, Caveats, authorization
 from ..models import InvalidUserName, User
 from .sessions import SessionCookie, is_from_console
-from .shortcuts import Shortcuts
 from .throttle import Throttle
+from .v1_cookies import V1Cookies
 
 CALLER = web.RequestKey("caller", User)
 TOKEN = web.RequestKey("token", Token)
@@ -38,7 +38,7 @@ class Login:
         self._throttle = throttle
         self._good_passwords: dict[str, tuple[User, RealLogin]] = {}
         self._names = {id(one): name for name, one in authenticators.items()}
-        self._shortcuts = Shortcuts(next(iter(authenticators.values())).cookie_name, prefix)
+        self._v1_cookies = V1Cookies(next(iter(authenticators.values())).cookie_name, prefix)
         self._schemes = [(one, [s.lower() for s in one.schemes]) for one in authenticators.values()]
 
     async def user(
@@ -84,7 +84,7 @@ class Login:
 
     def forget(self, name: str) -> None:
         """End the user's logins that this replica has cached."""
-        self._shortcuts.forget(name)
+        self._v1_cookies.forget(name)
         for authenticator in self.authenticators.values():
             authenticator._forget(name)
 
@@ -119,7 +119,7 @@ class Login:
         if _ACCEPTED in request:
             authenticator, context, with_cookie = request[_ACCEPTED]
             if with_cookie and CALLER in request:
-                self._shortcuts.offer(
+                self._v1_cookies.offer(
                     request, response, request[CALLER], authenticator.cache_max_age
                 )
             await authenticator.pre_response(request, response, context)
@@ -131,7 +131,7 @@ class Login:
             return known
         scheme, credentials = authorization(request)
         if not scheme:
-            if with_cookie and (user := self._shortcuts.user(request)):
+            if with_cookie and (user := self._v1_cookies.user(request)):
                 return user
             if secret := self.session_cookie.secret(request):
                 with contextlib.suppress(Unauthenticated):

@@ -1,8 +1,8 @@
 """The typed values that the core works on. Nothing here does I/O."""
 
 from .blueprint import Blueprint, new_dashboard_secret
+from .configured_backend import ApiAddress, ConfiguredBackend, Policy
 from .damage import DAMAGED_CLUSTER, DAMAGED_JOB, unknown_cluster_spec, unknown_job_spec
-from .hosting import ApiAddress, Hosting, Policy
 from .jobs import (
     DONE,
     WAITS_FOR_ROOM,
@@ -62,10 +62,10 @@ __all__ = [
     "Claims",
     "Cluster",
     "ClusterSpec",
+    "ConfiguredBackend",
     "Drain",
     "Event",
     "Group",
-    "Hosting",
     "Job",
     "JobLimits",
     "JobSpec",

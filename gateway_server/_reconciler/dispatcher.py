@@ -12,7 +12,7 @@ from .._errors import DamagedPage, OverQuota, Unavailable
 from .._model import (
     WAITS_FOR_ROOM,
     Cluster,
-    Hosting,
+    ConfiguredBackend,
     Job,
     JobLimits,
     Neighbours,
@@ -35,13 +35,13 @@ class Dispatcher:
     def __init__(
         self,
         registry: Registry,
-        hostings: Mapping[str, Hosting],
+        backends: Mapping[str, ConfiguredBackend],
         limits: JobLimits,
         stopwatches: Stopwatches,
         term: int,
     ) -> None:
         self._registry, self._store = registry, registry.jobs
-        self._hostings = hostings
+        self._backends = backends
         self._limits = limits
         self._stopwatches = stopwatches
         self._term = term
@@ -155,7 +155,7 @@ class Dispatcher:
         if run.stop_reason is None:
             if self._is_overdue(job, run):
                 await self._stop(run, job.over_time(run.scheduler_name))
-            elif reason := plan.trouble(job, run, cluster, self._hostings[run.backend].policy):
+            elif reason := plan.trouble(job, run, cluster, self._backends[run.backend].policy):
                 await self._stop(run, reason)
             elif run.is_held and cluster and cluster.status is Status.RUNNING:
                 await self._change(run, lambda draft: setattr(draft, "is_held", False))
@@ -183,7 +183,7 @@ class Dispatcher:
     def _has_room(self, job: Job, around: Neighbours) -> bool:
         if self._under_way[job.owner] >= self._limits.running:
             return False
-        quotas = self._hostings[job.spec.driver.backend].policy.quotas
+        quotas = self._backends[job.spec.driver.backend].policy.quotas
         return quotas.refusal(job.claimant, around) is None
 
     async def _job(self, key: str) -> Job:

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 
-from .._model import Hosting, JobLimits
+from .._model import ConfiguredBackend, JobLimits
 from .._registry import LONGEST_VACANCY, Registry
 from .reconciler import Reconciler
 from .stopwatches import Stopwatches
@@ -10,11 +10,11 @@ class Leadership:
     """Reconciles while this replica leads. Only the stopwatches outlast a term."""
 
     def __init__(
-        self, registry: Registry, hostings: Mapping[str, Hosting], limits: JobLimits
+        self, registry: Registry, backends: Mapping[str, ConfiguredBackend], limits: JobLimits
     ) -> None:
         self._limits = limits
         self._registry = registry
-        self._hostings = hostings
+        self._backends = backends
         self._reconciler: Reconciler | None = None
 
     async def run(self) -> None:
@@ -26,7 +26,7 @@ class Leadership:
                     # Clients and agents may have been trying the replica that has died.
                     registry.uptime.discount(LONGEST_VACANCY)
                 self._reconciler = Reconciler(
-                    registry, self._hostings, self._limits, stopwatches, term
+                    registry, self._backends, self._limits, stopwatches, term
                 )
                 async with self._reconciler.running():
                     await roster.term_other_than(term)

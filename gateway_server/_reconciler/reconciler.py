@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from .._engines import ENGINES
 from .._errors import Unavailable
-from .._model import Cluster, Hosting, JobLimits, Neighbours, Phase, Policy
+from .._model import Cluster, ConfiguredBackend, JobLimits, Neighbours, Phase, Policy
 from .._monitoring import RECONCILE_LAG
 from .._registry import Registry
 from .._tasks import Tasks, is_cancelled, notify
 from .dispatcher import Dispatcher
+from .executor import Executor
 from .observer import Observer
-from .performer import Performer
 from .planner import Action, Facts, Outcome, Step, Turn, plan
 from .stopwatches import Stopwatches
 from .sweeper import Sweeper
@@ -25,7 +25,7 @@ _RETRY_FAILED_PASS_AFTER = 1
 
 @dataclass(frozen=True, slots=True)
 class _Place:
-    performer: Performer
+    executor: Executor
     observer: Observer
 
 
@@ -55,17 +55,17 @@ class Reconciler:
     def __init__(
         self,
         registry: Registry,
-        hostings: Mapping[str, Hosting],
+        backends: Mapping[str, ConfiguredBackend],
         limits: JobLimits,
         stopwatches: Stopwatches,
         term: int,
     ) -> None:
         self._registry = registry
-        self._hostings = hostings
+        self._backends = backends
         self._limits = limits
         self._term = term
         self._stopwatches = stopwatches
-        self._dispatcher = Dispatcher(registry, hostings, limits, stopwatches, term)
+        self._dispatcher = Dispatcher(registry, backends, limits, stopwatches, term)
         self._places: dict[str, _Place] = {}
         self._work: dict[str, _Work] = {}
         self._tasks = Tasks()
@@ -74,7 +74,7 @@ class Reconciler:
     async def running(self) -> AsyncIterator[None]:
         try:
             self._tasks.guard("dispatch jobs", self._dispatcher.run)
-            for name in list(self._hostings):
+            for name in list(self._backends):
                 self._place(name)
             with self._registry.listening(self._wake):
                 for cluster in self._registry.live(with_runs=True):
@@ -89,18 +89,20 @@ class Reconciler:
 
     def _place(self, name: str) -> _Place:
         if name not in self._places:
-            hosting = self._hostings[name]
-            performer = Performer(hosting, self._registry, self._limits.storage, self._term)
-            observer = Observer(hosting.backend, self._wake)
-            sweeper = Sweeper(hosting.backend, performer, self._registry)
+            configured = self._backends[name]
+            executor = Executor(configured, self._registry, self._limits.storage, self._term)
+            observer = Observer(configured.backend, self._wake)
+            sweeper = Sweeper(configured.backend, executor, self._registry)
             self._tasks.guard(f"check {name}", observer.serve_requests)
             self._tasks.repeat(f"poll {name}", observer.poll_period, observer.poll)
-            self._tasks.repeat(f"sweep {name}", hosting.backend.stray_grace_period, sweeper.sweep)
-            self._places[name] = _Place(performer, observer)
+            self._tasks.repeat(
+                f"sweep {name}", configured.backend.stray_grace_period, sweeper.sweep
+            )
+            self._places[name] = _Place(executor, observer)
         return self._places[name]
 
     def _policy(self, cluster: Cluster) -> Policy:
-        policy = self._hostings[cluster.backend].policy
+        policy = self._backends[cluster.backend].policy
         extra = ENGINES[cluster.engine].extra_start_time
         return replace(
             policy,
@@ -196,7 +198,7 @@ class Reconciler:
             if action.member == cluster.scheduler_name:
                 work.wake()  # Its timeout runs even while the backend does not answer.
 
-        outcome = await work.place.performer.perform(cluster, action, leave_queue)
+        outcome = await work.place.executor.execute(cluster, action, leave_queue)
         work.outcomes[action.member] = outcome
         work.queued.pop(action.member, None)
         work.busy.discard(action.member)

@@ -6,7 +6,7 @@ from .._model import Phase
 from .._registry import Registry
 from ..backends import Backend, BackendError, Member, Role
 from .backend_calls import call_backend
-from .performer import Performer
+from .executor import Executor
 
 log = logging.getLogger(__name__)
 
@@ -14,9 +14,9 @@ log = logging.getLogger(__name__)
 class Sweeper:
     """Stops what carries a backend's label and has had no live record for the grace period."""
 
-    def __init__(self, backend: Backend, performer: Performer, registry: Registry) -> None:
+    def __init__(self, backend: Backend, executor: Executor, registry: Registry) -> None:
         self._backend = backend
-        self._performer = performer
+        self._executor = executor
         self._registry = registry
         self._first_seen: dict[str, float] = {}
 
@@ -47,6 +47,6 @@ class Sweeper:
     async def _stop(self, stray: Member) -> None:
         log.warning("Stopping %s, which has this gateway's label but no record", stray.name)
         try:
-            await self._performer.stop(stray)
+            await self._executor.stop(stray)
         except BackendError as error:
             log.warning("Could not stop %s: %s", stray.name, error)

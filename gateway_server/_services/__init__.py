@@ -4,10 +4,11 @@ from .accounting import Accounting, Usage
 from .admission import Admission
 from .agents import AgentLink, AgentReport, Agents
 from .backends import Backends
+from .cluster_requests import CreateRequest, GroupRequest, variables
 from .clusters import Changed, Clusters
 from .drivers import Drivers, Ending
 from .job_logs import JobLogs
-from .job_wishes import JobRequest
+from .job_requests import JobRequest
 from .jobs import Jobs
 from .logs import Logs
 from .origins import Origins, RealLogin
@@ -16,7 +17,6 @@ from .sharing import Sharing
 from .sizing import Size
 from .specs import cluster_spec
 from .tokens import TOKEN_PREFIX, TokenRequest, Tokens, TokenStatus
-from .wishes import CreateRequest, GroupRequest, variables
 
 __all__ = [
     "TOKEN_PREFIX",

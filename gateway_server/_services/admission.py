@@ -8,7 +8,7 @@ from typing import Any
 
 from .._engines import ENGINES
 from .._errors import Forbidden, Invalid, Refusal, Unavailable
-from .._model import DEFAULT_GROUP, Blueprint, Hosting
+from .._model import DEFAULT_GROUP, Blueprint, ConfiguredBackend
 from .._text import listed, shown, suggestion
 from ..backends import BackendError, ClusterConfig, PermanentError, Role
 from ..models import User
@@ -20,16 +20,16 @@ from .specs import cluster_spec, driver_spec
 class Admission:
     def __init__(
         self,
-        hostings: Mapping[str, Hosting],
+        backends: Mapping[str, ConfiguredBackend],
         worker_limit: int,
         drained: Callable[[], Container[str]] = tuple,
     ) -> None:
         self._drained = drained
-        self._hostings = hostings
+        self._backends = backends
         self._offers = Offers()
         self._worker_limit = worker_limit
-        self._has_several = len(hostings) > 1
-        self._any = Select("backend", list(hostings))
+        self._has_several = len(backends) > 1
+        self._any = Select("backend", list(backends))
 
     async def describe(self, user: User, backend: str | None = None) -> list[dict[str, Any]]:
         """The option fields of one backend or, with none named, of all that the user may use."""
@@ -37,7 +37,7 @@ class Admission:
         offers, refusals = {}, []
         for name in names:
             try:
-                offers[name] = await self._offers.options(self._hostings[name], user)
+                offers[name] = await self._offers.options(self._backends[name], user)
             except Refusal as refusal:
                 refusals.append(refusal)
         if not offers:
@@ -71,30 +71,30 @@ class Admission:
         engine = engine.strip().lower()
         if spark_conf and engine != "spark":
             raise Invalid("spark_conf is for a cluster whose engine is spark.")
-        hosting = self._hosting(user, given, engine)
-        values, config = await self._configured(hosting, user, given)
+        configured = self._backend_for(user, given, engine)
+        values, config = await self._values_and_config(configured, user, given)
         configs = {
-            name: await self._group_config(hosting, user, name, given, own)
+            name: await self._group_config(configured, user, name, given, own)
             for name, own in (groups or {}).items()
         } or {DEFAULT_GROUP: config}
         spec = cluster_spec(config, self._worker_limit, configs)
         spec = replace(spec, spark_conf={**config.spark_conf, **(spark_conf or {})})
         ENGINES[engine].check(spec, is_for_job)
-        settings = await _backend_settings(hosting, config, user, Role.SCHEDULER)
+        settings = await _backend_settings(configured, config, user, Role.SCHEDULER)
         members = {}
         for name, own in configs.items():
-            found = await _backend_settings(hosting, _laid_over(config, own), user, Role.WORKER)
+            found = await _backend_settings(configured, _laid_over(config, own), user, Role.WORKER)
             members[name] = replace(spec.groups[name], settings=found)
         spec = replace(spec, scheduler=replace(spec.scheduler, settings=settings), groups=members)
-        chosen = {"backend": hosting.name} if self._has_several else {}
-        return Blueprint(hosting.name, engine, chosen | values, spec)
+        chosen = {"backend": configured.name} if self._has_several else {}
+        return Blueprint(configured.name, engine, chosen | values, spec)
 
     async def split_driver_options(
         self, user: User, given: Mapping[str, Any], engine: str
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The cluster's, and the driver's by the names of the options that they stand for."""
-        hosting = self._hosting(user, given, engine.strip().lower())
-        known, others, own = await self._option_names(hosting, user), dict(given), {}
+        configured = self._backend_for(user, given, engine.strip().lower())
+        known, others, own = await self._option_names(configured, user), dict(given), {}
         for name in (name for name in given if name.startswith("driver_") and name not in known):
             plain = name.removeprefix("driver_")
             if not (twins := [twin for twin in (f"worker_{plain}", plain) if twin in known]):
@@ -109,54 +109,56 @@ class Admission:
         self, user: User, cluster: Blueprint, own: Mapping[str, Any]
     ) -> Blueprint:
         """A driver is like its scheduler, but for what is chosen for it as for a worker."""
-        hosting = self._hosting(user, {"backend": cluster.backend}, cluster.engine)
-        known = await self._option_names(hosting, user)
+        configured = self._backend_for(user, {"backend": cluster.backend}, cluster.engine)
+        known = await self._option_names(configured, user)
         given = {name: value for name, value in cluster.options.items() if name in known}
         try:
-            _, plain = await self._configured(hosting, user, given)
-            _, config = await self._configured(hosting, user, {**given, **own})
+            _, plain = await self._values_and_config(configured, user, given)
+            _, config = await self._values_and_config(configured, user, {**given, **own})
         except Invalid as error:
             raise Invalid(f"For the driver: {error}") from None
-        for name in (name for name in hosting.cluster_setting_names if name.startswith("worker_")):
+        for name in (
+            name for name in configured.cluster_setting_names if name.startswith("worker_")
+        ):
             twin, value = name.replace("worker", "scheduler", 1), getattr(config, name)
             if config.has_trait(twin) and (name in own or value != getattr(plain, name)):
                 setattr(config, twin, value)
         spec = driver_spec(config)
         try:
-            settings = await _backend_settings(hosting, config, user, Role.SCHEDULER)
+            settings = await _backend_settings(configured, config, user, Role.SCHEDULER)
         except Invalid as error:
             raise Invalid(f"For the driver, which is placed like a scheduler: {error}") from None
         spec = replace(spec, scheduler=replace(spec.scheduler, settings=settings))
-        return Blueprint(hosting.name, cluster.engine, {}, spec)
+        return Blueprint(configured.name, cluster.engine, {}, spec)
 
-    def _hosting(self, user: User, given: Mapping[str, Any], engine: str) -> Hosting:
+    def _backend_for(self, user: User, given: Mapping[str, Any], engine: str) -> ConfiguredBackend:
         # With one backend, an admin's own option may be called `backend`.
         if self._has_several and "backend" in given:
             names = [self._checked(user, given["backend"])]
         else:
             names = self._open_to(user)
-        hostings = [self._hostings[name] for name in names]
-        for hosting in hostings:
-            if engine in hosting.backend.engines:
-                return hosting.for_engine(engine)
-        offered = dict.fromkeys(name for one in hostings for name in one.backend.engines)
+        backends = [self._backends[name] for name in names]
+        for configured in backends:
+            if engine in configured.backend.engines:
+                return configured.for_engine(engine)
+        offered = dict.fromkeys(name for one in backends for name in one.backend.engines)
         raise Invalid(f"engine takes one of {listed(offered)} here, not {shown(engine)}.")
 
-    async def _configured(
-        self, hosting: Hosting, user: User, given: Mapping[str, Any]
+    async def _values_and_config(
+        self, configured: ConfiguredBackend, user: User, given: Mapping[str, Any]
     ) -> tuple[dict[str, Any], ClusterConfig]:
         def complete(offer: Options) -> dict[str, Any]:
-            self._check_names(hosting, offer, given)
+            self._check_names(configured, offer, given)
             return offer._complete(given)
 
-        return await self._offers.configured(hosting, user, complete)
+        return await self._offers.values_and_config(configured, user, complete)
 
-    async def _option_names(self, hosting: Hosting, user: User) -> list[str]:
-        return [field.field for field in (await self._offers.options(hosting, user)).fields]
+    async def _option_names(self, configured: ConfiguredBackend, user: User) -> list[str]:
+        return [field.field for field in (await self._offers.options(configured, user)).fields]
 
     async def _group_config(
         self,
-        hosting: Hosting,
+        configured: ConfiguredBackend,
         user: User,
         name: str,
         given: Mapping[str, Any],
@@ -165,32 +167,34 @@ class Admission:
         if self._has_several and "backend" in own:
             raise Invalid("All groups of a cluster are on one backend. Choose it for the cluster.")
         try:
-            return (await self._configured(hosting, user, {**given, **own}))[1]
+            return (await self._values_and_config(configured, user, {**given, **own}))[1]
         except Invalid as error:
             raise Invalid(f"In the group {name!r}: {error}") from None
 
     def _open_to(self, user: User) -> list[str]:
-        names = [name for name, hosting in self._hostings.items() if hosting.is_open_to(user)]
+        names = [name for name, configured in self._backends.items() if configured.is_open_to(user)]
         names.sort(key=self._drained().__contains__)  # The first is the default.
         return names or [self._checked(user, self._any.default)]
 
     def _checked(self, user: User, backend: object) -> str:
         try:
-            hosting = self._hostings[self._any._checked(backend)]
+            configured = self._backends[self._any._checked(backend)]
         except ValueError as error:
             raise Invalid(str(error)) from None
-        if not hosting.is_open_to(user):
-            groups = listed(hosting.backend.allowed_groups)
-            raise Forbidden(f"The backend {hosting.name!r} is for these groups only: {groups}.")
-        return hosting.name
+        if not configured.is_open_to(user):
+            groups = listed(configured.backend.allowed_groups)
+            raise Forbidden(f"The backend {configured.name!r} is for these groups only: {groups}.")
+        return configured.name
 
-    def _check_names(self, hosting: Hosting, offer: Options, given: Mapping[str, Any]) -> None:
+    def _check_names(
+        self, configured: ConfiguredBackend, offer: Options, given: Mapping[str, Any]
+    ) -> None:
         known = [field.field for field in offer.fields]
         for name in (name for name in given if name not in known):
             if name == "backend":
                 self._any._checked(given[name])
                 continue
-            where = f" on the backend {hosting.name!r}" if self._has_several else ""
+            where = f" on the backend {configured.name!r}" if self._has_several else ""
             if name in ("workers", "n_workers"):
                 hint = " The number of workers is no option; in Python, it is n_workers."
             elif known:
@@ -214,12 +218,12 @@ def _laid_over(cluster: ClusterConfig, group: ClusterConfig) -> ClusterConfig:
 
 
 async def _backend_settings(
-    hosting: Hosting, config: ClusterConfig, user: User, role: Role
+    configured: ConfiguredBackend, config: ClusterConfig, user: User, role: Role
 ) -> dict[str, Any]:
     try:
-        async with asyncio.timeout(hosting.backend.call_timeout):
-            return dict(await hosting.backend.validate(config, user, role))
+        async with asyncio.timeout(configured.backend.call_timeout):
+            return dict(await configured.backend.validate(config, user, role))
     except PermanentError as error:
         raise Invalid(str(error)) from None
     except (BackendError, TimeoutError) as error:
-        raise Unavailable(f"The backend {hosting.name!r} cannot be asked now. {error}") from None
+        raise Unavailable(f"The backend {configured.name!r} cannot be asked now. {error}") from None

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from .._errors import Conflict, Unauthenticated, Unavailable
-from .._model import Cluster, Hosting, MemberSpec, Phase, Presence
+from .._model import Cluster, ConfiguredBackend, MemberSpec, Phase, Presence
 from .._registry import Registry
 from .._tasks import Tasks
 
@@ -39,8 +39,8 @@ class AgentReport(BaseModel):
 
 
 class Agents:
-    def __init__(self, registry: Registry, hostings: Mapping[str, Hosting]) -> None:
-        self._registry, self._hostings = registry, hostings
+    def __init__(self, registry: Registry, backends: Mapping[str, ConfiguredBackend]) -> None:
+        self._registry, self._backends = registry, backends
         self._numbers = itertools.count(1)
         self._tasks = Tasks()
 
@@ -62,7 +62,7 @@ class Agents:
     async def linked(self, name: str, first: AgentReport) -> AsyncIterator["AgentLink"]:
         """Record a new connection together with its first report, which makes the picture fresh."""
         key = f"{self._registry.roster.own_name}/{next(self._numbers)}"
-        link = AgentLink(self._registry, self._hostings, name, key)
+        link = AgentLink(self._registry, self._backends, name, key)
         try:
             await link.take(first, is_first=True)
             yield link
@@ -77,9 +77,9 @@ class AgentLink:
     """Only a cluster's latest link counts: an older one may still hold reports that are stale."""
 
     def __init__(
-        self, registry: Registry, hostings: Mapping[str, Hosting], name: str, key: str
+        self, registry: Registry, backends: Mapping[str, ConfiguredBackend], name: str, key: str
     ) -> None:
-        self._registry, self._hostings, self._name, self._key = registry, hostings, name, key
+        self._registry, self._backends, self._name, self._key = registry, backends, name, key
 
     async def take(self, report: AgentReport, *, is_first: bool = False) -> None:
         def edit(draft: Cluster) -> None:
@@ -97,7 +97,7 @@ class AgentLink:
                 return None
             return _orders(cluster) | {
                 "urls": self._registry.roster.urls(cluster.backend),
-                "retire_timeout": self._hostings[cluster.backend].policy.worker_retire_timeout,
+                "retire_timeout": self._backends[cluster.backend].policy.worker_retire_timeout,
             }
 
         def has_news(cluster: Cluster) -> bool:

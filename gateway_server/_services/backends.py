@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 from .._errors import NotFound
-from .._model import Amounts, Drain, Hosting, Quota, QuotaRules
+from .._model import Amounts, ConfiguredBackend, Drain, Quota, QuotaRules
 from .._registry import AuditEntry, Registry
 from .._text import shown, suggestion
 from ..models import User
@@ -16,43 +16,45 @@ class Backends:
     def __init__(
         self,
         registry: Registry,
-        hostings: Mapping[str, Hosting],
+        backends: Mapping[str, ConfiguredBackend],
         quotas: QuotaRules,
         clusters: Clusters,
     ) -> None:
         self._registry = registry
-        self._hostings = hostings
+        self._backends = backends
         self._quotas = quotas
         self._clusters = clusters
 
-    async def known_to(self, user: User) -> list[Hosting]:
+    async def known_to(self, user: User) -> list[ConfiguredBackend]:
         await self._registry.refresh()
-        return [one for one in self._hostings.values() if user.admin or one.is_open_to(user)]
+        return [one for one in self._backends.values() if user.admin or one.is_open_to(user)]
 
     async def quotas(self, user: User) -> list[tuple[Quota, Amounts]]:
         """Those that bind the user, each with its present use."""
-        backends = [hosting.name for hosting in await self.known_to(user)]
+        backends = [configured.name for configured in await self.known_to(user)]
         quotas = self._quotas.of(user.name, user.groups, backends)
         return [(quota, quota.use(self._registry.neighbours)) for quota in quotas]
 
-    async def drain(self, user: User, name: str, reason: str, *, stop: bool) -> Hosting:
-        hosting, reason = self._for_admin(user, name), remark("reason", reason)
-        message = f"Draining the backend {hosting.name}. {reason}".strip()
+    async def drain(self, user: User, name: str, reason: str, *, stop: bool) -> ConfiguredBackend:
+        configured, reason = self._for_admin(user, name), remark("reason", reason)
+        message = f"Draining the backend {configured.name}. {reason}".strip()
         drain = Drain(reason, user.name, time.time())
-        await self._registry.set_drain(hosting.name, drain, AuditEntry(user.name, "drain", message))
+        await self._registry.set_drain(
+            configured.name, drain, AuditEntry(user.name, "drain", message)
+        )
         for cluster in self._registry.live() if stop else ():
-            if cluster.backend == hosting.name:
+            if cluster.backend == configured.name:
                 await self._clusters.stop(user, cluster.name, message[:LONGEST_REMARK])
-        return hosting
+        return configured
 
-    async def resume(self, user: User, name: str) -> Hosting:
-        hosting = self._for_admin(user, name)
-        entry = AuditEntry(user.name, "undrain", f"The backend {hosting.name} takes work again.")
-        await self._registry.set_drain(hosting.name, None, entry)
-        return hosting
+    async def resume(self, user: User, name: str) -> ConfiguredBackend:
+        configured = self._for_admin(user, name)
+        entry = AuditEntry(user.name, "undrain", f"The backend {configured.name} takes work again.")
+        await self._registry.set_drain(configured.name, None, entry)
+        return configured
 
-    def _for_admin(self, user: User, name: str) -> Hosting:
+    def _for_admin(self, user: User, name: str) -> ConfiguredBackend:
         require_admin(user, "drain a backend")
-        if hosting := self._hostings.get(name.strip().lower()):
-            return hosting
-        raise NotFound(f"There is no backend {shown(name)}.{suggestion(name, self._hostings)}")
+        if configured := self._backends.get(name.strip().lower()):
+            return configured
+        raise NotFound(f"There is no backend {shown(name)}.{suggestion(name, self._backends)}")

@@ -1,4 +1,4 @@
-"""What users do with their clusters. Each change records a wish; the reconciler fulfils it."""
+"""What users do with their clusters. A change records what is wanted, and the reconciler acts."""
 
 import asyncio
 import contextlib
@@ -29,9 +29,9 @@ from .._text import is_one_line, shown
 from .._tls import Credentials
 from ..models import User
 from .admission import Admission
+from .cluster_requests import GENERATED_NAME, CreateRequest, folded
 from .permissions import remark, require_right
 from .sizing import Size, Sizing, group_named, workers_for
-from .wishes import GENERATED_NAME, CreateRequest, folded
 
 _LONGEST_WAIT_FOR_ROOM = 10
 

@@ -1,4 +1,4 @@
-"""What users do with their jobs. Each change records a wish; the dispatcher fulfils it."""
+"""What users do with their jobs. A change records what is wanted, and the dispatcher acts."""
 
 import asyncio
 import secrets
@@ -27,11 +27,11 @@ from .._registry import AuditEntry, Registry
 from .._text import counted, is_one_line, normal_name, shown
 from ..models import User
 from .admission import Admission
+from .cluster_requests import CreateRequest, folded
 from .clusters import Clusters, stop_reason
-from .job_wishes import JobRequest, checked_id
+from .job_requests import JobRequest, checked_id
 from .permissions import require_admin
 from .specs import beside_driver
-from .wishes import CreateRequest, folded
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,13 +164,15 @@ class Jobs:
     async def _with_own_cluster(
         self, user: User, request: JobRequest
     ) -> tuple[Blueprint, OwnCluster]:
-        wish = request.own_cluster
+        asked = request.own_cluster
         engine = request.engine or ("spark" if request.spark_fields else "dask")
-        options, for_driver = await self._admission.split_driver_options(user, wish.options, engine)
-        groups = {name: group.options for name, group in wish.checked_groups().items()}
+        options, for_driver = await self._admission.split_driver_options(
+            user, asked.options, engine
+        )
+        groups = {name: group.options for name, group in asked.checked_groups().items()}
         cluster = await self._admission.admit(user, options, groups, engine, is_for_job=True)
         driver = await self._admission.admit_driver(user, cluster, for_driver)
-        own = OwnCluster(beside_driver(cluster, driver), wish.counts(), request.max_workers)
+        own = OwnCluster(beside_driver(cluster, driver), asked.counts(), request.max_workers)
         _check_counts(own)
         return driver, own
 
@@ -180,11 +182,11 @@ class Jobs:
         cluster = await self._clusters.get(user, str(request.cluster), Right.USE)
         if cluster.stop_reason:
             raise Invalid(f"The cluster is no longer running. {cluster.stop_reason.message}")
-        wish, backend = request.own_cluster, {"backend": cluster.backend}
+        asked, backend = request.own_cluster, {"backend": cluster.backend}
         options, for_driver = await self._admission.split_driver_options(
-            user, backend | wish.options, cluster.engine
+            user, backend | asked.options, cluster.engine
         )
-        is_sized = wish != CreateRequest(wish.options) or request.max_workers is not None
+        is_sized = asked != CreateRequest(asked.options) or request.max_workers is not None
         if (
             is_sized
             or options != backend

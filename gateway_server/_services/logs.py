@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from .._errors import NotFound, Refusal, Unavailable
 from .._fair_queue import FairQueue
-from .._model import Cluster, Hosting, MemberRecord, Phase, Reason
+from .._model import Cluster, ConfiguredBackend, MemberRecord, Phase, Reason
 from .._registry import Registry
 from .._text import shown, suggestion
 from ..backends import BackendError, LogChunk
@@ -28,9 +28,9 @@ _READS_OF_A_USER = 4
 
 
 class Logs:
-    def __init__(self, registry: Registry, hostings: Mapping[str, Hosting]) -> None:
+    def __init__(self, registry: Registry, backends: Mapping[str, ConfiguredBackend]) -> None:
         self._registry = registry
-        self._hostings = hostings
+        self._backends = backends
         self._queues: dict[str, FairQueue] = {}
         self._shares = WeakValueDictionary[tuple[str, str], FairQueue]()
 
@@ -112,7 +112,7 @@ class Logs:
     async def _ask(
         self, reader: str, cluster: Cluster, member: MemberRecord, cursor: str | None
     ) -> LogChunk:
-        backend = self._hostings[cluster.backend].backend
+        backend = self._backends[cluster.backend].backend
         try:
             async with asyncio.timeout(backend.call_timeout), self._turn(reader, cluster, cursor):
                 return await backend.read_log(cluster.reference(member), LONGEST_READ, cursor)

@@ -10,7 +10,7 @@ from traitlets import TraitError
 
 from .. import options
 from .._errors import Invalid
-from .._model import Hosting
+from .._model import ConfiguredBackend
 from .._text import shown, suggestion
 from .._units import format_size, parse_size
 from ..backends import ClusterConfig
@@ -25,48 +25,53 @@ class Offers:
     def __init__(self) -> None:
         self._site_code = SiteCode()
 
-    async def options(self, hosting: Hosting, user: User) -> Options:
-        if not callable(hosting.backend.cluster_options):
-            return _fixed_options(hosting)
-        async with self._site_code.turn(hosting.backend, user) as call:
-            return await _options(hosting, user, call)
+    async def options(self, configured: ConfiguredBackend, user: User) -> Options:
+        if not callable(configured.backend.cluster_options):
+            return _fixed_options(configured)
+        async with self._site_code.turn(configured.backend, user) as call:
+            return await _options(configured, user, call)
 
-    async def configured(
-        self, hosting: Hosting, user: User, complete: Callable[[Options], dict[str, Any]]
+    async def values_and_config(
+        self,
+        configured: ConfiguredBackend,
+        user: User,
+        complete: Callable[[Options], dict[str, Any]],
     ) -> tuple[dict[str, Any], ClusterConfig]:
         """The values that `complete` picks from the offer, and the config that comes of them."""
-        source = hosting.backend.cluster_options
+        source = configured.backend.cluster_options
         if not (callable(source) or (source and source.handler)):
             with explained():
-                values = complete(offer := _fixed_options(hosting))
-                return values, _cluster_config(hosting, offer, offer._settings(values, user))
-        async with self._site_code.turn(hosting.backend, user) as call:
-            values = complete(offer := await _options(hosting, user, call))
+                values = complete(offer := _fixed_options(configured))
+                return values, _cluster_config(configured, offer, offer._settings(values, user))
+        async with self._site_code.turn(configured.backend, user) as call:
+            values = complete(offer := await _options(configured, user, call))
             settings = await call(offer._settings, values, user)
-            return values, _cluster_config(hosting, offer, settings)
+            return values, _cluster_config(configured, offer, settings)
 
 
-async def _options(hosting: Hosting, user: User, call: Call) -> Options:
-    if not callable(source := hosting.backend.cluster_options):
-        return _fixed_options(hosting)
+async def _options(configured: ConfiguredBackend, user: User, call: Call) -> Options:
+    if not callable(source := configured.backend.cluster_options):
+        return _fixed_options(configured)
     if not isinstance(offer := await call(source, user), Options):
         raise Invalid(f"The site's cluster_options returned {type(offer).__name__}, not Options.")
     return offer
 
 
-def _fixed_options(hosting: Hosting) -> Options:
-    if isinstance(offer := hosting.backend.cluster_options, Options):
+def _fixed_options(configured: ConfiguredBackend) -> Options:
+    if isinstance(offer := configured.backend.cluster_options, Options):
         return offer
-    return _builtin_options(hosting) if hosting.backend.builtin_options else Options()
+    return _builtin_options(configured) if configured.backend.builtin_options else Options()
 
 
-def _cluster_config(hosting: Hosting, offer: Options, settings: object) -> ClusterConfig:
-    if mistake := hosting.mistake_in(offer):
+def _cluster_config(
+    configured: ConfiguredBackend, offer: Options, settings: object
+) -> ClusterConfig:
+    if mistake := configured.mistake_in(offer):
         raise Invalid(f"{mistake} An admin must correct this.")
     if not isinstance(settings, Mapping):
         kind = type(settings).__name__
         raise Invalid(f"The site's options handler must return a mapping, not {kind}.")
-    known = hosting.cluster_setting_names
+    known = configured.cluster_setting_names
     for name in settings:
         if name not in known:
             message = (
@@ -76,7 +81,7 @@ def _cluster_config(hosting: Hosting, offer: Options, settings: object) -> Clust
             log.error("%s", message)
             raise Invalid(message)
     try:
-        return hosting.cluster_config(_detached(dict(settings)))
+        return configured.cluster_config(_detached(dict(settings)))
     except TraitError as error:
         raise Invalid(str(error)) from None
 
@@ -93,8 +98,8 @@ def _detached(value: Any) -> Any:
     return value
 
 
-def _builtin_options(hosting: Hosting) -> Options:
-    site = hosting.cluster_config()
+def _builtin_options(configured: ConfiguredBackend) -> Options:
+    site = configured.cluster_config()
 
     def settings(chosen: Any) -> dict[str, Any]:
         amounts = {name: _number(value) for name, value in chosen.worker_resources.items()}

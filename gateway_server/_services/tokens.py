@@ -79,7 +79,7 @@ class Tokens:
                 await self._narrow(login)
 
     async def create(
-        self, user: User, used: Token | RealLogin, wish: TokenRequest
+        self, user: User, used: Token | RealLogin, request: TokenRequest
     ) -> tuple[Token, str]:
         """The token, and its secret. `used` is what the request was logged in with."""
         if not self._longest_lifetime:
@@ -91,9 +91,9 @@ class Tokens:
         else:
             # Or else a stolen one could outlive its own revocation.
             raise Forbidden("A token cannot make tokens. Use the console, or another login.")
-        lifetime, note = self._lifetime(wish.expires_in), remark("note", wish.note)
-        stored = asdict(replace(origin, for_service=wish.service is not None))
-        return await self._issue(user, _holder(user, wish), used, stored, lifetime, note)
+        lifetime, note = self._lifetime(request.expires_in), remark("note", request.note)
+        stored = asdict(replace(origin, for_service=request.service is not None))
+        return await self._issue(user, _holder(user, request), used, stored, lifetime, note)
 
     async def open_session(self, user: User, used: Token | RealLogin) -> str:
         """One that is opened with an API token has that token's rights, and ends with it."""
@@ -204,16 +204,18 @@ class Tokens:
         return lifetime
 
 
-def _holder(user: User, wish: TokenRequest) -> User:
-    if wish.admin or wish.service is not None:
+def _holder(user: User, request: TokenRequest) -> User:
+    if request.admin or request.service is not None:
         require_admin(user, "make a token for an admin or a service")
-    if wish.service is None:
-        if wish.groups:
+    if request.service is None:
+        if request.groups:
             raise Invalid("groups is for a service's token. Your own has your groups.")
-        return User(user.name, user.groups, wish.admin)
+        return User(user.name, user.groups, request.admin)
     try:
-        name = User(wish.service.strip().removeprefix(SERVICE_PREFIX)).name
-        return User(SERVICE_PREFIX + name, [User(group).name for group in wish.groups], wish.admin)
+        name = User(request.service.strip().removeprefix(SERVICE_PREFIX)).name
+        return User(
+            SERVICE_PREFIX + name, [User(group).name for group in request.groups], request.admin
+        )
     except InvalidUserName as error:
         raise Invalid(str(error).replace("A user", "A service's or group's")) from None
 

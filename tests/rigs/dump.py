@@ -33,8 +33,8 @@ def drain(server, *flags):
 def fill(server):
     """Store a cluster that has ended, a job that is done and one that waits. Returns a token."""
     gateway = server.client()
-    wish = {"expires_in": "99999 days"}
-    token = gateway._run(lambda: gateway._api.call("POST", "/tokens", body=wish))["token"]
+    asked = {"expires_in": "99999 days"}
+    token = gateway._run(lambda: gateway._api.call("POST", "/tokens", body=asked))["token"]
     with gateway.get_or_create("old", environment={"A": "é"}) as cluster:
         cluster.share("bob", access="view")
         script = 'echo working; echo 41 > "$CLUSTER_GATEWAY_RESULT"'

@@ -5,8 +5,8 @@ from .simulation import bearer
 CONSOLE = {"X-Gateway-Console": "1"}
 
 
-async def token(sim, login, **wish):
-    reply = await sim.call("POST", "/api/v2/tokens", wish, user=None, headers=login)
+async def token(sim, login, **asked):
+    reply = await sim.call("POST", "/api/v2/tokens", asked, user=None, headers=login)
     assert reply.status == 201, reply.body
     return bearer(reply.json["token"])
 

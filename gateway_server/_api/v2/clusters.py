@@ -60,8 +60,8 @@ async def create_cluster(
         raise Invalid("Idempotency-Key takes 1 to 200 printable ASCII characters.")
     groups = {name: GroupRequest(one.options, one.workers) for name, one in body.groups.items()}
     engine = body.engine, variables("spark_conf", body.spark_conf)
-    wish = CreateRequest(body.options, body.alias, body.workers, body.lease, groups, *engine)
-    changed = await context.clusters.create(user, wish, key)
+    asked = CreateRequest(body.options, body.alias, body.workers, body.lease, groups, *engine)
+    changed = await context.clusters.create(user, asked, key)
     return reply(_change_report(context, user, changed), 201 if changed.is_new else 200)
 
 
@@ -218,7 +218,7 @@ async def _listed(
 
 
 def _report(context: Context, user: User, cluster: Cluster) -> models.ClusterReport:
-    return cluster_report(cluster, context.hostings[cluster.backend].policy, user)
+    return cluster_report(cluster, context.configured_backends[cluster.backend].policy, user)
 
 
 def _change_report(context: Context, user: User, changed: Changed) -> models.ChangeReport:

@@ -64,8 +64,8 @@ async def create_token(
     context: Context, request: web.Request, user: User, body: models.NewToken
 ) -> web.Response:
     """Make an API token. It has your name and your present groups."""
-    wish = TokenRequest(**dict(body))
-    token, secret = await context.tokens.create(user, logged_in_with(request), wish)
+    asked = TokenRequest(**dict(body))
+    token, secret = await context.tokens.create(user, logged_in_with(request), asked)
     [report] = _reports(context, token)
     return reply(models.IssuedToken(**dict(report), token=secret), 201)
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from aiohttp import web
 
-from ..._model import Hosting
+from ..._model import ConfiguredBackend
 from ..._services import Usage
 from ...models import User
 from ..models import site as models
@@ -32,7 +32,7 @@ async def list_quotas(context: Context, user: User) -> models.QuotaList:
 async def list_backends(context: Context, user: User) -> models.BackendList:
     """Those that you may use or, for an admin, all."""
     known = await context.backends.known_to(user)
-    return models.BackendList(items=[_backend_report(context, hosting) for hosting in known])
+    return models.BackendList(items=[_backend_report(context, configured) for configured in known])
 
 
 @routes.add("PUT", "/backends/{backend}/drain")
@@ -40,8 +40,8 @@ async def drain_backend(
     context: Context, user: User, backend: str, body: models.Drain
 ) -> models.BackendReport:
     """For admins: the backend takes no new clusters, and those on it cannot grow."""
-    hosting = await context.backends.drain(user, backend, body.reason, stop=body.stop)
-    return _backend_report(context, hosting)
+    configured = await context.backends.drain(user, backend, body.reason, stop=body.stop)
+    return _backend_report(context, configured)
 
 
 @routes.add("DELETE", "/backends/{backend}/drain")
@@ -75,13 +75,13 @@ async def list_audit(context: Context, user: User, query: models.AuditQuery) -> 
     return models.AuditPage(items=items, next=items[-1].id if len(found) > len(items) else None)
 
 
-def _backend_report(context: Context, hosting: Hosting) -> models.BackendReport:
-    drain = context.registry.drains.get(hosting.name)
+def _backend_report(context: Context, configured: ConfiguredBackend) -> models.BackendReport:
+    drain = context.registry.drains.get(configured.name)
     return models.BackendReport(
-        name=hosting.name,
-        kind=hosting.backend.kind,
-        allowed_groups=hosting.backend.allowed_groups,
-        clusters=sum(cluster.backend == hosting.name for cluster in context.registry.live()),
+        name=configured.name,
+        kind=configured.backend.kind,
+        allowed_groups=configured.backend.allowed_groups,
+        clusters=sum(cluster.backend == configured.name for cluster in context.registry.live()),
         drain=models.DrainReport(**asdict(drain)) if drain else None,
     )
 

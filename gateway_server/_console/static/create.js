@@ -40,13 +40,13 @@ export async function createPage() {
   }
 
   async function create({ alias }) {
-    const wishes = groups.map((group) => group.read());
-    const [[, first]] = wishes;
-    if (new Set(wishes.map(([name]) => name)).size < wishes.length) throw new Error("Two groups have the same name.");
+    const requests = groups.map((group) => group.read());
+    const [[, first]] = requests;
+    if (new Set(requests.map(([name]) => name)).size < requests.length) throw new Error("Two groups have the same name.");
     // The scheduler takes its options from the first group.
     const options = { ...first.options, ...(backend && { backend: backend.value }) };
     const body = { alias: alias.trim() || null, engine: engine.value, options };
-    Object.assign(body, wishes.length > 1 ? { groups: Object.fromEntries(wishes) } : { workers: first.workers });
+    Object.assign(body, requests.length > 1 ? { groups: Object.fromEntries(requests) } : { workers: first.workers });
     const { name, warning } = await call("POST", "/clusters", { body });
     sessionStorage.warning = warning ?? "";
     location.hash = `#/clusters/${name}`;

@@ -167,7 +167,7 @@ def test_dask_gateways_names_load(tmp_path):
         c.KubeClusterConfig.worker_extra_pod_labels.update(team="x")
         """,
     )
-    pod = pod_template(site.hostings["kubernetes"].cluster_config(), Role.WORKER, {})
+    pod = pod_template(site.backends["kubernetes"].cluster_config(), Role.WORKER, {})
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {
         "cpu": "2500m",
         "memory": "4294967296",

@@ -29,7 +29,7 @@ def test_dask_gateways_names_load(tmp_path):
         "c.YarnClusterConfig.localize_files = {'env': file}"
     )
     site = build_site(read_config(tmp_path / "config.py"))
-    settings = member_settings(site.hostings["yarn"].cluster_config(), Role.WORKER)
+    settings = member_settings(site.backends["yarn"].cluster_config(), Role.WORKER)
     assert (site.warnings, settings["queue"], settings["setup"]) == ([], "q", "b")
     file = skein.File.from_dict(settings["files"]["env"])
     assert (str(file.type), str(file.visibility)) == ("ARCHIVE", "PUBLIC")

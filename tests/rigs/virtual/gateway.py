@@ -65,17 +65,17 @@ class Gateway(Owner):
 
     async def _run(self, site):
         built = build_site(site.config.copy())
-        hostings = built.hostings
+        backends = built.backends
         try:
             self.registry = await Registry.open(FaultyDatabase(site, self), site.sealer)
             await self.registry.join(Profile())
         except Unavailable:
             self.kill()  # As a real start fails, to be tried again by whatever runs it.
             return
-        self.agents = Agents(self.registry, hostings)
-        admission, limits = Admission(hostings, 1000), built.job_limits
+        self.agents = Agents(self.registry, backends)
+        admission, limits = Admission(backends, 1000), built.job_limits
         self.clusters = Clusters(self.registry, admission, built.quotas)
         self.jobs = Jobs(self.registry, admission, self.clusters, built.quotas, limits)
         self.drivers = Drivers(self.registry, limits)
         self._is_ready = True
-        await Leadership(self.registry, hostings, limits).run()
+        await Leadership(self.registry, backends, limits).run()

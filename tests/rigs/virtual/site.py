@@ -37,7 +37,7 @@ def simulate(faults, story, replicas=1, configure=lambda config: None):
             "time.time": loop.wall_time,
             "time.monotonic": loop.time,
             "secrets.token_hex": lambda size: faults.random.randbytes(size).hex(),
-            "gateway_server._reconciler.performer._probe": site.probe,
+            "gateway_server._reconciler.executor._probe": site.probe,
         }.items():
             stack.enter_context(mock.patch(target, stand_in))
         loop.set_exception_handler(lambda _, context: errors.lines.append(repr(context)))
@@ -105,8 +105,8 @@ class Site:
 
     # What a user does
 
-    async def create(self, workers, user=USER, **wishes):
-        request, key = CreateRequest(workers=workers, **wishes), str(next(self._keys))
+    async def create(self, workers, user=USER, **asked):
+        request, key = CreateRequest(workers=workers, **asked), str(next(self._keys))
         created = await self.world.ask(lambda gateway: gateway.clusters.create(user, request, key))
         self.wanted[created.cluster.name] = min(workers, self.cap)
         self.owners[created.cluster.name] = user

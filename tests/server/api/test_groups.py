@@ -74,7 +74,7 @@ async def test_each_group_passes_the_admins_options_and_handler(simulation):
 
 
 @pytest.mark.parametrize(
-    ("wish", "message"),
+    ("asked", "message"),
     [
         ({"worker_groups": {"a b": {}}}, "A group's name starts with a letter"),
         ({"worker_groups": {"a": {}, "A": {}}}, "different names"),
@@ -85,13 +85,13 @@ async def test_each_group_passes_the_admins_options_and_handler(simulation):
         ({"worker_groups": ["a"]}, "options by name"),
     ],
 )
-async def test_a_bad_create_is_explained(sim, wish, message):
+async def test_a_bad_create_is_explained(sim, asked, message):
     with pytest.raises(GatewayRequestError, match=message):
-        await sim.client().submit(**wish)
+        await sim.client().submit(**asked)
 
 
 @pytest.mark.parametrize(
-    ("wish", "message"),
+    ("asked", "message"),
     [
         ({"n": 1, "group": "gpu"}, "no group 'gpu', only 'default'"),
         ({"n": 1, "cores": 2}, "count, or else cores or memory"),
@@ -100,6 +100,6 @@ async def test_a_bad_create_is_explained(sim, wish, message):
         ({"cores": "lots"}, "cores takes a number"),
     ],
 )
-async def test_a_bad_scale_is_explained(sim, wish, message):
+async def test_a_bad_scale_is_explained(sim, asked, message):
     with pytest.raises(GatewayRequestError, match=message):
-        await sim.client().scale_cluster(await sim.create(), **wish)
+        await sim.client().scale_cluster(await sim.create(), **asked)

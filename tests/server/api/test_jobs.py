@@ -90,8 +90,8 @@ BAD_JOBS = [
     ({"after": list(map(str, range(101)))}, 422, "100 others"),
     *(({"cluster": name}, 404, "no cluster") for name in ("", "\0", "0" * 16)),
     *(
-        ({"cluster": "mine"} | wish, 422, "as it is")
-        for wish in ({"workers": 1}, {"max_workers": 1}, SPARK, {"options": {"worker_cores": 2}})
+        ({"cluster": "mine"} | asked, 422, "as it is")
+        for asked in ({"workers": 1}, {"max_workers": 1}, SPARK, {"options": {"worker_cores": 2}})
     ),
     ({"engine": "ray"}, 422, "engine takes"),
     ({"options": {"driver_queue": "a"}}, 422, "needs the option 'worker_queue'"),

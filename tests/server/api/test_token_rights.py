@@ -38,13 +38,13 @@ def badges(simulation):
     return simulation.config.BadgeAuthenticator
 
 
-async def every_kind(sim, login, **wish):
+async def every_kind(sim, login, **asked):
     """A token and a session from the login, and one of each from the other."""
-    first_token, first_session = await token(sim, login, **wish), await session(sim, login)
+    first_token, first_session = await token(sim, login, **asked), await session(sim, login)
     return [
         first_token,
         first_session,
-        await token(sim, first_session, **wish),
+        await token(sim, first_session, **asked),
         await session(sim, first_token),
     ]
 

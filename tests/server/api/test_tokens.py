@@ -71,7 +71,7 @@ async def test_a_service_is_a_user_of_its_own(sim):
         ({"service": " "}, "A service's or group's name"),
     ],
 )
-async def test_a_bad_wish_is_explained(sim, body, message):
+async def test_a_bad_request_is_explained(sim, body, message):
     assert message in (await make(sim, ADMIN, **body))["error"]
 
 

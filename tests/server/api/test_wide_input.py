@@ -14,7 +14,7 @@ from gateway_server._api.models.jobs import NewJob
 from gateway_server._api.validating import validated
 from gateway_server._errors import Invalid, TooLarge
 from gateway_server._services import AgentReport, CreateRequest, GroupRequest
-from gateway_server._services.wishes import as_json
+from gateway_server._services.cluster_requests import as_json
 
 BODIES = {route.hints["body"] for some in ROUTES for route in some.all if "body" in route.hints}
 WIDE_FIELDS = [
@@ -90,5 +90,5 @@ async def test_the_widest_job_within_the_limits_is_taken(sim):
 
 
 def test_stored_digests_are_of_the_same_text_as_asdict_gives():
-    wish = CreateRequest({"b": [{"é": 1.5}], "a": None}, groups={"g": GroupRequest({"x": ()}, 2)})
-    assert as_json(wish) == json.dumps(dataclasses.asdict(wish), sort_keys=True)
+    asked = CreateRequest({"b": [{"é": 1.5}], "a": None}, groups={"g": GroupRequest({"x": ()}, 2)})
+    assert as_json(asked) == json.dumps(dataclasses.asdict(asked), sort_keys=True)

@@ -28,9 +28,9 @@ def test_with_no_config_it_is_local_on_loopback_with_a_made_password():
     site = build_site(read_config(None))
     assert site.address == Address("127.0.0.1", 8000)
     assert site.needs_generated_password
-    assert type(site.hostings["local"].backend) is UnsafeLocalBackend
-    assert site.hostings["local"].backend.builtin_options
-    assert site.hostings["local"].cluster_config().idle_timeout == 3600
+    assert type(site.backends["local"].backend) is UnsafeLocalBackend
+    assert site.backends["local"].backend.builtin_options
+    assert site.backends["local"].cluster_config().idle_timeout == 3600
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_mistake_stops_the_start_and_is_explained(load, text, message):
 def test_a_risky_set_up_needs_the_opt_in_that_its_refusal_names(load, text, opt_in):
     with pytest.raises(StartupError, match=f"c.{opt_in} = True"):
         load(text)
-    assert load(text, f"{opt_in}=true").hostings
+    assert load(text, f"{opt_in}=true").backends
 
 
 @pytest.mark.parametrize(
@@ -156,10 +156,10 @@ def test_a_dask_gateway_config_loads(load):
         c.YarnClusterConfig.queue = "q"
         """
     )
-    hosting = site.hostings["local"]
-    config = hosting.cluster_config()
-    assert type(hosting.backend) is LocalBackend
-    assert hosting.policy.cluster_start_timeout == 120
+    configured = site.backends["local"]
+    config = configured.cluster_config()
+    assert type(configured.backend) is LocalBackend
+    assert configured.policy.cluster_start_timeout == 120
     assert (config.worker_memory, config.cluster_max_cores) == (2**32, 8)
     assert config.environment == {"A": "1"}
     assert (site.gateway.db_url.path, site.gateway.stop_clusters_on_shutdown) == (None, False)
@@ -184,7 +184,7 @@ def test_the_command_line_wins_over_the_file(load):
         "ClusterConfig.cluster_max_workers=3",
         "SimpleAuthenticator.password=123",
     )
-    config = site.hostings["local"].cluster_config()
+    config = site.backends["local"].cluster_config()
     assert (config.worker_cores, config.environment, config.cluster_max_workers) == (
         0.5,
         {"A": "1"},

@@ -16,7 +16,7 @@ from .sessions import set_cookie
 _MOST_USERS = 10_000
 
 
-class Shortcuts:
+class V1Cookies:
     def __init__(self, name: str, prefix: str) -> None:
         self._name, self._path = name, f"{prefix}/api/v1"
         # Much quicker than parsing the whole header.

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from .._errors import Invalid, StartupError
-from .._model import Hosting, Policy, QuotaRules
+from .._model import ConfiguredBackend, Policy, QuotaRules
 from .._services import cluster_spec
 from .._text import shown, suggestion
 from ..backends import Backend
@@ -37,9 +37,9 @@ def backend_entries(gateway: DaskGateway) -> dict[str, tuple[type[Backend], dict
     return entries
 
 
-def build_hosting(
+def build_backend(
     name: str, cls: type[Backend], own: Mapping[str, Any], gateway: DaskGateway, quotas: QuotaRules
-) -> Hosting:
+) -> ConfiguredBackend:
     backend_names = cls.class_trait_names(config=True)
     backend = cls(
         config=gateway.config,
@@ -48,29 +48,31 @@ def build_hosting(
     timings = {f.name: getattr(backend, f.name) for f in fields(Policy) if f.name in backend_names}
     cluster_settings = {key: value for key, value in own.items() if key not in backend_names}
     policy = Policy(**timings, lease_timeout=gateway.lease_timeout, quotas=quotas)
-    return Hosting(name, backend, policy, cluster_settings)
+    return ConfiguredBackend(name, backend, policy, cluster_settings)
 
 
-def check_hosting(hosting: Hosting, worker_limit: int, *, is_one_of_several: bool) -> None:
+def check_backend(
+    configured: ConfiguredBackend, worker_limit: int, *, is_one_of_several: bool
+) -> None:
     """Find at start the mistakes that would otherwise wait for a user's first cluster."""
-    backend, known = hosting.backend, hosting.cluster_setting_names
-    for key in chain(hosting.cluster_settings, *backend.engines.values()):
+    backend, known = configured.backend, configured.cluster_setting_names
+    for key in chain(configured.cluster_settings, *backend.engines.values()):
         if key not in known:
             near = suggestion(str(key), known + backend.trait_names(config=True))
-            raise StartupError(f"The backend {hosting.name!r} has no setting {key!r}.{near}")
+            raise StartupError(f"The backend {configured.name!r} has no setting {key!r}.{near}")
     for engine in backend.engines:
-        hosting.for_engine(engine).cluster_config()
-    config, offer = hosting.cluster_config(), backend.cluster_options
+        configured.for_engine(engine).cluster_config()
+    config, offer = configured.cluster_config(), backend.cluster_options
     if offer is None:
         try:
             cluster_spec(config, worker_limit)
         except Invalid as error:
             raise StartupError(
-                f"With the settings of the backend {hosting.name!r}: {error}"
+                f"With the settings of the backend {configured.name!r}: {error}"
             ) from None
     if not isinstance(offer, Options):
         return
     if is_one_of_several and any(field.field == "backend" for field in offer.fields):
         raise StartupError("With several backends, the option name 'backend' is taken.")
-    if mistake := hosting.mistake_in(offer):
+    if mistake := configured.mistake_in(offer):
         raise StartupError(mistake)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from .._engines import ENGINES, driver_shape, member_environment
 from .._errors import Unavailable
 from .._fair_queue import FairQueue
-from .._model import ApiAddress, Cluster, Hosting
+from .._model import ApiAddress, Cluster, ConfiguredBackend
 from .._registry import Registry
 from .._tls import SCHEDULER_NAME, scheduler_context
 from ..backends import BackendError, Handle, Launch, Member, PermanentError, Role, TemporaryError
@@ -18,17 +18,19 @@ _PROBE_TIMEOUT = 10
 _CONFIRM_AGAIN_AFTER = 0.5
 
 
-class Performer:
-    def __init__(self, hosting: Hosting, registry: Registry, job_storage: int, term: int) -> None:
-        self._name = hosting.name
-        self._backend = backend = hosting.backend
+class Executor:
+    def __init__(
+        self, configured: ConfiguredBackend, registry: Registry, job_storage: int, term: int
+    ) -> None:
+        self._name = configured.name
+        self._backend = backend = configured.backend
         self._registry = registry
         self._term = term
         self._starts = FairQueue(backend.parallelism)
         self._stops = FairQueue(backend.parallelism)
         self._logs = LogSaver(backend, registry, job_storage)
 
-    async def perform(
+    async def execute(
         self, cluster: Cluster, action: Action, on_turn: Callable[[], None]
     ) -> Outcome:
         """`on_turn` is called when a start leaves the queue."""

@@ -41,7 +41,7 @@ class ApiAddress:
 
 
 @dataclass(frozen=True, slots=True)
-class Hosting:
+class ConfiguredBackend:
     name: str
     backend: Backend
     policy: Policy
@@ -52,7 +52,7 @@ class Hosting:
         allowed = self.backend.allowed_groups
         return not allowed or not user.groups.isdisjoint(allowed)
 
-    def for_engine(self, engine: str) -> "Hosting":
+    def for_engine(self, engine: str) -> "ConfiguredBackend":
         """With the settings that hold for this engine alone."""
         settings = {**self.cluster_settings, **self.backend.engines[engine]}
         return replace(self, cluster_settings=settings)

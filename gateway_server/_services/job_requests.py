@@ -14,7 +14,7 @@ from .._model import Program, ResultOf, Retries
 from .._text import is_one_line, shown
 from .._units import format_size
 from ..traits import _fits_a_process
-from .wishes import CreateRequest, as_json, folded
+from .cluster_requests import CreateRequest, as_json, folded
 
 MOST_FILES = 1000
 MOST_NEEDED = 100
