@@ -5,7 +5,8 @@ import sys
 
 
 def main() -> None:
-    # Most objects here last. By default they would all be searched again and again as they pile up.
+    # Most of the gateway's objects live long. By default the garbage collector would search them
+    # all again and again as they pile up.
     gc.set_threshold(20_000)
     try:
         from ._cli import command

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 @dataclass(slots=True)
 class _Waiters:
-    """Those of one user."""
+    """The waiters of one user."""
 
     urgent: deque[asyncio.Future[None]] = field(default_factory=deque)
     by_cluster: dict[str, deque[asyncio.Future[None]]] = field(default_factory=dict)
@@ -21,17 +21,18 @@ class _Waiters:
         if self.urgent:
             return self.urgent.popleft()
         cluster = next(iter(self.by_cluster))
-        line = self.by_cluster.pop(cluster)
-        first = line.popleft()
-        if line:
-            self.by_cluster[cluster] = line
+        queue = self.by_cluster.pop(cluster)
+        first = queue.popleft()
+        if queue:
+            self.by_cluster[cluster] = queue
         return first
 
 
 class FairQueue:
-    """A free slot goes to the waiting user who holds the fewest, and among equals to each in turn.
+    """A semaphore that is fair among users.
 
-    Of one user's waiters the urgent ones go first, and then each of their clusters in turn.
+    A free slot goes to the waiting user who holds the fewest, and among equals to each in turn. Of
+    one user's waiters the urgent ones go first, and then each of tnext_user clusters in turn.
     """
 
     def __init__(self, slots: int) -> None:
@@ -74,13 +75,13 @@ class FairQueue:
         if user in self._waiting:
             self._waiting[user] = self._waiting.pop(user)  # The user has just had a turn.
         while self._waiting:
-            heir = min(self._waiting, key=self._held.__getitem__)
-            waiters = self._waiting.pop(heir)
+            next_user = min(self._waiting, key=self._held.__getitem__)
+            waiters = self._waiting.pop(next_user)
             granted = waiters.pop()
             if waiters:
-                self._waiting[heir] = waiters
+                self._waiting[next_user] = waiters
             if not granted.cancelled():
-                self._held[heir] += 1
+                self._held[next_user] += 1
                 granted.set_result(None)
                 return
         self._free += 1

@@ -14,9 +14,13 @@ class HttpClient(Configurable):
     """The gateway's own requests to login services, YARN and dashboards."""
 
     max_header_size = Size("128 KiB", help="The largest header of a reply.").tag(config=True)
-    max_headers = Integer(256, min=16, max=10_000, help="Most headers of a reply.").tag(config=True)
+    max_headers = Integer(256, min=16, max=10_000, help="How many headers a reply may have.").tag(
+        config=True
+    )
     max_connections = Integer(
-        256, min=1, help="Most connections to one login service, or to YARN. More requests wait."
+        256,
+        min=1,
+        help="How many connections go to one login service, or to YARN. Further requests wait.",
     ).tag(config=True)
     login_timeout = Duration(10, help="How long a login service has to answer.").tag(
         config=True, positive=True
@@ -25,7 +29,7 @@ class HttpClient(Configurable):
     def session(
         self, *, timeout: aiohttp.ClientTimeout, ssl: SSLContext | bool = True, **details: Any
     ) -> aiohttp.ClientSession:
-        """It keeps no cookies, because its requests are made for different users."""
+        """Return a session that keeps no cookies, since its requests are for different users."""
         if "connector" not in details:
             details["connector"] = aiohttp.TCPConnector(limit=self.max_connections, ssl=ssl)
         return aiohttp.ClientSession(

@@ -29,16 +29,16 @@ class Tasks:
         """Run `work` now and then every `period` seconds, whether or not it fails."""
 
         async def loop() -> None:
-            trouble = None
+            last_error = None
             while True:
                 try:
                     await work()
-                    if trouble:
+                    if last_error:
                         log.info("Can %s again", name)
-                    trouble = None
+                    last_error = None
                 except Unavailable as error:
-                    if str(error) != trouble:
-                        log.warning("Could not %s: %s", name, trouble := str(error))
+                    if str(error) != last_error:
+                        log.warning("Could not %s: %s", name, last_error := str(error))
                 except (Exception, asyncio.CancelledError):
                     if is_cancelled():
                         raise
@@ -48,9 +48,9 @@ class Tasks:
         self.spawn(name, loop())
 
     def guard(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
-        """For work that never ends, and that the gateway cannot do without.
+        """Run `work`, which never ends and which the gateway cannot do without.
 
-        It is begun again if it fails. If it keeps failing the process exits, which leaves the
+        It is restarted if it fails. If it keeps failing the process exits, which leaves the
         clusters to another replica or to the next start.
         """
 
@@ -84,13 +84,16 @@ class Tasks:
 
 
 def is_cancelled() -> bool:
-    """Whether the running task is. A `CancelledError` may also be of something that it awaited."""
+    """Return whether the running task was cancelled.
+
+    A `CancelledError` does not prove that, since it may come from something that the task awaited.
+    """
     task = asyncio.current_task()
     return bool(task and task.cancelling())
 
 
 def notify(listener: Callable[..., object], *arguments: object) -> None:
-    """A listener that fails must hurt neither its caller nor the other listeners."""
+    """Call the listener and log its failure, which must not hurt the caller or other listeners."""
     try:
         listener(*arguments)
     except Exception:

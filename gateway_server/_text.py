@@ -18,7 +18,7 @@ def shown(value: object) -> str:
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """' Did you mean ...?' if a known name is near, otherwise nothing."""
+    """Return ' Did you mean ...?' if a known name is near, or else an empty string."""
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(wrong[:100].casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[near[0]]!r}?" if near else ""
@@ -39,15 +39,15 @@ def how_it_exited(status: int) -> str:
 
 
 def is_one_line(text: str) -> bool:
-    """Whether `text` is free of line breaks, control characters and lone surrogates."""
+    """Return whether `text` is free of line breaks, control characters and lone surrogates."""
     return not _NOT_IN_A_LINE.search(text)
 
 
 def normal_name(name: str) -> str:
-    """An accent arrives composed from one keyboard and decomposed from another."""
+    """Return the name in one form, since keyboards differ in how they compose an accent."""
     return unicodedata.normalize("NFC", name.strip())
 
 
 def storable(text: str) -> str:
-    """An outside service's words, of bounded length and without what a database would refuse."""
+    """Shorten an outside service's text, and remove the characters that a database refuses."""
     return text[:4000].replace("\0", "").encode(errors="replace").decode()

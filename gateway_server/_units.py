@@ -28,7 +28,7 @@ _LARGEST = 2**62
 
 
 def parse_size(value: object) -> int:
-    """Bytes. `2 GiB`, `2Gi` and `2 G` are binary; `2 GB` is decimal."""
+    """Return bytes. `2 GiB`, `2Gi` and `2 G` are binary; `2 GB` is decimal."""
     if match := _SIZE.fullmatch(_as_text(value)):
         number, prefix, suffix = match.groups()
         power = "kmgtp".index(prefix) + 1 if prefix else 0
@@ -39,7 +39,7 @@ def parse_size(value: object) -> int:
 
 
 def parse_cores(value: object) -> float:
-    """Cores, to the millicore. `500m` is half a core."""
+    """Return cores, to the millicore. `500m` is half a core."""
     if match := _CORES.fullmatch(_as_text(value)):
         cores = round(float(match[1]) / (1000 if match[2] == "m" else 1), 3)
         if 0 < cores < 1e9:
@@ -48,7 +48,7 @@ def parse_cores(value: object) -> float:
 
 
 def parse_duration(value: object) -> float:
-    """Seconds, from a number or from text such as `60 minutes` or `1h 30m`."""
+    """Return seconds, from a number or from text such as `60 minutes` or `1h 30m`."""
     text = _as_text(value)
     if re.fullmatch(_NUMBER, text, re.ASCII):
         text += "s"
@@ -61,7 +61,7 @@ def parse_duration(value: object) -> float:
 
 
 def format_size(size: int) -> str:
-    """The size in the largest binary unit that it fills, for example `1.5 GiB`."""
+    """Return the size in the largest binary unit that it fills, for example `1.5 GiB`."""
     for power, unit in ((5, "PiB"), (4, "TiB"), (3, "GiB"), (2, "MiB"), (1, "KiB")):
         if size >= 1024**power:
             return f"{round(size / 1024**power, 2):g} {unit}"
@@ -76,7 +76,7 @@ def format_duration(seconds: float) -> str:
 
 
 def _as_text(value: object) -> str:
-    """The value in the form that the patterns expect; empty if it cannot be a quantity."""
+    """Return the value as the patterns expect it, or an empty string if it is no quantity."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return ""
     text = " ".join(str(value).lower().split())

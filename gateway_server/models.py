@@ -1,4 +1,4 @@
-"""Who is asking."""
+"""The user on whose behalf a request is made."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,13 @@ SERVICE_PREFIX = "service:"
 
 @dataclass(frozen=True, init=False)
 class User:
-    """What an authenticator returns and an options handler receives."""
+    """A user, as an authenticator returns it and an options handler receives it.
+
+    `name` and each of `groups` lose their outer spaces and are brought to Unicode's composed form;
+    letter case is kept. A name must have 1 to 255 characters on one line, or `ValueError` is
+    raised. A group that is not one line is dropped. `admin` says whether the user may see and stop
+    everybody's clusters. A `User` is immutable and hashable.
+    """
 
     name: str
     groups: frozenset[str]

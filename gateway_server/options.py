@@ -23,7 +23,11 @@ __all__ = ["Bool", "Float", "Integer", "Mapping", "Options", "Select", "Size", "
 
 
 class _Field:
-    """One choice. `target` is the name under which the handler sees it."""
+    """One choice that a user can make.
+
+    `field` is the name that the user passes, `label` is what a form shows, and `target` is the name
+    under which the handler sees the value. The last two default to `field`.
+    """
 
     def __init__(self, field: str, default: Any, label: str | None, target: str | None) -> None:
         for name in (field, target or field):
@@ -35,7 +39,7 @@ class _Field:
         self.default = self._checked(default)
 
     def _checked(self, value: Any) -> Any:
-        """The value as it is stored and shown to its user, or `ValueError`."""
+        """Return the value as it is stored and shown to its user, or raise `ValueError`."""
         raise NotImplementedError
 
     def _for_handler(self, value: Any) -> Any:
@@ -57,7 +61,12 @@ class _Field:
 
 
 class String(_Field):
-    """Free text."""
+    """An option that takes any text.
+
+    As with every field, `field` is the name that users pass, `label` is what a form shows, and
+    `target` is the name under which the handler sees the value. The last two default to `field`. A
+    default that the field would refuse raises `ValueError`.
+    """
 
     def __init__(
         self, field: str, default: str = "", label: str | None = None, target: str | None = None
@@ -74,7 +83,7 @@ class String(_Field):
 
 
 class Bool(_Field):
-    """True or false."""
+    """An option that is true or false. `String` describes the arguments."""
 
     def __init__(
         self, field: str, default: bool = False, label: str | None = None, target: str | None = None
@@ -126,19 +135,28 @@ class _Number(_Field):
 
 
 class Integer(_Number):
-    """A whole number, with optional inclusive bounds."""
+    """An option that takes a whole number, between `min` and `max` inclusive if they are given.
+
+    `String` describes the other arguments.
+    """
 
     _kind, _noun = int, "a whole number"
 
 
 class Float(_Number):
-    """A finite number, with optional inclusive bounds."""
+    """An option that takes a finite number, between `min` and `max` inclusive if they are given.
+
+    `String` describes the other arguments.
+    """
 
     _kind, _noun = float, "a number"
 
 
 class Size(_Field):
-    """An amount of memory such as `4 GiB`, with optional bounds. The handler sees bytes."""
+    """An option that takes an amount of memory, such as `4 GiB`. The handler sees bytes.
+
+    `min` and `max` are inclusive, and are sizes too. `String` describes the other arguments.
+    """
 
     def __init__(
         self,
@@ -170,12 +188,18 @@ class Size(_Field):
         return {"type": "string"}
 
     def _describe(self) -> dict[str, Any]:
-        # Beside the spec, because dask-gateway's client refuses unknown keys inside it.
+        # The format goes beside the spec, because dask-gateway's client refuses unknown keys inside
+        # it.
         return {**super()._describe(), "format": "size"}
 
 
 class Select(_Field):
-    """One of several names. For a `(name, value)` pair the handler sees the value."""
+    """An option that takes one of several names.
+
+    Each of `options` is a name, or a pair `(name, value)` whose value the handler sees instead of
+    the name. The default is the first. Users may write a name in any letter case, as long as only
+    one matches. `String` describes the other arguments.
+    """
 
     def __init__(
         self,
@@ -210,7 +234,7 @@ class Select(_Field):
 
 
 class Mapping(_Field):
-    """A JSON object."""
+    """An option that takes a mapping of JSON values. `String` describes the arguments."""
 
     def __init__(
         self,
@@ -234,7 +258,7 @@ class Mapping(_Field):
 
 
 class _Chosen(abc.Mapping[str, Any]):
-    """What a handler receives: read-only, by key or by attribute."""
+    """The read-only values that a handler receives, by key or by attribute."""
 
     def __init__(self, values: dict[str, Any]) -> None:
         self._values = values
@@ -255,11 +279,15 @@ class _Chosen(abc.Mapping[str, Any]):
 
 
 class Options:
-    """A set of fields, and how they become `ClusterConfig` settings.
+    """The fields that users may set, and the handler that turns them into cluster settings.
 
-    `handler(options)` or `handler(options, user)`, plain or async, returns a mapping of settings.
-    It refuses by raising, and the message goes to the user, unless the exception is of a kind that
-    means a bug. With no handler, each field's target is the name of a setting.
+    `handler(options)` or `handler(options, user)` may be plain or async. It gets the checked
+    values, with defaults filled in, and returns a mapping of `ClusterConfig` settings. To refuse,
+    it raises an exception, whose message the user reads; exceptions that mean a bug, such as
+    `NameError`, go to the gateway's log instead. With no handler, each field's target is the name
+    of a setting.
+
+    Two fields with the same name or target raise `ValueError`.
     """
 
     def __init__(self, *fields: _Field, handler: Callable[..., Any] | None = None) -> None:
@@ -276,7 +304,7 @@ class Options:
         return {f.field: f._checked(given.get(f.field, f.default)) for f in self.fields}
 
     def _settings(self, values: abc.Mapping[str, Any], user: User) -> Any:
-        """What the handler returns, which may have to be awaited."""
+        """Call the handler and return its result, which may have to be awaited."""
         chosen = _Chosen({f.target: f._for_handler(values[f.field]) for f in self.fields})
         if self.handler is None:
             return chosen

@@ -41,7 +41,11 @@ class _ParsedDict(_Parsed[dict[str, _Value]]):
 
 
 class Size(_Parsed[int]):
-    """Bytes, from a number or from text such as `2 GiB`."""
+    """A setting in bytes, given as a number or as text.
+
+    `2 GiB`, `2Gi` and `2 G` are binary, and `2 GB` is decimal. Letter case and spaces are free. As
+    with every trait here, a bad value raises a `TraitError` that names the setting.
+    """
 
     info_text = "size"
 
@@ -50,7 +54,7 @@ class Size(_Parsed[int]):
 
 
 class Cores(_Parsed[float]):
-    """A positive number of cores, to the millicore."""
+    """A setting that is a positive number of cores, to the millicore. `500m` is half a core."""
 
     info_text = "cores"
 
@@ -59,7 +63,10 @@ class Cores(_Parsed[float]):
 
 
 class Duration(_Parsed[float]):
-    """Seconds, from a number or from text such as `60 minutes`. Tag `positive` to refuse 0."""
+    """A setting in seconds, given as a number or as text such as `60 minutes` or `1h 30m`.
+
+    With `.tag(positive=True)`, 0 is refused.
+    """
 
     info_text = "duration"
 
@@ -71,7 +78,11 @@ class Duration(_Parsed[float]):
 
 
 class Command(_Parsed[list[str]]):
-    """A program and its arguments: a list, or one string that is split as a shell would."""
+    """A setting that is a program and its arguments.
+
+    It is given as a list of words, or as one string that is split as a shell would. Its value is
+    always a list. With `allow_none=True` it may be empty.
+    """
 
     info_text = "command"
 
@@ -88,7 +99,11 @@ class Command(_Parsed[list[str]]):
 
 
 class Names(_Parsed[list[str]]):
-    """Names, such as of users: a list or a set, or one string with commas between them."""
+    """A setting that is a list of names, such as of users.
+
+    It is given as a list, a set, or one string with commas between the names. Outer spaces and
+    empty names are dropped.
+    """
 
     info_text = "names"
 
@@ -103,7 +118,10 @@ class Names(_Parsed[list[str]]):
 
 
 class Environment(_ParsedDict[str]):
-    """Environment variables. Numbers and booleans become text."""
+    """A setting that maps the names of environment variables to their values.
+
+    Numbers and booleans become text. A variable may have up to 100 KiB, and no NUL character.
+    """
 
     info_text = "dict"
 

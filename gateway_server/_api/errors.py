@@ -1,4 +1,4 @@
-"""Every error leaves as `{"error": sentence, "code": name}`."""
+"""Turns every error into a reply of the form `{"error": sentence, "code": name}`."""
 
 import logging
 import re
@@ -33,7 +33,7 @@ async def explain_errors(request: web.Request, handler: Handler) -> web.StreamRe
     except Exception:
         if request.transport is None or request.transport.is_closing():
             return web.Response(status=HTTPStatus.BAD_REQUEST)  # The caller has hung up.
-        # The route's pattern, because a path may hold a dashboard's secret.
+        # The log gets the route's pattern, because a path may hold a dashboard's secret.
         log.exception("Could not serve %s %s", request.method, request.match_info.route.resource)
         return _reply(
             request, 500, "internal", "An internal error; the gateway's log has more.", {}

@@ -24,19 +24,19 @@ def charge_user(request: web.Request, user: User, *, is_upload: bool = False) ->
 
 
 def charge_agent(request: web.Request, cluster: Cluster) -> None:
-    """Users run code beside their agents and drivers, and so can send what those can."""
+    """Charge the cluster's owner, whose code runs beside the agent and can send what it can."""
     connection = connection_of(request)
     connection.claim(connection.allowances.agents, cluster.owner, is_held=True)
 
 
 def is_wait(request: web.Request) -> bool:
-    """Whether the reply waits for a change, or goes on as things happen."""
+    """Return whether the reply waits for a change, or streams changes as they happen."""
     if request.path.endswith("/events/stream"):
         return True
     if not request.rel_url.raw_query_string:
         return False
     query = request.query
     if "after" in query:
-        # For a page of events, it is only where the page starts.
+        # For a page of events, `after` only says where the page starts.
         return not request.path.endswith(f"/clusters/{request.match_info.get('name')}/events")
     return any(query.get(flag, "0").lower() not in _NO for flag in ("wait", "follow"))

@@ -1,4 +1,4 @@
-"""Gives each request an id, a log line and a place in the metrics."""
+"""Gives each request an id and a log line, and counts it in the metrics."""
 
 import functools
 import logging
@@ -29,7 +29,7 @@ async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
     began = time.perf_counter()
     response = await handler(request)
     seconds = time.perf_counter() - began
-    # The route's pattern, because a path may hold a dashboard's secret.
+    # The log gets the route's pattern, because a path may hold a dashboard's secret.
     resource = request.match_info.route.resource
     method, route = (request.method, resource.canonical) if resource else ("other", "none")
     if not (response.prepared or is_wait(request)):

@@ -16,7 +16,7 @@ def position(cursor: str | None) -> tuple[float, str] | None:
 
 
 def whose(user: User, owner: str | None, scope: str, things: str) -> str | None:
-    """None stands for everybody."""
+    """Return the owner whose records are to be listed, or None for everybody's."""
     owner = None if owner is None else normal_name(owner)
     if owner and not is_one_line(owner):
         raise Invalid("owner takes a user's name.")

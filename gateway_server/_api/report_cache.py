@@ -1,4 +1,4 @@
-"""Reports as they were last sent. A change makes a new `Cluster`, so none can be out of date."""
+"""Caches rendered reports. A change makes a new `Cluster`, so no entry can be out of date."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Deals with what aiohttp would handle badly before or after our own code sees a request."""
+"""Screens out the requests that aiohttp would handle badly, before or after our code sees them."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -13,12 +13,12 @@ _Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 # aiohttp repeats these in its own refusals, and fails if they are not text.
 _ECHOED = ("Expect", "Connection", "Upgrade", "Sec-WebSocket-Version", "Sec-WebSocket-Key")
-# Browsers keep about 180 for a site. Parsing all that a header could hold takes too long.
+# Browsers keep about 180 cookies for a site. Parsing all that a header could hold takes too long.
 _MOST_COOKIES = 1000
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A parser's error quotes the bad line, which may hold a password or a dashboard's secret."""
+    """Keep parsers' errors out of the log. They quote the bad line, which may hold a secret."""
     error = record.exc_info[1] if record.exc_info else None
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
@@ -28,7 +28,7 @@ http_log.addFilter(_is_our_fault)
 
 
 def _count_cookies(header: str) -> int:
-    """aiohttp also takes white space for a separator."""
+    """Count cookies as aiohttp does, which also takes white space for a separator."""
     return max(header.count(";") + 1, len(header.split(maxsplit=_MOST_COOKIES)))
 
 

@@ -1,4 +1,4 @@
-"""Makes a model of parsed JSON, at a cost that is bounded whatever is wrong with it."""
+"""Turns parsed JSON into a model, at a cost that is bounded whatever is wrong with it."""
 
 import itertools
 from collections.abc import Iterator
@@ -55,12 +55,13 @@ def _check_shape(body: dict[str, Any]) -> None:
 def _check_items(
     model: type[BaseModel], name: str, items: list[Any] | dict[str, Any], *, strict: bool
 ) -> None:
-    """A slice at a time, because pydantic describes every bad item, in a kilobyte or more each."""
+    """Check a slice at a time, because pydantic spends a kilobyte on describing each bad item."""
     for start, some in _slices(items):
         try:
             model.model_validate({name: some}, strict=strict)
         except ValidationError as error:
-            # What is said of the field as a whole, or of other fields, is not true of the body.
+            # Only the items' problems count. The rest come of validating a slice apart from its
+            # body.
             problems = [p for p in error.errors() if p["loc"][0:1] == (name,) and p["loc"][1:]]
             for problem in problems:
                 _, key, *rest = problem["loc"]
@@ -76,7 +77,7 @@ def _slices(items: list[Any] | dict[str, Any]) -> Iterator[tuple[int, object]]:
 
 
 def _refusal(model: type[BaseModel], problems: list[ErrorDetails]) -> Invalid:
-    # A misspelt field also shows as a missing one, and the spelling is the news.
+    # A misspelt field also shows as a missing one, and the misspelling is the more useful message.
     problems.sort(key=lambda problem: problem["type"] != "extra_forbidden")
     return Invalid(" ".join(_sentence(model, problem) for problem in problems[:MOST_PROBLEMS]))
 

@@ -49,7 +49,8 @@ async def http_server(
         for authenticator in site.authenticators.values():
             await authenticator.setup(app)
             stack.push_async_callback(authenticator.cleanup)
-        runner = web.AppRunner(app, shutdown_timeout=0.1)  # Clients retry what is cut short.
+        # Clients retry the requests that are cut short.
+        runner = web.AppRunner(app, shutdown_timeout=0.1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         server = runner.server

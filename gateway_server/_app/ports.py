@@ -7,7 +7,7 @@ from .._errors import StartupError
 from ..backends import Backend
 
 _BACKLOG = 65535
-"""The kernel lowers it to its own setting, `net.core.somaxconn` on Linux."""
+"""The kernel lowers this to its own limit, which is `net.core.somaxconn` on Linux."""
 
 
 def open_port(address: Address, setting: str) -> socket.socket:
@@ -33,7 +33,7 @@ def own_url(site: Site, port: int, *, from_this_host: bool = True) -> str:
 
 
 def api_url(site: Site, port: int, backend: Backend) -> str:
-    """Where the backend's schedulers find the gateway."""
+    """Return the URL at which the backend's schedulers find the gateway."""
     if backend.api_url:
         # dask-gateway's form of this setting ends in /api.
         return backend.api_url.strip().rstrip("/").removesuffix("/api")

@@ -1,4 +1,4 @@
-"""What a backend would submit for a user's request, with nothing started."""
+"""Shows what a backend would submit for a user's request, without starting anything."""
 
 from collections.abc import Mapping
 from typing import Any

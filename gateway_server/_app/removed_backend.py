@@ -20,7 +20,7 @@ _GONE = "Its backend is no longer in the gateway's configuration."
 
 
 class BackendsWithStandIns(dict[str, ConfiguredBackend]):
-    """A cluster may name a backend that was removed, or that only another replica has yet."""
+    """Gives a stand-in for a backend that was removed, or that only another replica has yet."""
 
     def __missing__(self, name: str) -> ConfiguredBackend:
         log.warning("The backend %r has clusters but is not configured. They are left alone.", name)
@@ -31,8 +31,8 @@ class BackendsWithStandIns(dict[str, ConfiguredBackend]):
 class RemovedBackend(MemberBackend):
     """Stands in for a backend that clusters name but the config no longer has.
 
-    Their members are unknown, so the clusters stay as they are until the backend returns. A stop
-    ends only the record; what still runs is swept if the backend does return.
+    It reports their members as unknown, so the clusters stay as they are until the backend returns.
+    A stop ends only the record; what still runs is swept if the backend does return.
     """
 
     _given_up: frozenset[str] = frozenset()

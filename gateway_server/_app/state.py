@@ -22,7 +22,8 @@ class StateDirectory:
         self.password_file = self.path / "password"
         self.database = DatabaseUrl(self.path / "gateway.db")
         self._files: dict[Path, str] = {}
-        """What the next start or this account's clients need, in case it is deleted meanwhile."""
+        """The files that the next start or this account's clients need, in case they are deleted.
+        """
         try:
             self.path.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -31,12 +32,12 @@ class StateDirectory:
             raise StartupError(f"The state directory {self.path} belongs to another account.")
 
     def password(self) -> str:
-        password = self._kept(self.password_file, lambda: secrets.token_hex(24))
+        password = self._read_or_create(self.password_file, lambda: secrets.token_hex(24))
         del self._files[self.password_file]  # Deleting it is how an admin gets a new one.
         return password
 
     async def open_registry(self, database: DatabaseUrl, sealer: Sealer | None) -> Registry:
-        """Without a `sealer`, the key is the one in this directory."""
+        """Open the registry. Without a `sealer`, the key is the one in this directory."""
         key_file, marker = self.path / "encryption-key", self.path / "database-in-use"
         is_key_new = sealer is None and not key_file.exists()
         sealer, if_new = sealer or self._sealer(key_file), None
@@ -53,19 +54,20 @@ class StateDirectory:
             except WrongKey:
                 if not is_key_new:
                     raise
-                key_file.unlink()  # At the next start it would pass for the right one.
+                key_file.unlink()  # At the next start, this new key would pass for the right one.
                 raise StartupError(
                     f"Its key, {key_file}, is missing. Restore that from a backup, or put "
                     "the key in c.DaskGateway.db_encrypt_keys."
                 ) from None
         if not database.is_in_memory:
             self._files[marker] = f"{database}\n"
-            with contextlib.suppress(StartupError):  # A full disk must not keep it from starting.
+            # A full disk must not keep the gateway from starting.
+            with contextlib.suppress(StartupError):
                 _write(marker, self._files[marker])
         return registry
 
     async def restore(self) -> None:
-        """Write again what has been deleted. The key may be nowhere else but in this process."""
+        """Write deleted files again, since this process may hold the only copy of the key."""
         for path, text in self._files.items():
             try:
                 if not path.exists():
@@ -87,18 +89,19 @@ class StateDirectory:
         finally:
             del self._files[path]
             with contextlib.suppress(FileNotFoundError):
-                if path.read_text() == text:  # Or else it is another replica's.
+                if path.read_text() == text:  # A file with other text is another replica's.
                     path.unlink()
 
     def _sealer(self, path: Path) -> Sealer:
         try:
-            return Sealer([self._kept(path, Sealer.new_key)])
+            return Sealer([self._read_or_create(path, Sealer.new_key)])
         except ValueError:
             raise StartupError(f"{path} does not hold a key. Restore it from a backup.") from None
 
-    def _kept(self, path: Path, make: Callable[[], str]) -> str:
+    def _read_or_create(self, path: Path, make: Callable[[], str]) -> str:
         if not path.exists():
-            # Not a rename: of replicas that start together, the first one's must stand.
+            # A link fails where a rename would overwrite, so of replicas that start together the
+            # first one's file stands.
             with contextlib.suppress(FileExistsError):
                 _write(path, make() + "\n", os.link)
         self._files[path] = path.read_text()
@@ -120,7 +123,7 @@ def _or_rescued(database: DatabaseUrl) -> str:
 
 
 def _write(path: Path, text: str, put: Callable[[str, Path], None] = os.replace) -> None:
-    """Whole or not at all, and readable by this account alone."""
+    """Write the file whole or not at all, and readable by this account alone."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as directory:
             with tempfile.NamedTemporaryFile("w", dir=directory, delete=False) as file:

@@ -1,4 +1,4 @@
-"""All that makes a dask-gateway config file load here. A new backend extends these tables."""
+"""Translates a config file of dask-gateway into our terms. A new backend extends these tables."""
 
 import importlib
 import importlib.abc
@@ -10,7 +10,7 @@ from types import ModuleType
 
 from traitlets.config import Config
 
-# Where dask-gateway's modules, without their package, live here.
+# These are our modules for dask-gateway's, whose package name is left out.
 _MODULES = {
     "backends.base": "gateway_server.backends",
     "backends.jobqueue": "gateway_backends.jobqueue",
@@ -40,7 +40,7 @@ _GATEWAY_WIDE = {
     "stop_clusters_on_shutdown",
 }
 
-# Sections that are no mistake, although their classes may be missing here.
+# These sections are no mistake, even if an extra that has their classes is not installed.
 OPTIONAL_SECTIONS = {
     "KubeBackend",
     "KubeClusterConfig",
@@ -55,7 +55,7 @@ _TWO_SIGNALS = "members get SIGTERM and, after sigterm_timeout, SIGKILL"
 _NO_CONTROLLER = "the gateway makes pods itself, with no controller or custom resource"
 _OWN_LABEL = "the gateway labels its pods with an id from its database"
 _SHARED_STAGING = "nothing is staged in, so the nodes must share staging_directory"
-_MEANINGLESS = {
+_IGNORED = {
     "DaskGateway": {
         "address": "there is no private API port; c.Proxy.address is the only one",
         "config_file": "a config file is named with -f only",
@@ -85,7 +85,7 @@ _MEANINGLESS = {
 
 
 def translate(config: Config) -> list[str]:
-    """Rewrite `config` in our terms. Returns a warning for each setting that was dropped."""
+    """Rewrite `config` in our terms, and return a warning for each setting that was dropped."""
     warnings = []
     if config.pop("KubeController", None):
         warnings.append(f"c.KubeController is ignored: {_NO_CONTROLLER}.")
@@ -97,7 +97,7 @@ def translate(config: Config) -> list[str]:
             continue
         kind = "Backend" if section.endswith("Backend") else section
         for name in list(settings):
-            if why := _MEANINGLESS.get(kind, {}).get(name):
+            if why := _IGNORED.get(kind, {}).get(name):
                 del settings[name]
                 warnings.append(f"c.{section}.{name} is ignored: {why}.")
             elif kind == "Backend" and name in _GATEWAY_WIDE:
@@ -108,7 +108,7 @@ def translate(config: Config) -> list[str]:
 
 
 def class_name(dotted: str) -> str:
-    """Our name for one of dask-gateway's classes, whichever of the two packages it starts with."""
+    """Return our name for one of dask-gateway's classes, under either package's name."""
     package, _, path = dotted.strip().partition(".")
     if package not in ("dask_gateway_server", "gateway_server"):
         return dotted.strip()

@@ -13,7 +13,7 @@ from . import compat
 
 
 def read_config(path: Path | None, assignments: Sequence[str] = ()) -> Config:
-    """`assignments` look like `Proxy.address=:8000`, and win over the file."""
+    """Return the file's config. `assignments`, such as `Proxy.address=:8000`, win over it."""
     config = _run(path) if path else Config(Backend=Config(builtin_options=True))
     for assignment in assignments:
         target, equals, value = assignment.partition("=")

@@ -18,7 +18,7 @@ Sections = dict[str, type[Configurable]]
 
 
 def sections_of(classes: Iterable[type[Configurable]]) -> Sections:
-    """The sections that configure `classes`: their own and their bases', bases first."""
+    """Return the sections that configure `classes`: their own and their bases', bases first."""
     return {
         base.__name__: base
         for cls in classes
@@ -37,9 +37,9 @@ def installed_sections() -> Sections:
 
 
 def check_names(config: Config, in_use: Sections) -> list[str]:
-    """Raises for an unknown name. Returns a warning for each section that has no effect."""
-    has_strangers = any(section not in in_use for section in config)
-    known = (installed_sections() if has_strangers else {}) | in_use
+    """Raise for an unknown name, and return a warning for each section that has no effect."""
+    has_unused = any(section not in in_use for section in config)
+    known = (installed_sections() if has_unused else {}) | in_use
     mistakes, warnings = [], []
     for section, settings in config.items():
         if section in known:
@@ -60,7 +60,7 @@ def _unknown_settings(section: str, settings: object, known: Sections) -> list[s
     mistakes = []
     for name in settings:
         if name not in names:
-            homes = [s for s, cls in known.items() if name in cls.class_trait_names(config=True)]
-            hint = f" It belongs in c.{homes[0]}." if homes else suggestion(name, names)
+            owners = [s for s, cls in known.items() if name in cls.class_trait_names(config=True)]
+            hint = f" It belongs in c.{owners[0]}." if owners else suggestion(name, names)
             mistakes.append(f"There is no setting c.{section}.{name}.{hint}")
     return mistakes

@@ -37,16 +37,22 @@ class _LimitsByName(_ParsedDict[_LimitsByKey]):
 class Quotas(Configurable):
     """Limits on what is held at one time, over all clusters and backends."""
 
-    user = _Limits(help="For each user, such as `{'clusters': 3, 'memory': '256 GiB'}`.").tag(
-        config=True
-    )
+    user = _Limits(
+        help="The limits for each user, such as `{'clusters': 3, 'memory': '256 GiB'}`."
+    ).tag(config=True)
     group_overrides = _LimitsByName(
-        help="For each member of a group, in place of the same keys of `user`. "
+        help="The limits for each member of a group, instead of the same keys of `user`. "
         "Of a user's groups, the most generous counts."
     ).tag(config=True)
-    user_overrides = _LimitsByName(help="For named users, in place of both.").tag(config=True)
-    group_pools = _LimitsByName(help="For all members of a group together.").tag(config=True)
-    backends = _LimitsByName(help="For everybody on a backend together.").tag(config=True)
+    user_overrides = _LimitsByName(
+        help="The limits for named users, instead of `user` and `group_overrides`."
+    ).tag(config=True)
+    group_pools = _LimitsByName(help="The limits for all members of a group together.").tag(
+        config=True
+    )
+    backends = _LimitsByName(help="The limits for everybody on a backend together.").tag(
+        config=True
+    )
 
     def rules(self, backends: Collection[str]) -> QuotaRules:
         for name in self.backends.keys() - backends:

@@ -1,4 +1,4 @@
-"""Set-ups that are refused until the admin says that they are meant."""
+"""Refuses dangerous set-ups until the admin says that they are meant."""
 
 from collections.abc import Collection, Iterable
 

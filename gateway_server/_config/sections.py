@@ -18,7 +18,7 @@ from ..traits import Duration, Size, _Parsed
 @dataclass(frozen=True, slots=True)
 class Address:
     host: str
-    """Empty for every interface."""
+    """The host is empty for every interface."""
     port: int
 
     @property
@@ -51,8 +51,8 @@ class _AddressTrait(_Parsed[Address | None]):
         raise ValueError(f"takes 'host:port', or ':port' for every interface, not {shown(value)}")
 
 
-class _RoomySize(Size):
-    """aiohttp takes 0 for no limit in some places, and for no room in others."""
+class _BufferSize(Size):
+    """A size of 1 KiB or more. aiohttp reads 0 as unlimited in some settings only."""
 
     def parse(self, value: object) -> int:
         if (size := super().parse(value)) < 1024:
@@ -150,9 +150,11 @@ class DaskGateway(Configurable):
         "One name means one user, whichever of them it comes from.",
     ).tag(config=True)
     login_failure_limit = Integer(
-        10, min=1, help="After this many failures, an address must wait to log in that way again."
+        10,
+        min=1,
+        help="After this many failed logins of one kind, an address must wait to try again.",
     ).tag(config=True)
-    login_failure_period = Duration(60, help="The time over which those are counted.").tag(
+    login_failure_period = Duration(60, help="The time over which failed logins are counted.").tag(
         config=True, positive=True
     )
     token_max_lifetime = Duration(
@@ -189,9 +191,9 @@ class DaskGateway(Configurable):
     audit_max_age = Duration("400 days", help="How long the audit trail goes back.").tag(
         config=True, positive=True
     )
-    db_cleanup_period = Duration("10 minutes", help="How often what is older is deleted.").tag(
-        config=True, positive=True
-    )
+    db_cleanup_period = Duration(
+        "10 minutes", help="How often records past their greatest age are deleted."
+    ).tag(config=True, positive=True)
     stop_clusters_on_shutdown = Bool(
         None,
         allow_none=True,
@@ -209,10 +211,10 @@ class DaskGateway(Configurable):
         1000, min=0, max=10_000, help="A cap on every cluster that no options handler can lift."
     ).tag(config=True)
     max_running_jobs = Integer(
-        10, min=1, help="Most jobs of one user that are under way at once. The others wait."
+        10, min=1, help="How many jobs one user may have running at once. The others wait."
     ).tag(config=True)
     max_unfinished_jobs = Integer(
-        1000, min=0, help="Most jobs of one user that have not ended. 0 means that none are taken."
+        1000, min=0, help="How many jobs one user may have waiting or running. 0 turns jobs off."
     ).tag(config=True)
     max_job_files_size = Size("32 MiB", help="The most that a job's files may take together.").tag(
         config=True
@@ -235,8 +237,12 @@ class DaskGateway(Configurable):
     log_format = _LogFormat(
         "%(asctime)s %(levelname)s %(message)s", help="The format of a log line, for `logging`."
     ).tag(config=True)
-    log_datefmt = Unicode("%Y-%m-%d %H:%M:%S", help="The format of its time.").tag(config=True)
-    log_json = Bool(False, help="Log JSON objects, with request ids, instead.").tag(config=True)
+    log_datefmt = Unicode("%Y-%m-%d %H:%M:%S", help="The format of a log line's time.").tag(
+        config=True
+    )
+    log_json = Bool(False, help="Write each log line as a JSON object, with its request's id.").tag(
+        config=True
+    )
     public_metrics = Bool(False, help="Serve `/metrics` without a login.").tag(config=True)
 
     @default("state_directory")
@@ -255,7 +261,7 @@ class Proxy(Configurable):
         "127.0.0.1:8000", help="Where to listen: `host:port`, or `:port` for every interface."
     ).tag(config=True)
     tcp_address = _AddressTrait(
-        None, allow_none=True, help="A second place to listen, for scheduler traffic only."
+        None, allow_none=True, help="A second address to listen on, for scheduler traffic only."
     ).tag(config=True)
     prefix = _Prefix("", help="A path under which the API and dashboards are served.").tag(
         config=True
@@ -281,20 +287,20 @@ class Proxy(Configurable):
     max_body_size = Size("1 MiB", help="The largest request body, but for a job's files.").tag(
         config=True
     )
-    max_header_size = _RoomySize(
+    max_header_size = _BufferSize(
         "128 KiB", help="The largest request header, such as a Kerberos ticket or all cookies."
     ).tag(config=True)
-    max_headers = Integer(256, min=16, max=10_000, help="Most headers of a request.").tag(
+    max_headers = Integer(256, min=16, max=10_000, help="How many headers a request may have.").tag(
         config=True
     )
-    max_url_size = _RoomySize("32 KiB", help="The longest path of a request, with its query.").tag(
+    max_url_size = _BufferSize("32 KiB", help="The longest path of a request, with its query.").tag(
         config=True
     )
     max_connections_per_user = Integer(
         4096,
         min=2,
-        help="Most connections that one user may hold open. One that leads to a scheduler counts "
-        "twice. A low limit on open files lowers it.",
+        help="How many connections one user may hold open. One that leads to a scheduler "
+        "counts twice. A low limit on open files lowers it.",
     ).tag(config=True)
     max_transfer_size_per_user = Size(
         "256 MiB", help="The most that one user's uploads, downloads and logs may hold in memory."
@@ -307,18 +313,18 @@ class Proxy(Configurable):
         help="How long a connection is kept between requests. "
         "Keep it above that of a load balancer in front.",
     ).tag(config=True, positive=True)
-    max_dashboard_message_size = _RoomySize(
+    max_dashboard_message_size = _BufferSize(
         "64 MiB", help="The largest WebSocket message between a dashboard and its viewer."
     ).tag(config=True)
     dashboard_timeout = Duration(
-        "2 minutes", help="How long a dashboard may be silent while it owes a page."
+        "2 minutes", help="How long the gateway waits for a dashboard to send more of a page."
     ).tag(config=True, positive=True)
     max_unfinished_connections = Integer(
         1024,
         min=1,
-        help="Most connections that have not yet sent a whole TLS hello or request head. "
+        help="How many connections may not yet have sent a whole TLS hello or request head. "
         "The oldest is dropped for a new one.",
     ).tag(config=True)
     unfinished_connection_timeout = Duration(
-        20, help="How long a connection has to send that, and again to send a body."
+        20, help="How long a connection has to send its request's head, and again its body."
     ).tag(config=True, positive=True)

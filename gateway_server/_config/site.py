@@ -34,7 +34,7 @@ class Site:
     address: Address
     https: Https | None
     sealer: Sealer | None
-    """None if the key is left to the state directory."""
+    """This is None if the key is kept in the state directory."""
     authenticators: dict[str, Authenticator]
     quotas: QuotaRules
     backends: dict[str, ConfiguredBackend]
@@ -60,7 +60,7 @@ class Site:
 
 
 def build_site(config: Config) -> Site:
-    # traitlets would warn of an unknown name and go on. We report it ourselves, and stop.
+    # traitlets would only warn of an unknown name and go on. We report it ourselves, and stop.
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Config option")
@@ -79,7 +79,7 @@ def _build_site(config: Config) -> Site:
     }
     instances = [configured.backend for configured in backends.values()]
     classes = [DaskGateway, Proxy, Quotas, *map(type, [*authenticators.values(), *instances])]
-    classes.append(type(HttpClient(config=config)))  # Making one checks its values.
+    classes.append(type(HttpClient(config=config)))  # Making an `HttpClient` checks its values.
     notes += check_names(config, sections_of(classes + [b.cluster_config_class for b in instances]))
     for configured in backends.values():
         check_backend(

@@ -35,7 +35,7 @@ class BrowserLogin:
 
     @property
     def methods(self) -> dict[str, str]:
-        """Labels by name."""
+        """The label of each browser login, by its authenticator's name."""
         labels = {name: _label(one) for name, one in self._login.authenticators.items()}
         return {name: label for name, label in labels.items() if label}
 
@@ -50,7 +50,7 @@ class BrowserLogin:
         response = _redirect(
             await authenticator._begin(self._attempt(request, authenticator, parts))
         )
-        # Lax, since the way back starts at the provider's site.
+        # The cookie is `Lax`, since the browser comes back from the provider's site.
         cookie = ".".join([*parts, quote(method)])
         set_cookie(
             request, response, _ATTEMPT_COOKIE, cookie, self._callback, _TIME_TO_LOG_IN, "Lax"

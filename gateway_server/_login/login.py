@@ -1,4 +1,4 @@
-"""Chooses among a request's cookies, a token of ours and the authenticators."""
+"""Identifies a request's user: by a cookie, by one of our tokens, or through an authenticator."""
 
 import contextlib
 from collections.abc import Mapping
@@ -57,7 +57,7 @@ class Login:
         return user
 
     async def challenge(self, request: web.Request, authenticator: Authenticator) -> User:
-        """For a browser that answers a 401 by itself."""
+        """Log in a browser that answers a 401 by itself, as it does with Kerberos."""
         scheme, credentials = authorization(request)
         if not scheme:
             return await self._ask(request, authenticator)
@@ -76,8 +76,8 @@ class Login:
         caveats = request.get(CAVEATS) or Caveats()
         login = RealLogin(self._names[id(authenticator)], user, caveats, by_redirect)
         request[_REAL_LOGIN] = login
-        # This comes first, since the tokens of somebody who is refused have the most to lose.
-        # The shared password tells nothing that the settings do not.
+        # The login is noted before it can be refused, so that a user who is now shut out loses
+        # their tokens too. A shared password tells nothing that the settings do not.
         if type(authenticator) is not SimpleAuthenticator:
             await self._tokens.note_login(login)
         return authenticator._admitted(user)
@@ -91,7 +91,10 @@ class Login:
     async def _ask(
         self, request: web.Request, *asked: Authenticator, with_cookie: bool = False
     ) -> User:
-        """The first that accepts decides. If none does, one that knows the scheme says why."""
+        """Return the user from the first authenticator that accepts the request.
+
+        If none accepts it, the refusal is that of one which handles the request's scheme.
+        """
         refusals = []
         for authenticator in asked:
             try:
@@ -152,7 +155,8 @@ class Login:
                 hint = f"Log in with {', '.join(offered)}, or with an API token."
                 raise unauthorized(", ".join(offered), hint)
             user = await self._ask(request, *asked, with_cookie=with_cookie)
-        # Its verdict on a header never changes, unlike that of any other.
+        # Only `SimpleAuthenticator` always gives the same answer to the same header, so only its
+        # answer may be remembered.
         if type(asked[0]) is type(request[_ACCEPTED][0]) is SimpleAuthenticator:
             if len(self._good_passwords) >= _MOST_REMEMBERED:
                 self._good_passwords.clear()
@@ -165,12 +169,15 @@ class Login:
 
 
 def logged_in_with(request: web.Request) -> Token | RealLogin:
-    """Not for `/api/v1`, whose cookie is neither."""
+    """Return what the request was logged in with. This fails for a cookie of `/api/v1`."""
     return request.get(TOKEN) or request[_REAL_LOGIN]
 
 
 def _refuse_other_sites(request: web.Request) -> None:
-    """A browser adds remembered credentials by itself, also for a page such as a dashboard."""
+    """Refuse a request that another site's page made.
+
+    A browser adds remembered credentials by itself, even for a page such as a dashboard.
+    """
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
     if site is not None:
         is_foreign = site not in ("same-origin", "none")

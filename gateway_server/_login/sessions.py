@@ -20,12 +20,15 @@ class SessionCookie:
 
 
 def is_from_console(request: web.Request) -> bool:
-    """No form can add a header, and no other origin's script may without our leave."""
+    """Return whether the request has the console's header.
+
+    No form can add a header, and a script of another origin may not unless we allow it.
+    """
     return "X-Gateway-Console" in request.headers
 
 
 def is_https(request: web.Request) -> bool:
-    """As the browser sees it. A false claim harms only whoever makes it."""
+    """Return whether the browser uses HTTPS. A false claim harms only whoever makes it."""
     return request.secure or request.headers.get("X-Forwarded-Proto", "").startswith("https")
 
 
@@ -38,9 +41,9 @@ def set_cookie(
     lifetime: float,
     same_site: str = "Strict",
 ) -> None:
-    # As a header, since `response.cookies` is not read once the reply is being prepared.
-    response.headers.add(
-        "Set-Cookie",
-        f"{name}={value}; Max-Age={lifetime:.0f}; Path={path}; HttpOnly; SameSite={same_site}"
-        + "; Secure" * is_https(request),
-    )
+    cookie = f"{name}={value}; Max-Age={lifetime:.0f}; Path={path}; HttpOnly; SameSite={same_site}"
+    if is_https(request):
+        cookie += "; Secure"
+    # The cookie is set as a header, since aiohttp does not read `response.cookies` once the reply
+    # is being prepared.
+    response.headers.add("Set-Cookie", cookie)

@@ -24,20 +24,22 @@ _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 @dataclass(slots=True)
-class _Spell:
+class _Window:
+    """The failures of one address since the first of them, until they are forgotten."""
+
     ends_at: float
     failures: Counter[bytes] = field(default_factory=Counter)
 
 
 class Throttle:
-    """Failures count by address and kind of login.
+    """Counts failed logins by address and kind of login, and refuses more past a limit.
 
     A program that repeats one wrong password learns nothing, so it shuts out only itself.
     """
 
     def __init__(self, limit: int, period: float, proxies: Sequence[_Network]) -> None:
         self._limit, self._period, self._proxies = limit, period, proxies
-        self._spells = LRUCache[tuple[str, str], _Spell](_REMEMBERED)
+        self._windows = LRUCache[tuple[str, str], _Window](_REMEMBERED)
         self._busy_until = 0.0
         self._accepted = LRUCache[bytes, bool](_REMEMBERED)
 
@@ -50,7 +52,10 @@ class Throttle:
     def guarding(
         self, request: web.Request, kind: str, credentials: str, *, can_be_guessed: bool
     ) -> Iterator[None]:
-        """Credentials that cannot be guessed, and have worked before, are never held up."""
+        """Wrap the check of some credentials: raise `Throttled` at the limit, and count a failure.
+
+        Credentials that cannot be guessed, and have worked before, are never held up.
+        """
         digest = _digest(credentials)
         if digest not in self._accepted:
             self._check(request, kind, digest)
@@ -71,28 +76,28 @@ class Throttle:
         self._count(request, kind, digest)
 
     def _check(self, request: web.Request, kind: str, digest: bytes) -> None:
-        spell = None if self.is_idle else self._spell((self._address(request), kind))
-        if spell and max(len(spell.failures), spell.failures[digest]) >= self._limit:
-            wait = math.ceil(spell.ends_at - time.monotonic())
+        window = None if self.is_idle else self._window((self._address(request), kind))
+        if window and max(len(window.failures), window.failures[digest]) >= self._limit:
+            wait = math.ceil(window.ends_at - time.monotonic())
             raise Throttled(f"Too many logins have failed. Try again in {wait} s.", wait)
 
     def _count(self, request: web.Request, kind: str, digest: bytes) -> None:
         key = self._address(request), kind
-        spell = self._spells[key] = self._spell(key) or _Spell(time.monotonic() + self._period)
-        spell.failures[digest] += 1
+        window = self._windows[key] = self._window(key) or _Window(time.monotonic() + self._period)
+        window.failures[digest] += 1
         LOGIN_FAILURES.inc()
-        if self._limit in (len(spell.failures), spell.failures[digest]):
-            self._busy_until = max(self._busy_until, spell.ends_at)
+        if self._limit in (len(window.failures), window.failures[digest]):
+            self._busy_until = max(self._busy_until, window.ends_at)
             log.warning("Throttling logins from %s (%s) after %d failures", *key, self._limit)
 
-    def _spell(self, key: tuple[str, str]) -> _Spell | None:
-        if (spell := self._spells.get(key)) and time.monotonic() >= spell.ends_at:
-            del self._spells[key]
+    def _window(self, key: tuple[str, str]) -> _Window | None:
+        if (window := self._windows.get(key)) and time.monotonic() >= window.ends_at:
+            del self._windows[key]
             return None
-        return spell
+        return window
 
     def _address(self, request: web.Request) -> str:
-        """The nearest that is not a trusted proxy's. Any before that one may be made up."""
+        """Return the nearest hop that is not a trusted proxy. Earlier hops may be made up."""
         hops = ",".join([*request.headers.getall("X-Forwarded-For", ()), request.remote or ""])
         found = "unknown"
         with contextlib.suppress(ValueError):

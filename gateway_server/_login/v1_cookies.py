@@ -19,7 +19,7 @@ _MOST_USERS = 10_000
 class V1Cookies:
     def __init__(self, name: str, prefix: str) -> None:
         self._name, self._path = name, f"{prefix}/api/v1"
-        # Much quicker than parsing the whole header.
+        # This pattern is much quicker than parsing the whole header.
         self._pattern = re.compile(rf"(?:^|;)\s*{re.escape(name)}=(\w+)")
         self._users = LRUCache[str, tuple[User, float]](_MOST_USERS)
         self._cookies = LRUCache[User, str](_MOST_USERS)

@@ -10,12 +10,12 @@ from ..models import User
 
 class Right(StrEnum):
     VIEW = "view"
-    """Its report, members, events, logs and dashboard."""
+    """To see the cluster's report, members, events, logs and dashboard."""
     USE = "use"
-    """Running code on it, and scaling it."""
+    """To run code on the cluster, and to scale it."""
     STOP = "stop"
     MANAGE = "manage"
-    """Its shares, lease and dashboard link."""
+    """To change the cluster's shares, lease and dashboard link."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +33,6 @@ class Share:
         return self.name == user.name if self.kind == "user" else self.name in user.groups
 
     def link_secret(self, owners_secret: str) -> str:
-        """Each share has a dashboard link of its own, which ends with it."""
+        """Return the secret of this share's own dashboard link, which ends with the share."""
         share = repr((self.kind, self.name, self.granted_at)).encode()
         return hmac.digest(owners_secret.encode(), share, "sha256")[:16].hex()

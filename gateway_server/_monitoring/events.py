@@ -29,7 +29,7 @@ def record_event(cluster: Cluster, event: Event) -> None:
 
 
 def _bounded(code: str) -> str:
-    """Backends choose their own codes, and one might put anything in them."""
+    """Bound the number of label values, since backends choose their own reason codes."""
     if len(_reasons) < _MOST_REASONS:
         _reasons.add(code)
     return code if code in _reasons else "other"

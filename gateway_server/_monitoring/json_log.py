@@ -6,7 +6,7 @@ from .._request_id import REQUEST_ID
 
 
 class JsonFormatter(logging.Formatter):
-    """One object on a line. A record's `fields`, if it has them, are added."""
+    """Writes each record as a JSON object on one line, with its `fields` if it has any."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {

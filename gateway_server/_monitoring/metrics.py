@@ -50,8 +50,8 @@ _PROXY_BYTES = prometheus.Counter(
 )
 
 
-def proxy_bytes(way: str) -> tuple[prometheus.Counter, prometheus.Counter]:
-    return _PROXY_BYTES.labels(way, "in"), _PROXY_BYTES.labels(way, "out")
+def proxy_bytes(route: str) -> tuple[prometheus.Counter, prometheus.Counter]:
+    return _PROXY_BYTES.labels(route, "in"), _PROXY_BYTES.labels(route, "out")
 
 
 def exposition(

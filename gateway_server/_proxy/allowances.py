@@ -15,7 +15,7 @@ _RETRY_AFTER = 5
 _TURNS_A_SECOND = 100
 
 Drop = Callable[[], None]
-"""Closes a connection at once, and gives back what it was charged."""
+"""A function that closes a connection at once, and gives back what it was charged."""
 
 
 class OverLimit(Throttled):
@@ -32,7 +32,7 @@ class _Account:
 
 
 class Pool:
-    """Descriptors for one purpose. A user gets at most two thirds of what the others leave."""
+    """The descriptors for one purpose. A user gets at most two thirds of what others leave."""
 
     def __init__(self, purpose: str, size: int, most_each: int, most_buffered: int) -> None:
         self._purpose, self._size = purpose, size
@@ -50,10 +50,14 @@ class Pool:
         return min(self._most_each, (self.unused + own) * 2 // 3)
 
     def take(self, user: str, descriptors: int) -> None:
-        """Idle connections make way, the user's own first. If that is not enough, it raises."""
+        """Charge descriptors to the user, or raise `OverLimit`.
+
+        Idle connections are closed to make room, the user's own first.
+        """
         account = self._accounts.get(user) or _Account()
         while (wanted := account.descriptors + descriptors) > (allowance := self.allowance(user)):
-            # Somebody who has much already cannot close other users' connections by asking on.
+            # A user who already has many must not be able to close other users' connections by
+            # asking for more.
             is_modest = wanted <= min(self._most_each, self._size // 6)
             if idle := account.idle or (is_modest and self._idle):
                 next(iter(idle))()
@@ -71,9 +75,10 @@ class Pool:
         self._change(user, descriptors, 0)
 
     def take_memory(self, user: str, size: int, *, is_under_way: bool) -> None:
-        """A body of any size is let through alone, so that the other limits on sizes hold.
+        """Charge a body's bytes to the user, or raise `OverLimit`.
 
-        A stream that is under way has twice the room, so that new transfers cannot break it off.
+        A user's only body may have any size, since other limits bound that. A stream that is under
+        way has twice the room, so that new transfers cannot break it off.
         """
         most = self._most_buffered * (2 if is_under_way else 1)
         buffered = self._accounts[user].buffered if user in self._accounts else 0
@@ -90,10 +95,10 @@ class Pool:
         self._change(user, -descriptors, -size)
 
     @contextlib.contextmanager
-    def on_trial(
+    def provisionally(
         self, user: str, descriptors: int, close: Callable[[], None]
     ) -> Iterator[Callable[[], None]]:
-        """Hold descriptors that make way like idle ones, until the yielded function is called."""
+        """Charge descriptors that count as idle, until the yielded function is called."""
         is_held = True
 
         def drop() -> None:
@@ -112,14 +117,17 @@ class Pool:
             drop()
 
     def next_turn(self, user: str) -> float:
-        """How long a user who holds a descriptor must pause before the next piece of work."""
+        """Book the user's next turn, and return the seconds to wait for it.
+
+        The user must hold a descriptor.
+        """
         account, now = self._accounts[user], time.monotonic()
         # Up to a second of turns that were not used may be taken at once.
         account.next_turn = max(account.next_turn, now - 1) + 1 / _TURNS_A_SECOND
         return max(account.next_turn - now, 0)
 
     def note_idle(self, user: str, drop: Drop) -> None:
-        """For a user who holds a descriptor."""
+        """Let the connection be dropped to make room. The user must hold a descriptor."""
         self._idle[drop] = self._accounts[user].idle[drop] = None
 
     def note_busy(self, user: str, drop: Drop) -> None:
@@ -136,7 +144,7 @@ class Pool:
 
 
 class Allowances:
-    """Each purpose has its own part of the descriptors, so that none can crowd out another.
+    """Divides the descriptors into a pool for each purpose, so that none crowds out another.
 
     The eighth that is left over is for the database, the backends and files.
     """
@@ -155,17 +163,18 @@ class Allowances:
         self._unclaimed: dict[Drop, None] = {}
 
     @property
-    def room_for_strangers(self) -> int:
-        """For unfinished connections, and as much again for unclaimed ones.
+    def room_for_anonymous(self) -> int:
+        """How many connections may be unfinished, and how many more may be unclaimed.
 
-        Both borrow from the pools, or else a low limit on open files would drop part of a burst.
+        Both kinds borrow from the pools, or else a low limit on open files would drop part of a
+        burst.
         """
         unused = self.users.unused + self.visitors.unused + self.agents.unused
         return self.open_files // 16 + unused // 3
 
     def add_unclaimed(self, drop: Drop) -> None:
-        """A connection that counts against nobody. The oldest makes way for it."""
-        while len(self._unclaimed) >= min(self.room_for_strangers, _MOST_UNCLAIMED):
+        """Record a connection that counts against no user, dropping the oldest if need be."""
+        while len(self._unclaimed) >= min(self.room_for_anonymous, _MOST_UNCLAIMED):
             next(iter(self._unclaimed))()
         self._unclaimed[drop] = None
 

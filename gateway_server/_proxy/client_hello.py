@@ -19,7 +19,10 @@ class Incomplete(Exception):
 
 
 def server_name(data: bytes) -> str | None:
-    """The name in lower case; None if there is none, or this is no ClientHello."""
+    """Return the server name in lower case, or None if `data` has none or is no ClientHello.
+
+    Raise `Incomplete` if more bytes are needed to tell.
+    """
     try:
         return _name_in(_Reader(_hello(data)))
     except ValueError:
@@ -27,7 +30,7 @@ def server_name(data: bytes) -> str | None:
 
 
 def _hello(data: bytes) -> bytes:
-    """The body of the first handshake message, which may span several records."""
+    """Return the body of the first handshake message, which may span several records."""
     message, position = bytearray(), 0
     while len(message) < _MESSAGE_HEADER + int.from_bytes(message[1:_MESSAGE_HEADER]):
         if data[position : position + 1] not in (b"", bytes([HANDSHAKE])):
@@ -78,5 +81,5 @@ class _Reader:
         return int.from_bytes(self.take(width))
 
     def vector(self, width: int) -> "_Reader":
-        """A field that begins with its own length."""
+        """Read a field that begins with its own length."""
         return _Reader(self.take(self.number(width)))

@@ -10,18 +10,23 @@ from .._units import format_size
 from .allowances import Allowances, OverLimit, Pool
 
 _SMALL_BODY = 64 * 1024
-# What may arrive after a head before its handler has begun, with room to spare.
+# This much may arrive after a request's head before its handler has begun, with room to spare.
 _READ_AHEAD = 1024**2
 
 
 class Connection(web.RequestHandler):
-    """A handler's end frees nothing: a caller who does not read its reply keeps the socket open."""
+    """Keeps the charges for one socket until it closes.
+
+    A handler's end frees no descriptor, because a caller who does not read its reply keeps the
+    socket open.
+    """
 
     def __init__(self, server: web.Server, allowances: Allowances, **settings: Any) -> None:
         super().__init__(server, loop=asyncio.get_running_loop(), **settings)
         self.allowances = allowances
         self.is_claimed = False
-        """Whether the latest request fits its user's allowance. If not, it is the last."""
+        """Whether the latest request fits its user's allowance. If not, the socket closes after it.
+        """
         self._charged: tuple[Pool, str] | None = None
         self._caller: tuple[Pool, str] | None = None
         self._upstream = self._buffered = self._head_size = 0
@@ -31,8 +36,8 @@ class Connection(web.RequestHandler):
         self._ends_on_hang_up = False
 
     def begin(self, request: web.BaseRequest) -> None:
-        """Call this from the request's task, which ends once the reply is written."""
-        self._end(self._task)  # Its callback may not have run yet.
+        """Start a request. Call this from its task, which ends once the reply is written."""
+        self._end(self._task)  # The earlier task's callback may not have run yet.
         self.is_claimed, self._body, self._head_size = False, request.content, 0
         if self._charged:
             pool, user = self._charged
@@ -73,17 +78,18 @@ class Connection(web.RequestHandler):
             self._buffered = size
 
     async def take_turn(self) -> None:
-        """For work that a held request repeats, so that many of them cannot fill the processor."""
+        """Wait before work that a held request repeats, so that many cannot fill the processor."""
         if self._charged:
             pool, user = self._charged
             await asyncio.sleep(pool.next_turn(user))
 
     def cancel_on_hang_up(self) -> None:
-        """For a request that changes nothing, and would otherwise wait on for nobody."""
+        """Cancel the handler if the caller hangs up. Only a request that changes nothing may."""
         self._ends_on_hang_up = True
 
     def data_received(self, data: bytes) -> None:
-        # aiohttp bounds each header and their number, and the product is far too much.
+        # aiohttp bounds each header and the number of headers, but the two multiplied are far too
+        # many bytes.
         if not self._is_websocket and (self._body is None or self._body.is_eof()):
             self._head_size += len(data)
         if self._head_size > self.max_field_size + _READ_AHEAD:
@@ -114,7 +120,7 @@ class Connection(web.RequestHandler):
         exc: BaseException | None = None,
         message: str | None = None,
     ) -> web.StreamResponse:
-        """aiohttp's own refusal of a large head names no setting, and quotes credentials."""
+        """Reword aiohttp's refusal of a large head, which names no setting and quotes secrets."""
         if isinstance(exc, LineTooLong):
             error = (
                 f"A header may have {format_size(self.max_field_size)} (c.Proxy.max_header_size), "

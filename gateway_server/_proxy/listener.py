@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """On connections that have not yet sent a whole ClientHello or request head."""
+    """The limits on connections that have not yet sent a whole ClientHello or request head."""
 
     count: int
     seconds: float
@@ -67,7 +67,7 @@ class Listener:
                 connection, _ = await asyncio.get_running_loop().sock_accept(port)
             except OSError as error:
                 log.warning("Cannot accept a connection: %s", error)
-                await asyncio.sleep(0.1)  # Out of descriptors, most likely.
+                await asyncio.sleep(0.1)  # Most likely the process is out of descriptors.
             else:
                 self._tasks.spawn("serve a connection", self._dispatch(connection, http))
                 await asyncio.sleep(0)  # `sock_accept` does not yield while others are queued.
@@ -111,8 +111,8 @@ class Listener:
 
     @contextlib.asynccontextmanager
     async def _while_unfinished(self) -> AsyncIterator[None]:
-        # The oldest makes way, so that idle connections cannot lock out prompt ones.
-        while len(self._unfinished) >= min(self._limits.count, self.allowances.room_for_strangers):
+        # The oldest connection is dropped, so that idle ones cannot lock out prompt ones.
+        while len(self._unfinished) >= min(self._limits.count, self.allowances.room_for_anonymous):
             oldest = next(iter(self._unfinished))
             del self._unfinished[oldest]
             if not oldest.expired():
@@ -132,7 +132,7 @@ _USE_HTTPS = (
 
 
 async def _peek(connection: socket.socket) -> tuple[int, str | None]:
-    """The connection's first byte, and its TLS server name if it has one."""
+    """Return the connection's first byte, and its TLS server name if it has one."""
     needed = 1
     while True:
         await _readable(connection, needed)

@@ -31,7 +31,7 @@ class SchedulerRoutes:
             if cluster and not cluster.drives:
                 # Anybody who knows the name gets this far, and must not crowd out the owner.
                 dropped = asyncio.Event()
-                with pool.on_trial(cluster.owner, 2, dropped.set) as accept:
+                with pool.provisionally(cluster.owner, 2, dropped.set) as accept:
                     await first_of(self._join(client, cluster, accept), dropped.wait())
 
     @contextlib.asynccontextmanager

@@ -39,7 +39,7 @@ class Streams:
                 "This route takes a WebSocket. A proxy in between must pass on the headers "
                 "Upgrade and Connection; or else use Gateway(resumable=False)."
             )
-        # With the user in it, nobody can take over another's stream.
+        # The key includes the user's name, so that nobody can take over another's stream.
         key = hashlib.sha256(repr((user.name, name)).encode()).digest()
         wanted = handshake.Request(key, is_resumed, self.resume_timeout)
         async with contextlib.AsyncExitStack() as stack:
@@ -61,7 +61,10 @@ class Streams:
 
 
 def _notice_when_unreachable(client: socket.socket | None) -> None:
-    """The agent's heartbeats then go unacknowledged, and its wait for a resumption can begin."""
+    """Have the socket fail once the agent's heartbeats go unacknowledged.
+
+    The agent then learns that the client is gone, and begins to wait for a resumption.
+    """
     if client and (option := getattr(socket, "TCP_USER_TIMEOUT", None)):
         client.setsockopt(socket.IPPROTO_TCP, option, _UNREACHABLE_AFTER_MS)
 

@@ -34,7 +34,10 @@ class Accounting:
     async def usage(
         self, user: User, of: str | None, by: str, since: date | None, until: date | None
     ) -> Usage:
-        """Both days count. With `group`, a user's hours count in full for each of their groups."""
+        """Return the usage from `since` to `until`, both included.
+
+        By `group`, a user's hours count in full for each of their groups.
+        """
         dimensions, owner = _dimensions(by), _whose(user, of, "usage")
         until = until or datetime.now(UTC).date()
         since = since or until - timedelta(min(_USUAL_DAYS, until.toordinal()) - 1)

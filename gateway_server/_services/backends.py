@@ -30,7 +30,7 @@ class Backends:
         return [one for one in self._backends.values() if user.admin or one.is_open_to(user)]
 
     async def quotas(self, user: User) -> list[tuple[Quota, Amounts]]:
-        """Those that bind the user, each with its present use."""
+        """Return the quotas that bind the user, each with its present use."""
         backends = [configured.name for configured in await self.known_to(user)]
         quotas = self._quotas.of(user.name, user.groups, backends)
         return [(quota, quota.use(self._registry.neighbours)) for quota in quotas]

@@ -23,7 +23,7 @@ class RealLogin:
 
     authenticator: str
     user: User
-    """As the authenticator returned it, without what the settings add."""
+    """The user as the authenticator returned it, without what the settings add."""
     caveats: Caveats
     by_redirect: bool = False
     """Whether the browser went to the provider's own page for it."""
@@ -31,7 +31,7 @@ class RealLogin:
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """What is stored of a `RealLogin`. It is stored as JSON, so a new field needs a default."""
+    """The stored form of a `RealLogin`. It is kept as JSON, so a new field needs a default."""
 
     authenticator: str
     user: str
@@ -40,12 +40,12 @@ class Origin:
     as_of: float
     by_redirect: bool
     password_mac: str | None
-    """Shows whether the password has changed. It is keyed, so guesses cannot be tried on it."""
+    """A keyed hash that shows whether the password has changed, and cannot be used to guess it."""
     for_service: bool = False
 
     @classmethod
     def of(cls, token: Token) -> "Origin | None":
-        """None for a token of a release that recorded none, and for a session that has a parent."""
+        """Return the token's origin, unless it has a parent or its release recorded none."""
         if not token.origin or token.parent:
             return None
         known = {field.name for field in fields(cls)}  # A newer replica may have stored more.
@@ -71,19 +71,20 @@ class Origins:
         )
 
     def holder(self, token: Token) -> User:
-        """Whom the token speaks for today. If for nobody, `Forbidden` says why."""
+        """Return the user whom the token speaks for today, or raise `Forbidden` with the cause."""
         if origin := Origin.of(token):
             return self._holder_by_origin(token, origin)
         return self._holder_without_origin(token)
 
     def narrowed(self, token: Token, login: RealLogin) -> Token:
-        """The token, without the rights that a later login shows its user to have lost."""
+        """Return the token without the rights that a later login shows its user to have lost."""
         user, caveats, origin = login.user, login.caveats, Origin.of(token)
-        if caveats.lookup_failed and not user.groups:  # A subclass may have found some elsewhere.
+        if caveats.lookup_failed and not user.groups:  # A subclass may have found groups elsewhere.
             return token
         as_of = caveats.as_of or float("inf")
         if origin is None:
-            # With several logins, another may have made it, and may give other groups.
+            # If the site has several authenticators, another one with other groups may have made
+            # the token.
             is_own = not token.parent and not token.owner.startswith(SERVICE_PREFIX)
             if is_own and len(self._authenticators) == 1 and token.created_at <= as_of:
                 return self._narrowed_without_origin(token, login)
@@ -109,7 +110,7 @@ class Origins:
         return _limited(token, [authenticator._admitted(maker)])
 
     def _holder_without_origin(self, token: Token) -> User:
-        """The token has whatever any of the logins could have given it."""
+        """Give the token whatever any of the authenticators could have given it."""
         if token.is_session:
             raise Forbidden("It is from before an upgrade of the gateway.")
         if token.owner.startswith(SERVICE_PREFIX):
@@ -136,7 +137,7 @@ class Origins:
 
 
 def _presumed_maker(authenticator: Authenticator, token: Token) -> User:
-    """The most that the authenticator can have returned. A subclass can have returned anything."""
+    """Return the most rights that the authenticator can have given. A subclass can give any."""
     if type(authenticator) is SimpleAuthenticator:
         return User(token.owner, admin=token.admin and bool(authenticator.admin_password))
     if type(authenticator) in (OIDCAuthenticator, KerberosAuthenticator):

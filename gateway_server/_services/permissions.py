@@ -1,4 +1,4 @@
-"""Refusals for those who may not."""
+"""Checks that a user may do what they ask."""
 
 from .._errors import Forbidden, Invalid
 from .._model import Cluster, Right
@@ -23,7 +23,7 @@ def require_right(user: User, cluster: Cluster, right: Right) -> None:
 
 
 def remark(field: str, text: str | None) -> str:
-    """A reason or a note, as one line."""
+    """Return a user's reason or note as one line, or raise `Invalid`."""
     line = " ".join((text or "").split())
     if len(line) > LONGEST_REMARK or not is_one_line(line):
         raise Invalid(

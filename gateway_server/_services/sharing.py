@@ -40,7 +40,7 @@ class Sharing:
             if len(others) >= MOST_SHARES:
                 raise Conflict(f"A cluster can have {MOST_SHARES} shares. Use a group.")
             if not old or old.access != access:
-                # The same date keeps their dashboard link.
+                # A changed share keeps its date, and so its dashboard link.
                 draft.shares = (*others, replace(old, access=access) if old else wanted)
                 message = f"Shared with the {kind} {wanted.name}, to {access}."
                 draft.note(time.time(), "shared", message, by=user.name)
@@ -51,7 +51,7 @@ class Sharing:
         return await self._clusters.change(user, name, Right.MANAGE, lambda draft, _: edit(draft))
 
     async def unshare(self, user: User, name: str, kind: _Kind, whom: str) -> Changed:
-        """This works on a cluster that has ended too, since its logs are still there."""
+        """Take a share back. This works on an ended cluster too, whose logs are still there."""
         whom = _checked(kind, whom)
 
         def edit(draft: Cluster) -> Changed:
@@ -71,7 +71,7 @@ class Sharing:
         return changed
 
     async def shared_with(self, user: User) -> list[Cluster]:
-        """Those that have not ended, newest first."""
+        """Return the live clusters that others share with the user, newest first."""
         await self._registry.refresh()
         theirs = (cluster for cluster in self._registry.live() if cluster.owner != user.name)
         shared = (c for c in theirs if any(share.covers(user) for share in c.shares))
@@ -81,7 +81,7 @@ class Sharing:
     async def while_permitted(
         self, user: User, cluster: Cluster, right: Right
     ) -> AsyncIterator[None]:
-        """For a request that is held open: it is cut short when the share is taken back."""
+        """Wrap a request that is held open, and cut it short when the share is taken back."""
         if user.name == cluster.owner:
             yield
             return
@@ -103,10 +103,9 @@ class Sharing:
         except TimeoutError:
             if not cut.expired():
                 raise
-        # Also when the change that ended the share is what the request was waiting for.
-        if cut.expired() or right not in (self._registry.get_live(cluster.name) or cluster).rights(
-            user
-        ):
+        # The request is refused even if the share's end is the change that it was waiting for.
+        latest = self._registry.get_live(cluster.name) or cluster
+        if cut.expired() or right not in latest.rights(user):
             raise Forbidden(f"{cluster.owner} has taken back your access to the cluster.")
 
 

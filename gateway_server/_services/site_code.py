@@ -25,10 +25,10 @@ from ..models import User
 log = logging.getLogger(__name__)
 
 Call: TypeAlias = Callable[..., Awaitable[Any]]
-"""Calls a function of the admin's, plain or async, with the arguments that follow it."""
+"""A function that calls one of the admin's, plain or async, with the arguments that follow it."""
 
 TIMEOUT: float = 30
-"""For a turn, and again for the wait before it."""
+"""How long a turn may last, and also how long a request may wait for one."""
 
 _SIDE_BY_SIDE = 32
 _BUGS = LookupError, AttributeError, NameError, TypeError, ImportError
@@ -37,7 +37,7 @@ _SPECIAL = StopIteration, concurrent.futures.CancelledError
 
 class SiteCode:
     def __init__(self) -> None:
-        # One for all backends, since they share `c`.
+        # All backends share these turns, since they share `c`.
         self._alone, self._side_by_side = _Turns(1), _Turns(_SIDE_BY_SIDE)
 
     @contextlib.asynccontextmanager
@@ -92,7 +92,7 @@ class _Turns:
         )
 
     def _hold(self, user: str, thread: asyncio.Future[Any], deadline: float) -> None:
-        """A thread cannot be stopped, and may yet write to `c`. So its turn lasts until it ends."""
+        """Keep the turn until the thread ends, since it cannot be stopped and may write to `c`."""
         loop, is_overdue = asyncio.get_running_loop(), False
 
         def declare_overdue() -> None:
@@ -109,7 +109,7 @@ class _Turns:
             if is_overdue:
                 self._overdue -= 1
                 log.warning("The site's options have returned at last for the user %r", user)
-            thread.exception()  # Nobody waits for it any more.
+            thread.exception()  # This marks the error as seen, since nobody waits for it now.
             self._queue.release(user)
 
         timer = loop.call_at(deadline, declare_overdue)
@@ -117,14 +117,15 @@ class _Turns:
 
 
 def _in_thread(function: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
-    """It may block, on LDAP for example. Unlike a pool's, this thread lets the gateway exit."""
+    """Run a function that may block, in a thread that, unlike a pool's, lets the gateway exit."""
     outcome = concurrent.futures.Future[Any]()
 
     def run() -> None:
         try:
             outcome.set_result(function(*arguments))
         except BaseException as error:
-            # Out of a future, the others would end the gateway, or hang or drop the request.
+            # Raised from a future, any other exception would end the gateway, or hang or drop the
+            # request.
             is_plain = isinstance(error, Exception) and not isinstance(error, _SPECIAL)
             outcome.set_exception(error if is_plain else RuntimeError(repr(error)))
 
@@ -135,7 +136,7 @@ def _in_thread(function: Callable[..., Any], *arguments: object) -> asyncio.Futu
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
-    """Handlers refuse a request by raising, with nearly any type of exception."""
+    """Turn a handler's exception into a refusal. Handlers refuse with nearly any type."""
     try:
         yield
     except Refusal:
@@ -146,7 +147,8 @@ def explained() -> Iterator[None]:
         if is_cancelled():
             raise
         if isinstance(error, _BUGS) or (isinstance(error, OSError) and error.errno is not None):
-            # Its text was not written for users, and may hold the server's paths or secrets.
+            # This error's text was not written for users, and may hold the server's paths or
+            # secrets.
             log.exception("The site's cluster_options failed")
             raise Invalid(
                 f"The site's options failed with {type(error).__name__}. An admin finds the "

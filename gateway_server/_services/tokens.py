@@ -20,7 +20,7 @@ from .permissions import remark, require_admin
 
 TOKEN_PREFIX = "cgt_"
 _USUAL_LIFETIME = 30 * 86400
-_CHILD_PREFIX = "cgs_"  # Of a session that was opened with an API token, its parent.
+_CHILD_PREFIX = "cgs_"  # This prefix marks a session that was opened with an API token, its parent.
 _NARROW_EVERY = 60
 
 
@@ -37,9 +37,9 @@ class TokenRequest:
 class TokenStatus:
     token: Token
     holder: User
-    """With the rights that the token has today, or once had if it has ended."""
+    """The user with the rights that the token has today, or once had if it has ended."""
     ended: str | None = None
-    """Why the settings no longer let it in."""
+    """Why the settings no longer accept the token, if they do not."""
 
 
 class Tokens:
@@ -53,7 +53,7 @@ class Tokens:
         self._noted: MutableMapping[RealLogin, bool] = TTLCache(10_000, _NARROW_EVERY)
 
     async def identify(self, secret: str, *, is_session: bool) -> tuple[User, Token]:
-        """A secret counts only as what it was made for: a session or an API token."""
+        """Return the secret's user and token. A session and an API token cannot swap roles."""
         token = await self._store.use(_digest(secret)) if secret.isascii() else None
         if token is None or token.is_session != is_session:
             raise Unauthenticated("This token is not known here. It may have been revoked.")
@@ -81,7 +81,7 @@ class Tokens:
     async def create(
         self, user: User, used: Token | RealLogin, request: TokenRequest
     ) -> tuple[Token, str]:
-        """The token, and its secret. `used` is what the request was logged in with."""
+        """Return a new token and its secret. `used` is what the request was logged in with."""
         if not self._longest_lifetime:
             raise Forbidden("This gateway gives out no API tokens.")
         if isinstance(used, RealLogin):
@@ -89,14 +89,16 @@ class Tokens:
         elif used.is_session and (inherited := Origin.of(used)):
             origin = inherited
         else:
-            # Or else a stolen one could outlive its own revocation.
+            # Otherwise a stolen token could make another, and so outlive its revocation.
             raise Forbidden("A token cannot make tokens. Use the console, or another login.")
         lifetime, note = self._lifetime(request.expires_in), remark("note", request.note)
         stored = asdict(replace(origin, for_service=request.service is not None))
         return await self._issue(user, _holder(user, request), used, stored, lifetime, note)
 
     async def open_session(self, user: User, used: Token | RealLogin) -> str:
-        """One that is opened with an API token has that token's rights, and ends with it."""
+        """Return a new session's secret. If an API token opens it, it has that token's rights and
+        ends with it.
+        """
         lifetime = self.session_lifetime
         if isinstance(used, RealLogin):
             origin = asdict(self._origins.record(used))
@@ -106,7 +108,7 @@ class Tokens:
         return (await self._issue(user, user, used, origin, lifetime, "", is_session=True))[1]
 
     def statuses(self, *tokens: Token) -> list[TokenStatus]:
-        """A session is judged by its parent, if that is among the tokens."""
+        """Return each token's status. A session is judged by its parent, if that is given too."""
         by_digest = {token.digest: token for token in tokens}
 
         def status(token: Token) -> TokenStatus:
@@ -181,14 +183,16 @@ class Tokens:
             origin=origin,
         )
         action, what = ("logged_in", "session") if is_session else ("token_created", "token")
+        if holder.admin:
+            what = f"admin {what}"
         message = (
-            f"Made the {'admin ' * holder.admin}{what} {token.id} for {holder.name}, "
+            f"Made the {what} {token.id} for {holder.name}, "
             f"to last {format_duration(lifetime)}. {note}"
         )
         entry = AuditEntry(by.name, action, message.strip(), holder.name)
         await self._store.add(token, entry, used if isinstance(used, Token) else None)
         for login in [login for login in self._noted if login.user.name == by.name]:
-            self._noted.pop(login, None)  # It has not been held against the new token.
+            self._noted.pop(login, None)  # This login has not been compared with the new token yet.
         return token, secret
 
     def _lifetime(self, asked: float | str | None) -> float:
@@ -221,7 +225,7 @@ def _holder(user: User, request: TokenRequest) -> User:
 
 
 def _digest(secret: str) -> str:
-    """The secret is long and random, so a slow hash would add nothing."""
+    """Return the digest that is stored. The secret is long and random, so a fast hash will do."""
     if secret.startswith(_CHILD_PREFIX):
         # An older replica must not find this session: it knows of no parents, and would let it
         # make tokens.

@@ -11,7 +11,7 @@ SCHEDULER_NAME = "scheduler"
 """The host name in every scheduler's certificate."""
 
 SERVER_NAME_PREFIX = "daskgateway-"
-"""A client names its cluster in the TLS handshake, after this."""
+"""A client's TLS server name is this prefix and its cluster's name."""
 
 GATEWAY_NAME = "agents.cluster-gateway.invalid"
 """The TLS server name with which agents ask for the gateway's own identity."""
@@ -36,7 +36,7 @@ class Credentials:
     agent_token: str = field(repr=False)
 
     def for_driver(self) -> "Credentials":
-        """A job's driver is a client of the cluster, and has a token of its own."""
+        """Return the credentials of a job's driver: the client's, with a token of its own."""
         return Credentials(self.ca, self.client, self.client, self.client, _new_token())
 
 
@@ -60,7 +60,7 @@ def _new_token() -> str:
 
 @dataclass(frozen=True, slots=True)
 class GatewayIdentity:
-    """What agents know the gateway by. Unlike its HTTPS certificate, it is never renewed."""
+    """The certificate by which agents know the gateway. Unlike that for HTTPS, it never changes."""
 
     ca: str
     server: KeyPair

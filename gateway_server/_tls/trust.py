@@ -7,7 +7,7 @@ from .issue import Credentials, GatewayIdentity, KeyPair
 
 
 async def scheduler_context(credentials: Credentials) -> ssl.SSLContext:
-    """A context that trusts one cluster alone, and presents that cluster's client certificate."""
+    """Return a context that trusts only this cluster, and presents its client certificate."""
     return await asyncio.to_thread(_scheduler_context, credentials)
 
 

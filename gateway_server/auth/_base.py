@@ -13,75 +13,101 @@ from ..traits import Duration, Names
 
 @dataclass(frozen=True, slots=True)
 class Caveats:
-    """Why a request's credentials may show less than their user has. Tokens lose nothing by it."""
+    """The ways in which a request's credentials may show fewer rights than their user has.
+
+    A login that shows fewer rights normally takes them from the user's API tokens too. It does not
+    if a caveat explains the difference.
+    """
 
     as_of: float | None = None
     """When the groups and the admin flag were true, if that was before this request."""
     may_hide_admin: bool = False
     may_hide_groups: bool = False
-    """Whether a login by way of the provider's own page may give groups that this one lacks."""
+    """Whether a browser login, on the provider's own page, may give groups that this one lacks."""
     lookup_failed: bool = False
-    """Whether the user's groups could not be found out, so that having none means nothing."""
+    """Whether the lookup of the user's groups failed, so that an empty list proves nothing."""
 
 
 CAVEATS = web.RequestKey("caveats", Caveats)
 MAKES_TOKEN = web.RequestKey("makes_token", bool)
-"""A token outlasts any cache, so an answer that was cached must not make one."""
+"""Set on a request that makes an API token. The token outlasts any cache, so the authenticator must
+ask its service afresh.
+"""
 
 
 class Authenticator(LoggingConfigurable):
-    """These settings apply to every authenticator."""
+    """The base class of authenticators. Its settings apply to every one of them.
+
+    An authenticator finds out who sent a request. A subclass implements `authenticate`, and may
+    implement `setup`, `cleanup` and `pre_response`. One instance serves all requests on the
+    gateway's event loop, so its methods must not block. The gateway applies `admin_users`,
+    `allowed_users` and the other settings here to the user whom the subclass returns.
+    """
 
     schemes: ClassVar[tuple[str, ...]] = ()
-    """Those of `Authorization` that are for it. With none, it is asked about every request."""
+    """The schemes of the `Authorization` header that this authenticator handles, such as `Basic`.
+    If there are none, it is asked about every request.
+    """
 
     admin_users = Names(help="These users are admins.").tag(config=True)
-    admin_groups = Names(help="So are the members of these groups.").tag(config=True)
+    admin_groups = Names(help="The members of these groups are admins.").tag(config=True)
     allowed_users = Names(
         help="If this or `allowed_groups` is set, only those named there and admins are let in."
     ).tag(config=True)
-    allowed_groups = Names(help="The same for the members of groups.").tag(config=True)
+    allowed_groups = Names(help="Like `allowed_users`, for the members of these groups.").tag(
+        config=True
+    )
     groups = Dict(
         Names(),
         key_trait=Unicode(),
         help="Members by group, such as `{'research': ['alice']}`, beside what a login tells.",
     ).tag(config=True)
     cookie_name = Unicode(
-        "cluster-gateway", help="The cookie that saves dask-gateway's client a round trip."
+        "cluster-gateway",
+        help="The name of the cookie that saves dask-gateway's client a round trip.",
     ).tag(config=True)
     cache_max_age = Duration(
         "5 minutes",
-        help="How long that cookie stands in for credentials, and how long JupyterHub's word on "
-        "a token is kept. 0 turns both off.",
+        help="How long the cookie `cookie_name` stands in for credentials, and how long "
+        "JupyterHub's answer about a token is cached. 0 turns both off.",
     ).tag(config=True)
 
     async def setup(self, app: web.Application) -> None:
-        """Called once, before the gateway listens."""
+        """Prepare for requests. The gateway calls this once, before it listens."""
 
     async def cleanup(self) -> None:
-        """Called once, when the gateway ends."""
+        """Release what `setup` acquired. The gateway calls this once, as it shuts down."""
 
     async def authenticate(self, request: web.Request) -> User | tuple[User, Any]:
-        """Return the user, perhaps with a context for `pre_response`; or raise `unauthorized`."""
+        """Return the user who sent the request.
+
+        To pass something on to `pre_response`, return a pair of the user and that context. To
+        refuse the credentials, raise what `unauthorized` returns; the gateway then tries the next
+        authenticator, if the site has several.
+        """
         raise NotImplementedError
 
     async def pre_response(
         self, request: web.Request, response: web.StreamResponse, context: Any = None
     ) -> None:
-        """Amend the headers of the reply to a request that `authenticate` accepted."""
+        """Amend the headers of the reply to a request that `authenticate` accepted.
+
+        `context` is what `authenticate` returned beside the user, or None. The headers have not
+        been sent yet.
+        """
 
     def _check_settings(self) -> None:
-        """Raise `TraitError` for what would keep it from working."""
+        """Raise `TraitError` if the settings would keep this authenticator from working."""
 
     def _configured_password(self, user: User) -> str | None:
-        """The password in the settings with which `authenticate` would return this user."""
+        """Return the password, if the settings hold one, that logs in as this user."""
         return None
 
     def _forget(self, name: str) -> None:
         """Drop what is cached about this user."""
 
     def _admitted(self, user: User) -> User:
-        """The user, with what the settings add, unless the settings keep them out."""
+        """Return the user with the rights that the settings add, or raise `Forbidden`."""
         user = self._with_configured_rights(user)
         is_listed = user.name in self.allowed_users or user.groups.intersection(self.allowed_groups)
         if (self.allowed_users or self.allowed_groups) and not (is_listed or user.admin):
@@ -99,18 +125,24 @@ class Authenticator(LoggingConfigurable):
 
 
 def unauthorized(kind: str, message: str = "Credentials are needed.") -> web.HTTPUnauthorized:
-    """A 401 that asks for the scheme `kind`."""
+    """Return the 401 that an authenticator raises to refuse a request.
+
+    `kind` is the value of the `WWW-Authenticate` header, such as `Basic`. The user reads `message`.
+    """
     return web.HTTPUnauthorized(headers={"WWW-Authenticate": kind}, text=message)
 
 
 def exact(name: str) -> str:
-    """Two names that another service keeps apart must not become one here."""
+    """Return the name, unless normalising would change it.
+
+    Two names that another service keeps apart must not become one user here.
+    """
     if normal_name(name) != name:
         raise InvalidUserName(f"The name {name!a} could be taken for another, so it is refused.")
     return name
 
 
 def authorization(request: web.BaseRequest) -> tuple[str, str]:
-    """The header's scheme, in lower case, and what follows it."""
+    """Return the `Authorization` header's scheme, in lower case, and its credentials."""
     scheme, _, credentials = request.headers.get("Authorization", "").strip().partition(" ")
     return scheme.lower(), credentials.strip()

@@ -19,12 +19,15 @@ _ADMIN_SCOPE = "admin:users"
 
 
 class JupyterHubAuthenticator(OAuthAuthenticator):
-    """JupyterHub's tokens and browser login. A service that the hub starts needs no settings."""
+    """Logs users in with JupyterHub's API tokens, or in a browser through the hub.
+
+    If the hub starts the gateway as its service, no settings are needed.
+    """
 
     schemes = ("jupyterhub", "token")
 
     jupyterhub_api_url = Unicode(
-        help="Such as `http://hub:8081/hub/api`. By default `$JUPYTERHUB_API_URL`."
+        help="The hub's API, such as `http://hub:8081/hub/api`. By default `$JUPYTERHUB_API_URL`."
     ).tag(config=True)
     jupyterhub_api_token = Unicode(
         help="The service's token, for browser login. By default `$JUPYTERHUB_API_TOKEN`."
@@ -132,7 +135,7 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
         return os.environ.get("JUPYTERHUB_CLIENT_ID", f"service-{self.jupyterhub_service_name}")
 
     async def _owner(self, token: str) -> tuple[User, set[str]]:
-        """Whose token it is, and its scopes."""
+        """Ask the hub for the token's owner and scopes."""
         headers = {"Authorization": f"token {token}"}
         status, model = await self._ask("GET", f"{self._api}/user", headers=headers)
         if status != 200 or "name" not in model:
@@ -145,6 +148,9 @@ class JupyterHubAuthenticator(OAuthAuthenticator):
 
 
 def _name(model: dict[str, Any]) -> str:
-    """A service cannot be taken for a user, nor a user for a service."""
+    """Return the gateway's name for the hub's user or service.
+
+    A service's name gets a prefix, so that neither can be taken for the other.
+    """
     kind, name = model.get("kind", "user"), str(model["name"])
     return name if kind == "user" and ":" not in name else f"{kind}:{name}"

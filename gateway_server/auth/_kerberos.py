@@ -19,14 +19,17 @@ _CHALLENGE = "Negotiate"
 
 
 class KerberosAuthenticator(Authenticator):
-    """Kerberos tickets, through SPNEGO."""
+    """Logs users in with their Kerberos tickets, through SPNEGO."""
 
     schemes = (_CHALLENGE,)
 
     keytab = Unicode(
-        "dask_gateway.keytab", help="Has the key of `HTTP/<the host name that users dial>`."
+        "dask_gateway.keytab",
+        help="The file with the key of `HTTP/<the host name that users dial>`.",
     ).tag(config=True)
-    service_name = Unicode("HTTP", help="The first part of that principal.").tag(config=True)
+    service_name = Unicode("HTTP", help="The first part of the gateway's principal.").tag(
+        config=True
+    )
     realms = Names(
         help="Users of these realms go by their name alone, as do those of the service's own. "
         "Others keep their `@REALM`."
@@ -44,7 +47,8 @@ class KerberosAuthenticator(Authenticator):
         except ValueError:
             raise unauthorized(_CHALLENGE, "A Negotiate token is in base64.") from None
         user, proof = await asyncio.to_thread(self._accept, ticket)
-        # Every account has a group. The system reports a directory that is down as no such account.
+        # Every account has a group, so having none means that the lookup failed. The system reports
+        # a directory that is down as if there were no such account.
         request[CAVEATS] = Caveats(lookup_failed=self.unix_groups and not user.groups)
         return user, proof
 
@@ -72,7 +76,7 @@ class KerberosAuthenticator(Authenticator):
             keys = gssapi.Credentials(usage="accept", store={"keytab": f"FILE:{self._keytab}"})
             context = gssapi.SecurityContext(creds=keys, usage="accept")
             proof = context.step(ticket)
-            if not context.complete:  # This is where a refusal is raised.
+            if not context.complete:  # gssapi raises its refusal only when `complete` is read.
                 raise unauthorized(_CHALLENGE, "The Negotiate token holds no Kerberos ticket.")
             principal, service = str(context.initiator_name), str(context.target_name)
         except gssapi.raw.GSSError as error:

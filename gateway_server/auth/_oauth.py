@@ -1,4 +1,4 @@
-"""What the logins through another web service share."""
+"""The base of the authenticators that ask another web service."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ from ._base import Authenticator
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One browser's way to the provider and back. A cookie holds it meanwhile."""
+    """The state of one browser login, which a cookie holds while the user is at the provider."""
 
     redirect_uri: str
     state: str
@@ -50,13 +50,13 @@ class Attempt:
 class OAuthAuthenticator(Authenticator):
     """These settings apply to the logins through another web service."""
 
-    label = Unicode("single sign-on", help="The console offers `Log in with` this.").tag(
+    label = Unicode("single sign-on", help="The name on the console's `Log in with` button.").tag(
         config=True
     )
     tls_ca = Unicode(help="Certificates to trust for the service, if not the system's.").tag(
         config=True
     )
-    tls_cert = Unicode(help="A client certificate to show to it.").tag(config=True)
+    tls_cert = Unicode(help="A client certificate to show to the service.").tag(config=True)
     tls_key = Unicode(help="The key of `tls_cert`.").tag(config=True)
 
     _uses_http_proxy = False
@@ -80,18 +80,22 @@ class OAuthAuthenticator(Authenticator):
         raise NotImplementedError
 
     def _redirect_uri(self, own: str) -> str:
-        """What the provider knows `own`, the gateway's callback, as."""
+        """Return the address under which the provider knows `own`, the gateway's callback."""
         return own
 
     async def _begin(self, attempt: Attempt) -> str:
-        """Where the browser goes."""
+        """Return the provider's URL to which the browser is sent."""
         raise NotImplementedError
 
     async def _finish(self, attempt: Attempt, code: str) -> User:
+        """Redeem the code that the browser brought back, and return its user."""
         raise NotImplementedError
 
     async def _ask(self, method: str, url: str, **details: Any) -> tuple[int, dict[str, Any]]:
-        """The status and the body, of any answer that is about the request and not the service."""
+        """Send a request to the provider, and return the reply's status and JSON body.
+
+        A refusal of the request is returned. A failure of the service raises `Unavailable`.
+        """
         try:
             async with self._session.request(method, url, **details) as reply:
                 if reply.status in (400, 401, 403) or reply.ok:

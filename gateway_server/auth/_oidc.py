@@ -19,18 +19,19 @@ from ..traits import Duration, Names
 from ._base import CAVEATS, Caveats, authorization, exact, unauthorized
 from ._oauth import Attempt, OAuthAuthenticator
 
-# Only those with a public key: with HMAC, whoever can check a token could also make one.
+# Only algorithms with a public key are accepted. With HMAC, whoever can check a token could also
+# make one.
 _ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 _ALGORITHMS += ["EdDSA"]
-_KEYS_LAST = 600
+_KEYS_MAX_AGE = 600
 _FETCH_AT_MOST_EVERY = 2
-# Of the standard claims, these come with a `<claim>_verified`, and those are a user's own choice.
+# These standard claims come with a `<claim>_verified`. Users choose the ones below for themselves.
 _VERIFIABLE = ("email", "phone_number")
 _SELF_CHOSEN = ("preferred_username", "nickname", "name", "given_name", "family_name")
 
 
 class OIDCAuthenticator(OAuthAuthenticator):
-    """OpenID Connect: signed bearer tokens, and browser login."""
+    """Logs users in through an OpenID Connect provider, by bearer token or in a browser."""
 
     schemes = ("Bearer",)
 
@@ -38,15 +39,18 @@ class OIDCAuthenticator(OAuthAuthenticator):
     client_id = Unicode(help="The gateway's id at the provider, for browser login.").tag(
         config=True
     )
-    client_secret = Unicode(help="Its secret, unless it is a public client.").tag(config=True)
+    client_secret = Unicode(help="The secret of `client_id`, unless the client is public.").tag(
+        config=True
+    )
     audiences = Names(help="A bearer token must be for one of these. By default `client_id`.").tag(
         config=True
     )
-    scopes = Names(["openid", "profile", "email"], help="Asked for at browser login.").tag(
-        config=True
-    )
+    scopes = Names(
+        ["openid", "profile", "email"], help="The scopes that a browser login asks for."
+    ).tag(config=True)
     username_claim = Unicode(
-        "preferred_username", help="Choose a claim that is unique, and that users cannot edit."
+        "preferred_username",
+        help="The claim with the user's name. It must be unique, and users must not edit it.",
     ).tag(config=True)
     assume_verified = Bool(
         False,
@@ -55,7 +59,8 @@ class OIDCAuthenticator(OAuthAuthenticator):
         "not true is refused in any case.",
     ).tag(config=True)
     groups_claim = Unicode(
-        "groups", help="Dots lead into a nested claim, as in `realm_access.roles`."
+        "groups",
+        help="The claim with the user's groups. Dots lead into one, as in `realm_access.roles`.",
     ).tag(config=True)
     clock_skew = Duration(30, help="How far the provider's clock may be off.").tag(config=True)
 
@@ -105,12 +110,12 @@ class OIDCAuthenticator(OAuthAuthenticator):
         return bool(self.client_id)
 
     async def _begin(self, attempt: Attempt) -> str:
-        await self._freshen()
+        await self._ensure_keys()
         endpoint, scope = self._metadata["authorization_endpoint"], " ".join(self.scopes)
         return attempt.url(endpoint, self.client_id, scope=scope, nonce=attempt.nonce)
 
     async def _finish(self, attempt: Attempt, code: str) -> User:
-        await self._freshen()
+        await self._ensure_keys()
         granted = await self._redeem(attempt.grant(code))
         claims = await self._verified(granted["id_token"], [self.client_id])
         if claims.get("nonce") != attempt.nonce:
@@ -131,7 +136,8 @@ class OIDCAuthenticator(OAuthAuthenticator):
             headers["Authorization"] = aiohttp.encode_basic_auth(*login)
         else:
             form["client_id"] = self.client_id
-            form |= {"client_secret": self.client_secret} if self.client_secret else {}
+            if self.client_secret:
+                form["client_secret"] = self.client_secret
         endpoint = self._metadata["token_endpoint"]
         _, granted = await self._ask("POST", endpoint, data=form, headers=headers)
         if "id_token" not in granted:
@@ -142,7 +148,7 @@ class OIDCAuthenticator(OAuthAuthenticator):
     async def _verified(self, token: str, audiences: list[str]) -> dict[str, Any]:
         try:
             jwt.get_unverified_header(token)  # So that junk is no reason to ask the provider.
-            await self._freshen()
+            await self._ensure_keys()
             if (claims := self._decode(token, audiences)) is None:
                 await self._fetch()  # The keys may have been rotated.
                 claims = self._decode(token, audiences)
@@ -155,7 +161,7 @@ class OIDCAuthenticator(OAuthAuthenticator):
     def _decode(self, token: str, audiences: list[str]) -> dict[str, Any] | None:
         key_id = jwt.get_unverified_header(token).get("kid")
         for key in (key for key in self._keys if key_id in (None, key.key_id)):
-            # The last two are for a key of another type than the token's algorithm needs.
+            # PyJWT raises the last two if the key's type does not suit the token's algorithm.
             with contextlib.suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
                 return jwt.decode(
                     token,
@@ -168,8 +174,12 @@ class OIDCAuthenticator(OAuthAuthenticator):
                 )
         return None
 
-    async def _freshen(self) -> None:
-        """Keys that were withdrawn must stop working, but an outage need not stop the others."""
+    async def _ensure_keys(self) -> None:
+        """Fetch the provider's keys if there are none, or refresh old ones in the background.
+
+        A key that was withdrawn must stop working, but the provider's outage need not stop the
+        others.
+        """
 
         async def refresh() -> None:
             with contextlib.suppress(Unavailable):
@@ -177,11 +187,11 @@ class OIDCAuthenticator(OAuthAuthenticator):
 
         if not self._keys:
             await self._fetch()
-        elif time.monotonic() > self._fetched_at + _KEYS_LAST and not self._fetching.locked():
+        elif time.monotonic() > self._fetched_at + _KEYS_MAX_AGE and not self._fetching.locked():
             self._tasks.spawn("fetch the provider's keys", refresh())
 
     async def _fetch(self) -> None:
-        """Callers that wait together share one fetch, which begins after they have all asked."""
+        """Fetch the keys. Callers that wait together share one fetch, begun after all asked."""
         asked_at = time.monotonic()
         async with self._fetching:
             if self._tried_at < asked_at:
@@ -207,7 +217,7 @@ class OIDCAuthenticator(OAuthAuthenticator):
             raise Unavailable(f"{address} does not lead to a provider's keys.") from None
 
     def _user(self, *sources: dict[str, Any]) -> User:
-        """Where the sources of claims differ, the first counts."""
+        """Return the user whom the claims describe. Where sources differ, the first counts."""
         claims = dict(ChainMap(*sources))
         name, groups = _claim(claims, self.username_claim), _claim(claims, self.groups_claim)
         if not isinstance(name, str) or name.strip().startswith(SERVICE_PREFIX):
@@ -218,7 +228,8 @@ class OIDCAuthenticator(OAuthAuthenticator):
 
     def _require_verified(self, name: str, sources: tuple[dict[str, Any], ...]) -> None:
         claim, flag = self.username_claim, f"{self.username_claim}_verified"
-        # A source that names another address says nothing of this one. Some send text as a flag.
+        # A source that names another address says nothing about this one. Some providers send the
+        # flag as text.
         verdicts = [
             (source.get(claim) == name, str(source[flag]).lower() == "true")
             for source in sources
@@ -235,7 +246,7 @@ class OIDCAuthenticator(OAuthAuthenticator):
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:
-    """A claim's own name may have dots too."""
+    """Return the claim of this exact name, or else the nested one that its dots lead to."""
 
     def step(value: Any, key: str) -> Any:
         return value.get(key) if isinstance(value, dict) else None

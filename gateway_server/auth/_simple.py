@@ -11,7 +11,7 @@ _CHALLENGE = 'Basic realm="cluster-gateway", charset="UTF-8"'
 
 
 class SimpleAuthenticator(Authenticator):
-    """One password for everybody. Whoever knows it can claim any name."""
+    """Logs users in with one shared password. Whoever knows it can claim any name."""
 
     schemes = ("Basic",)
 
@@ -24,7 +24,7 @@ class SimpleAuthenticator(Authenticator):
     admin_password = CUnicode(
         None,
         allow_none=True,
-        help="Whoever gives this one instead is an admin. A name alone makes no admin here.",
+        help="Whoever logs in with this password is an admin. No name makes an admin here.",
     ).tag(config=True)
     allow_no_password = Bool(
         False, help="With no `password`, let in everybody under any name."

@@ -188,7 +188,7 @@ async def test_keys_rotate_and_outlast_an_outage(start, monkeypatch):
         old = provider.token("1", **ALICE)
         assert (await show(old)).status == 200
     with monkeypatch.context() as patch:
-        patch.setattr(_oidc, "_KEYS_LAST", 0)
+        patch.setattr(_oidc, "_KEYS_MAX_AGE", 0)
         assert (await show(old)).status == 200
     with provider:
         new = provider.token("1", **ALICE)
