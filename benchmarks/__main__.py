@@ -8,11 +8,13 @@ from .commands import commands
 from .comparisons import create, gather, read, start
 from .fleet import fleet
 from .history import history
+from .large_cluster import large
 from .tools import REPOSITORY
 from .turns import turns
 
 WORKS = {
-    work.__name__: work for work in (start, read, create, gather, fleet, turns, history, commands)
+    work.__name__: work
+    for work in (start, read, create, gather, fleet, large, turns, history, commands)
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")

@@ -39,7 +39,9 @@ class FleetBackend(MemberBackend):
         member, files = launch.member, launch.shape.files
         wanted = files.keys() & {"agent.json", "cert.pem", "key.pem"}
         secrets = {n: files[n].decode() for n in wanted if member.role is Role.SCHEDULER}
-        await self._call("/start", {"name": member.name, "cluster": member.cluster, **secrets})
+        identity = {"name": member.name, "role": member.role, "cluster": member.cluster}
+        is_driver = b'"job.driver"' in files["launch.json"]
+        await self._call("/start", {**identity, "is_driver": is_driver, **secrets})
         return {"version": 1}
 
     async def stop_member(self, member: Member) -> None:
@@ -53,10 +55,8 @@ class FleetBackend(MemberBackend):
         return {member.name: _RUNNING if member.name in found else _ABSENT for member in members}
 
     async def list_members(self) -> Sequence[Member]:
-        return [
-            Member(name, Role.WORKER if "-worker-" in name else Role.SCHEDULER, name.split("-")[0])
-            for name in await self._call("/check", None)
-        ]
+        found = await self._call("/list", None)
+        return [Member(one["name"], Role(one["role"]), one["cluster"]) for one in found]
 
     async def _call(self, path: str, body: Any) -> Any:
         async with self._session.post(path, json={"body": body}) as reply:

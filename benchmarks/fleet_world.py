@@ -14,7 +14,10 @@ from aiohttp import web
 from gateway_agent.gateway_link import GatewayLink, WebSocket
 from gateway_agent.tornado_socket import dial
 
-members: set[str] = set()
+_GATHER_CHANGES_FOR = 0.01
+
+members: dict[str, dict[str, str]] = {}
+"""The name, role and cluster of each member that runs."""
 schedulers: dict[str, "Scheduler"] = {}
 routes = web.RouteTableDef()
 
@@ -24,6 +27,7 @@ class Scheduler:
         self.workers: dict[str, str] = {}
         self.orders: dict[str, Any] | None = None
         self._gateway: WebSocket | None = None
+        self._is_report_due = False
 
     async def start(self, files: dict[str, str]) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -34,7 +38,14 @@ class Scheduler:
         self._link = GatewayLink(json.loads(files["agent.json"]), dial)
         self._holding = asyncio.create_task(self._link.hold(self._converse))
 
-    def report(self) -> None:
+    def report_soon(self) -> None:
+        """Gather a burst of changes into one report, as the real agent does."""
+        if not self._is_report_due:
+            self._is_report_due = True
+            asyncio.get_running_loop().call_later(_GATHER_CHANGES_FOR, self._report)
+
+    def _report(self) -> None:
+        self._is_report_due = False
         if self._gateway:
             port = self._port.sockets[0].getsockname()[1]
             report = {"instance": "one", "scheduler_port": port, "workers": self.workers}
@@ -43,7 +54,7 @@ class Scheduler:
     async def _converse(self, gateway: WebSocket) -> None:
         self._gateway = gateway
         try:
-            self.report()
+            self._report()
             while message := await gateway.read_message():
                 self.orders = orders = json.loads(message)
                 self._link.note_served(orders["urls"])
@@ -54,28 +65,33 @@ class Scheduler:
 @routes.post("/start")
 async def start(request: web.Request) -> web.Response:
     body = (await request.json())["body"]
-    members.add(body["name"])
-    if body["name"].endswith("-driver"):  # It runs no program, so its job lasts until stopped.
+    members[body["name"]] = {key: body[key] for key in ("name", "role", "cluster")}
+    if body["is_driver"]:  # It runs no program, so its job lasts until stopped.
         return web.json_response(None)
     scheduler = schedulers.setdefault(body["cluster"], Scheduler())
     if "agent.json" in body:
         await scheduler.start(body)
     else:
         scheduler.workers[body["name"]] = "connected"
-        scheduler.report()
+        scheduler.report_soon()
     return web.json_response(None)
 
 
 @routes.post("/stop")
 async def stop(request: web.Request) -> web.Response:
-    members.discard((await request.json())["body"])
+    members.pop((await request.json())["body"], None)
     return web.json_response(None)
 
 
 @routes.post("/check")
 async def check(request: web.Request) -> web.Response:
     asked = (await request.json())["body"]
-    return web.json_response(list(members if asked is None else members.intersection(asked)))
+    return web.json_response([name for name in asked if name in members])
+
+
+@routes.post("/list")
+async def list_members(_: web.Request) -> web.Response:
+    return web.json_response(list(members.values()))
 
 
 @routes.get("/served")
