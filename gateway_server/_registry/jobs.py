@@ -1,4 +1,4 @@
-"""Jobs, with their files and results. Those that have not ended are in memory too."""
+"""Jobs. Those that have not ended are in memory too."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Collection
 from dataclasses import fields
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -20,21 +20,19 @@ from .._tasks import notify
 from .._text import listed
 from . import tables
 from .audit import AuditEntry, save_entries
-from .database import Database, Result, reading_rows_of
+from .database import Database, Result, Work, reading_rows_of
+from .job_data import delete_unneeded
 from .listing import HISTORY_READS, newest
 from .roster import BEAT
 from .sealing import Sealer
-from .storage import require_storage
 
 log = logging.getLogger(__name__)
-
-DataKind: TypeAlias = Literal["files", "result"]
 
 _LONGEST_TRANSFER = 120
 _FORGOTTEN_AT_ONCE = 10
 _JOB, _SPEC = TypeAdapter(Job), TypeAdapter(JobSpec)
 _PLAIN_FIELDS = {field.name for field in fields(Job)} - {"spec", "is_damaged"}
-_jobs, _data = tables.jobs.c, tables.job_data.c
+_jobs = tables.jobs.c
 _IS_UNFINISHED = _jobs.ended_at.is_(None)
 
 
@@ -99,11 +97,6 @@ class JobStore:
         async with self._history.slot(owner or ""):
             return await self._database.read(lambda connection: self._load(connection, query))
 
-    async def data(self, key: str, kind: DataKind) -> bytes | None:
-        query = sa.select(_data.sealed).where(_data.job == key, _data.kind == kind)
-        sealed = await self._database.read(lambda connection: connection.scalar(query))
-        return None if sealed is None else await asyncio.to_thread(self._sealer.open, sealed)
-
     async def wait_for(self, key: str, condition: Callable[[Job], object], timeout: float) -> Job:
         """The job, once `condition` holds, it has ended, or `timeout` has passed."""
         deadline = time.monotonic() + timeout
@@ -119,21 +112,19 @@ class JobStore:
 
     # Changing
 
-    async def add(self, job: Job, files: bytes, limits: JobLimits, entry: AuditEntry) -> Job:
+    async def add(self, job: Job, limits: JobLimits, entry: AuditEntry, step: Work[None]) -> Job:
         """Returns the owner's job of this id, which is another if there was one."""
         spec = _SPEC.dump_json(job.spec)
         row = _columns(job) | {"sealed": self._sealer.seal(spec), "kept_size": len(spec)}
-        data = await self._data_row(job.key, "files", files)
 
         def insert(connection: sa.Connection) -> Job:
             if twin := self._one(connection, _jobs.owner == job.owner, _jobs.id == job.id):
                 return twin
-            _check_limits(connection, job.owner, len(spec) + len(files), limits)
-            self._database.require_room(connection, len(files))
+            _check_count(connection, job.owner, limits.unfinished)
             for key in job.after.values():
                 _existing(self._one(connection, _jobs.key == key))
             connection.execute(tables.jobs.insert(), row)
-            connection.execute(tables.job_data.insert(), data)
+            step(connection)
             save_entries(connection, entry)
             return job
 
@@ -145,15 +136,13 @@ class JobStore:
         edit: Callable[[Job], AuditEntry | None],
         *,
         term: int | None = None,
-        result: bytes | None = None,
-        storage: int = 0,
+        step: Work[None] | None = None,
     ) -> Job:
         """Let `edit` change a copy, and commit it if it differs. One that has ended never changes.
 
-        With a `term`, nothing happens once another replica has taken the lead. A `result` must fit
-        in what is left of its owner's `storage`.
+        With a `term`, nothing happens once another replica has taken the lead. A `step` runs in
+        the same transaction, after the job has been saved.
         """
-        data = None if result is None else await self._data_row(key, "result", result)
 
         def change(connection: sa.Connection) -> Job:
             if term not in (None, connection.scalar(sa.select(tables.head.c.term))):
@@ -162,25 +151,17 @@ class JobStore:
             if old.ended_at is not None:
                 return old
             entry = edit(new := copy.copy(old))
-            if new == old and not data:
+            if new == old and not step:
                 return old
-            if result:
-                more = len(result) - (old.result_size or 0) - _size_of_files(connection, key)
-                require_storage(connection, old.owner, more, storage)
-                self._database.require_room(connection, len(result))
             new.revision += 1
             connection.execute(tables.jobs.update().where(_jobs.key == key), _columns(new))
-            unneeded = ["files"] * (new.ended_at is not None)
-            unneeded += ["result"] * (bool(data) or new.result_format is None)
-            connection.execute(
-                tables.job_data.delete().where(_data.job == key, _data.kind.in_(unneeded))
-            )
-            if data:
-                connection.execute(tables.job_data.insert(), data)
+            delete_unneeded(connection, old, new)
+            if step:
+                step(connection)
             save_entries(connection, *filter(None, [entry]))
             return new
 
-        return await self._write(change, _LONGEST_TRANSFER if data else None)
+        return await self._write(change, _LONGEST_TRANSFER if step else None)
 
     async def remove(self, job: Job, entry: AuditEntry) -> None:
         def delete(connection: sa.Connection) -> None:
@@ -222,10 +203,6 @@ class JobStore:
         for listener in self.listeners:
             notify(listener)
 
-    async def _data_row(self, key: str, kind: DataKind, data: bytes) -> dict[str, Any]:
-        sealed = await asyncio.to_thread(self._sealer.seal, data)
-        return {"job": key, "kind": kind, "size": len(data), "sealed": sealed}
-
     def _one(self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Job | None:
         return next(iter(self._load(connection, tables.jobs.select().where(*conditions))), None)
 
@@ -252,17 +229,10 @@ def _existing(job: Result | None) -> Result:
     return job
 
 
-def _check_limits(connection: sa.Connection, owner: str, size: int, limits: JobLimits) -> None:
+def _check_count(connection: sa.Connection, owner: str, limit: int) -> None:
     count = sa.select(sa.func.count()).where(_jobs.owner == owner, _IS_UNFINISHED)
-    if connection.execute(count).scalar_one() >= limits.unfinished:
-        raise OverQuota(f"A user may have {limits.unfinished} jobs that have not ended.")
-    require_storage(connection, owner, size, limits.storage)
-
-
-def _size_of_files(connection: sa.Connection, key: str) -> int:
-    """They go when the job ends, which leaves their room to its result."""
-    query = sa.select(_data.size).where(_data.job == key, _data.kind == "files")
-    return connection.scalar(query) or 0
+    if connection.execute(count).scalar_one() >= limit:
+        raise OverQuota(f"A user may have {limit} jobs that have not ended.")
 
 
 def _dependents(connection: sa.Connection) -> dict[str, list[str]]:

@@ -19,6 +19,7 @@ from . import tables, usage
 from .audit import Audit, AuditEntry
 from .database import Database, Result
 from .expiry import forget_clusters, trim_clusters
+from .job_data import JobData
 from .jobs import JobStore
 from .listing import HISTORY_READS, newest
 from .live import Live
@@ -57,6 +58,7 @@ class Registry:
         self.roster = Roster(database, gateway_id, self._live.stir_all)
         self.tokens = TokenStore(database)
         self.jobs = JobStore(database, sealer)
+        self.job_data = JobData(database, sealer)
         self.audit = Audit(database)
         self.logs = SavedLogs(database, sealer)
         self._history = FairQueue(HISTORY_READS)

@@ -5,7 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -37,6 +37,8 @@ class Profile:
     """Of the backends that are tied to one."""
     keys: list[str] = field(default_factory=list)
     """Fingerprints of the encryption keys."""
+    schema: int = 1
+    """The newest migration that the replica knows. The first release does not say."""
 
     def conflict_with(self, other: "Profile") -> str | None:
         if self.keys[0] not in other.keys or other.keys[0] not in self.keys:
@@ -75,6 +77,11 @@ class Roster:
     def is_alone(self) -> bool:
         return self.replicas.keys() <= {self.own_name}
 
+    @property
+    def has_older(self) -> bool:
+        """Whether a replica is alive that would not understand all that this one can store."""
+        return any(profile.schema < tables.VERSION for profile in self.replicas.values())
+
     def urls(self, backend: str) -> list[str]:
         return sorted({p.urls[backend] for p in self.replicas.values() if backend in p.urls})
 
@@ -86,7 +93,7 @@ class Roster:
                 standing = self._renew(connection)  # That may have taken long.
             return standing
 
-        self._profile = profile
+        self._profile = replace(profile, schema=tables.VERSION)
         # A replica that is in the way may have just been killed.
         deadline = time.monotonic() + LEASE + BEAT
         while (standing := await self._database.write(enter, timeout)).conflict:

@@ -2,6 +2,9 @@
 
 import sqlalchemy as sa
 
+VERSION = 2
+"""The number of the newest migration."""
+
 metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",

@@ -48,12 +48,12 @@ class Drivers:
         return orders
 
     async def files(self, run: Cluster) -> bytes:
-        return await self._registry.jobs.data((await self._job(run)).key, "files") or b""
+        return await self._registry.job_data.get((await self._job(run)).key, "files") or b""
 
     async def input(self, run: Cluster, job_id: str) -> bytes:
         if not (key := (await self._job(run)).after.get(job_id)):
             raise NotFound("The job does not wait for that one.")
-        return await self._registry.jobs.data(key, "result") or b""
+        return await self._registry.job_data.get(key, "result") or b""
 
     async def end(self, run: Cluster, ending: Ending, result: bytes) -> None:
         if run.stop_reason:
@@ -67,11 +67,11 @@ class Drivers:
             draft.result_format, draft.result_size = ending.format, ending.format and len(result)
 
         if reason.code == DONE:
-            kept = result if ending.format else None
+            step = None
+            if ending.format:
+                step = await self._registry.job_data.saving_result(job, result, self._storage)
             try:
-                await self._registry.jobs.update(
-                    job.key, note_result, result=kept, storage=self._storage
-                )
+                await self._registry.jobs.update(job.key, note_result, step=step)
             except OverQuota as error:
                 message = f"The job's result of {format_size(len(result))} was not kept. {error}"
                 reason = Reason("storage_full", message, True, run.scheduler_name, 0)

@@ -92,7 +92,8 @@ class Jobs:
             entry = AuditEntry(
                 user.name, "job_submitted", f"Submitted the job {job_id}.", user.name
             )
-            job = await self._store.add(job, files, self.limits, entry)
+            step = await self._registry.job_data.saving_files(job, files, self.limits.storage)
+            job = await self._store.add(job, self.limits, entry, step)
             if self._closing:  # It began meanwhile, and may not have seen this job.
                 job = await self._stop(job, self._closing, None)
         if job.key != key and (job.digest != digest or job.ended_at is not None):
@@ -129,7 +130,7 @@ class Jobs:
         if job.status is not JobStatus.DONE:
             why = job.reason.message if job.reason else "It has not ended."
             raise JobConflict(f"The job {job.id!r} has no result. {why}")
-        return await self._store.data(job.key, "result") or b""
+        return await self._registry.job_data.get(job.key, "result") or b""
 
     async def _stop(self, job: Job, reason: Reason, by: str | None) -> Job:
         def edit(draft: Job) -> AuditEntry:
