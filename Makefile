@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: run test lint docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
+.PHONY: run test lint docs serve-docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
 .PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect
 .PHONY: test-slurm test-ssh test-auth test-network test-upgrade simulate chaos bench bench-kubernetes
 
@@ -125,8 +125,12 @@ bench-kubernetes: .venv/with-dev .cache/kubernetes/installed
 		dask-gateway 'dask-gateway-server[local]==2026.3.0' 'dask[array]' bokeh
 	@touch $@
 
+# Builds the manual into build/site, and fails on a broken link or anchor.
 docs: .venv/with-dev
-	$(BIN)/gateway-server generate-config --markdown > docs/configuration.md
+	$(BIN)/mkdocs build
+
+serve-docs: .venv/with-dev
+	$(BIN)/mkdocs serve --dev-addr 127.0.0.1:8080
 
 constraints: .venv/with-dev-auth
 	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev-auth]'

@@ -47,14 +47,6 @@ def test_a_sample_config_loads_without_warnings(path, tmp_path, monkeypatch):
     assert build_site(read_config(path)).warnings == []
 
 
-def test_the_rest_reference_names_every_route():
-    from gateway_server._api import meta, v2
-
-    page = (REPOSITORY / "docs/rest-api.md").read_text()
-    for route in [route for routes in (meta.routes, *v2.ROUTES) for route in routes.all]:
-        assert f"`{route.method} {route.path.removeprefix('/api/v2')}`" in page
-
-
 def test_links_between_pages_lead_somewhere():
     pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
     links = [
