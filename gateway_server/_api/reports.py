@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._engines import Engine
 from .._model import (
     DAMAGED_CLUSTER,
     Attempt,
@@ -32,7 +33,7 @@ from .models.jobs import AttemptReport, JobReport, ResultReport
 _RIGHTS = list(Right)
 
 
-def cluster_report(cluster: Cluster, policy: Policy, user: User) -> ClusterReport:
+def cluster_report(cluster: Cluster, engine: Engine, policy: Policy, user: User) -> ClusterReport:
     rights = cluster.rights(user)
     return ClusterReport(
         name=cluster.name,
@@ -54,7 +55,7 @@ def cluster_report(cluster: Cluster, policy: Policy, user: User) -> ClusterRepor
         ended_at=moment(cluster.ended_at) if cluster.ended_at else None,
         waiting=_waiting(cluster),
         reason=_reason_report(cluster.stop_reason),
-        dashboard_route=cluster.dashboard_route(user),
+        dashboard_route=cluster.dashboard_route(user, engine.dashboard_page),
         versions=cluster.versions,
         lease_timeout=None if cluster.lease_renewed_at is None else policy.lease_timeout,
         groups=[_group_report(cluster, group, policy) for group in cluster.groups.values()],

@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
+from .._engines import Engines
 from .._login import BrowserLogin, Login
 from .._model import ConfiguredBackend
 from .._proxy import Streams, connection_of
@@ -44,6 +45,7 @@ class Context:
     browser_login: BrowserLogin
     registry: Registry
     configured_backends: Mapping[str, ConfiguredBackend]
+    engines: Engines
     admission: Admission
     agents: Agents
     streams: Streams

@@ -55,9 +55,9 @@ async def list_clusters(context: Context, request: web.Request, user: User) -> w
         while True:
             page = await context.registry.page(user.name, statuses, before, _PAGE)
             entries += (
-                f'"{one.name}": {json.dumps(_report(one, user))}'
+                f'"{one.name}": {json.dumps(_report(context, one, user))}'
                 for one in page
-                if one.engine == "dask"
+                if context.engines[one.engine].serves_v1
             )
             if len(page) < _PAGE:
                 return json_reply(f"{{{', '.join(reversed(entries))}}}".encode())
@@ -78,7 +78,7 @@ async def get_cluster(
     cluster = await context.clusters.get(user, name)
     if request.query.get("wait", "false").lower() not in ("false", "0"):
         cluster = await context.clusters.get(user, name, Right.USE)  # Its client is connecting.
-        if cluster.engine != "dask":
+        if not context.engines[cluster.engine].serves_v1:
             raise Conflict(f"Cluster {cluster.name!r} runs {cluster.engine}, not Dask.")
         async with context.sharing.while_permitted(user, cluster, Right.USE):
             cluster = await context.registry.wait_for(
@@ -93,13 +93,13 @@ async def get_cluster(
                 + (f"\nIts last output:\n{output}" if output else "")
             )
     if not (cluster.status is Status.RUNNING and Right.USE in cluster.rights(user)):
-        return web.json_response(_report(cluster, user))
+        return web.json_response(_report(context, cluster, user))
     credentials = await context.clusters.credentials(user, cluster)
 
     def render() -> str:
         # The client uses this one text both as its certificate chain and as its trust store.
         chain, key = credentials.client.certificate + credentials.ca, credentials.client.key
-        return json.dumps(_report(cluster, user) | {"tls_cert": chain, "tls_key": key})
+        return json.dumps(_report(context, cluster, user) | {"tls_cert": chain, "tls_key": key})
 
     return json_reply(_reports.body(cluster, user, render))
 
@@ -127,12 +127,14 @@ def _verdict(changed: Changed) -> web.Response:
     return web.json_response({"ok": changed.warning is None, "msg": changed.warning})
 
 
-def _report(cluster: Cluster, user: User) -> dict[str, Any]:
+def _report(context: Context, cluster: Cluster, user: User) -> dict[str, Any]:
     return {
         "name": cluster.name,
         "status": cluster.status.name,
         "options": visible_options(cluster, user),
         "start_time": int(cluster.created_at * 1000),
         "stop_time": int(cluster.ended_at * 1000) if cluster.ended_at else None,
-        "dashboard_route": cluster.dashboard_route(user),
+        "dashboard_route": cluster.dashboard_route(
+            user, context.engines[cluster.engine].dashboard_page
+        ),
     }

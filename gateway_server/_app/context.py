@@ -32,7 +32,9 @@ def api_context(
     routes: SchedulerRoutes,
 ) -> Context:
     gateway, proxy = site.gateway, site.proxy
-    admission = Admission(site.backends, gateway.max_workers_per_cluster, lambda: registry.drains)
+    admission = Admission(
+        site.backends, site.engines, gateway.max_workers_per_cluster, lambda: registry.drains
+    )
     clusters = Clusters(registry, admission, site.quotas)
     logs = Logs(registry, backends)
     origins = Origins(site.authenticators, registry.identity.server.key)
@@ -49,6 +51,7 @@ def api_context(
         browser_login=BrowserLogin(login, tokens, proxy.prefix, proxy.public_url),
         registry=registry,
         configured_backends=backends,
+        engines=site.engines,
         admission=admission,
         agents=agents,
         streams=Streams(routes, proxy.resume_timeout),
@@ -58,7 +61,7 @@ def api_context(
         tokens=tokens,
         accounting=Accounting(registry),
         logs=logs,
-        jobs=Jobs(registry, admission, clusters, site.quotas, site.job_limits),
+        jobs=Jobs(registry, site.engines, admission, clusters, site.quotas, site.job_limits),
         job_logs=JobLogs(registry, logs),
-        drivers=Drivers(registry, site.job_limits),
+        drivers=Drivers(registry, site.engines, site.job_limits),
     )

@@ -14,7 +14,7 @@ _CLUSTER = "0123456789abcdef"
 
 
 async def job_script(site: Site, user: User, options: Mapping[str, Any], role: Role) -> str:
-    admission = Admission(site.backends, site.gateway.max_workers_per_cluster)
+    admission = Admission(site.backends, site.engines, site.gateway.max_workers_per_cluster)
     admitted = await admission.admit(user, options)
     group, name = (DEFAULT_GROUP, "worker-1") if role is Role.WORKER else (None, "scheduler")
     spec = admitted.spec.member(group)

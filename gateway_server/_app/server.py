@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from .._config import Site
-from .._engines import ENGINES
 from .._errors import StartupError
 from .._model import ConfiguredBackend, Reason
 from .._proxy import Http, SchedulerRoutes
@@ -54,13 +53,13 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         port = stack.enter_context(open_port(site.address, "Proxy.address"))
         port_number = port.getsockname()[1]
         backends = BackendsWithStandIns(site.backends)
-        leadership = Leadership(registry, backends, site.job_limits)
+        leadership = Leadership(registry, backends, site.engines, site.job_limits)
         gateway_id = registry.gateway_id
         if gateway.db_url and gateway.db_url.is_in_memory:
             # The same at the next start, which must sweep up what a crash of this one leaves.
             place = f"{socket.gethostname()} {port_number} {state.path}"
             gateway_id = hashlib.sha256(place.encode()).hexdigest()[:12]
-        warm_ups = [warm_up for engine in ENGINES.values() for warm_up in engine.warm_ups]
+        warm_ups = [warm_up for engine in site.engines for warm_up in engine.warm_ups]
         for name, configured in site.backends.items():
             label, wake = f"{gateway_id}-{name}", functools.partial(leadership.hint, name)
             await _set_up(configured, BackendContext(label, state.path, wake, warm_ups))

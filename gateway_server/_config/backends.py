@@ -56,12 +56,13 @@ def check_backend(
 ) -> None:
     """Find at start the mistakes that would otherwise wait for a user's first cluster."""
     backend, known = configured.backend, configured.cluster_setting_names
-    for key in chain(configured.cluster_settings, *backend.engines.values()):
+    for_engines = [configured.for_engine(engine) for engine in backend.engines]
+    for key in chain(configured.cluster_settings, *(one.cluster_settings for one in for_engines)):
         if key not in known:
             near = suggestion(str(key), known + backend.trait_names(config=True))
             raise StartupError(f"The backend {configured.name!r} has no setting {key!r}.{near}")
-    for engine in backend.engines:
-        configured.for_engine(engine).cluster_config()
+    for one in for_engines:
+        one.cluster_config()
     config, offer = configured.cluster_config(), backend.cluster_options
     if offer is None:
         try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from traitlets import TraitError
 from traitlets.config import Config
 
+from .._engines import Engines
 from .._errors import StartupError
 from .._http_client import HttpClient
 from .._model import ConfiguredBackend, JobLimits, QuotaRules
@@ -15,6 +16,7 @@ from .._registry import Sealer
 from ..auth import Authenticator, SimpleAuthenticator
 from . import compat, plugins
 from .backends import backend_entries, build_backend, check_backend
+from .engines import build_engines
 from .names import check_names, sections_of
 from .quotas import Quotas
 from .safety import check_safety, lacks_password, shared_password
@@ -38,6 +40,7 @@ class Site:
     authenticators: dict[str, Authenticator]
     quotas: QuotaRules
     backends: dict[str, ConfiguredBackend]
+    engines: Engines
     warnings: list[str]
 
     @property
@@ -78,7 +81,9 @@ def _build_site(config: Config) -> Site:
         name: build_backend(name, cls, own, gateway, quotas) for name, (cls, own) in entries.items()
     }
     instances = [configured.backend for configured in backends.values()]
-    classes = [DaskGateway, Proxy, Quotas, *map(type, [*authenticators.values(), *instances])]
+    engines = build_engines(config, instances)
+    plugged_in = [*authenticators.values(), *instances, *engines]
+    classes = [DaskGateway, Proxy, Quotas, *map(type, plugged_in)]
     classes.append(type(HttpClient(config=config)))  # Making an `HttpClient` checks its values.
     notes += check_names(config, sections_of(classes + [b.cluster_config_class for b in instances]))
     for configured in backends.values():
@@ -98,6 +103,7 @@ def _build_site(config: Config) -> Site:
         authenticators,
         quotas,
         backends,
+        engines,
         notes,
     )
 

@@ -1,27 +1,14 @@
-"""An engine decides what each member runs."""
+"""An engine decides what a cluster's members run. `Engine` has all in which engines differ.
 
-from collections.abc import Sequence
-from typing import Protocol
+The contract is private: it hands an engine the gateway's own records, which are still changing.
+"""
 
-from .._model import ApiAddress, Cluster, ClusterSpec
-from ..backends import Shape, WarmUp
+from .base import Engine
+from .catalog import Engines
 from .dask import DaskEngine
-from .members import driver_shape, member_environment
-from .spark import SparkEngine, application_settings
+from .members import Agent, member_environment
+from .spark import SparkEngine
 
-__all__ = ["ENGINES", "application_settings", "driver_shape", "member_environment"]
+__all__ = ["BUILT_IN", "Agent", "Engine", "Engines", "member_environment"]
 
-
-class Engine(Protocol):
-    warm_ups: Sequence[WarmUp]
-    extra_start_time: float
-    """The seconds that its members get on top of a backend's start timeouts."""
-
-    def check(self, spec: ClusterSpec, is_for_job: bool) -> None:
-        """Raise `Invalid` if such a cluster could not work."""
-
-    def shape(self, cluster: Cluster, group: str | None, api: ApiAddress) -> Shape:
-        """What the workers of `group` run or, for None, the scheduler."""
-
-
-ENGINES: dict[str, Engine] = {"dask": DaskEngine(), "spark": SparkEngine()}
+BUILT_IN: dict[str, type[Engine]] = {cls.name: cls for cls in (DaskEngine, SparkEngine)}

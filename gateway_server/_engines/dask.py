@@ -1,8 +1,9 @@
-from collections.abc import Sequence
+"""A cluster of Dask's `distributed`. Its agent is a preload script of the scheduler."""
 
-from .._model import ApiAddress, Cluster, ClusterSpec, MemberSpec
+from .._model import ApiAddress, Cluster
 from ..backends import Shape, WarmUp
-from .members import AGENT_SOURCES, link_settings, member_files
+from .base import Engine
+from .members import AGENT_SOURCES, Variables, link_files, member_files
 
 _AGENT = {
     name: source
@@ -11,6 +12,24 @@ _AGENT = {
 }
 _AGENT["cluster_gateway_agent.py"] = _AGENT.pop("preload.py")
 
+_VARIABLES = Variables(
+    defaults={
+        "DASK_TEMPORARY_DIRECTORY": "{scratch}",
+        # A worker's HTTP port cannot be turned off and has no login, so it serves nothing.
+        "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
+    },
+    overrides={
+        "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True",
+        "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": "{files}/ca.pem",
+        # Every role gets the certificate, so that a task can open a client of its own.
+        **{
+            f"DASK_DISTRIBUTED__COMM__TLS__{role}__{part}": f"{{files}}/{part.lower()}.pem"
+            for role in ("SCHEDULER", "WORKER", "CLIENT")
+            for part in ("CERT", "KEY")
+        },
+    },
+)
+
 _TIME_TO_START = 300
 
 _WARM_SCHEDULER = WarmUp("gateway_agent.warm.loading:scheduler", {"PYTHONUNBUFFERED": "1"})
@@ -18,7 +37,7 @@ _WARM_WORKER = WarmUp(
     "gateway_agent.warm.loading:worker",
     {
         "PYTHONUNBUFFERED": "1",
-        # What a nanny gives its worker by default. If it gives anything else, that starts cold.
+        # A nanny gives its worker these by default. A worker that gets others starts cold.
         "PYTHONHASHSEED": "6640",
         "MALLOC_TRIM_THRESHOLD_": "65536",
         **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
@@ -26,54 +45,57 @@ _WARM_WORKER = WarmUp(
 )
 
 
-class DaskEngine:
-    warm_ups: Sequence[WarmUp] = (_WARM_SCHEDULER, _WARM_WORKER)
-    extra_start_time = 0.0
+class DaskEngine(Engine):
+    name = "dask"
+    title = "Dask"
 
-    def check(self, spec: ClusterSpec, is_for_job: bool) -> None:
-        pass
+    warm_ups = _WARM_SCHEDULER, _WARM_WORKER
+    dashboard_page = "status"
+    serves_v1 = True
 
-    def shape(self, cluster: Cluster, group: str | None, api: ApiAddress) -> Shape:
-        spec = cluster.spec.member(group)
-        if group is None:
-            files, warm_up = _scheduler_files(cluster, spec, api), _WARM_SCHEDULER
-        else:
-            files, warm_up = _worker_files(cluster, spec), _WARM_WORKER
-        return Shape(spec.resources, files, "launcher.py", spec.settings, warm_up)
+    def scheduler_shape(self, cluster: Cluster, api: ApiAddress) -> Shape:
+        spec, identity = cluster.spec.scheduler, cluster.credentials.scheduler
+        arguments = [
+            *("--protocol", "tls"),
+            *("--host", "{host}"),
+            *("--port", "0"),
+            # The agent opens the dashboard to the network once it is guarded, and loads Bokeh late.
+            *("--dashboard-address", "127.0.0.1:0"),
+            "--no-dashboard",
+            *("--preload", "{files}/cluster_gateway_agent.py"),
+        ]
+        files = member_files(cluster, spec, identity, _VARIABLES, spec.command, arguments)
+        files |= _AGENT | link_files(cluster, api)
+        return Shape(spec.resources, files, "launcher.py", spec.settings, _WARM_SCHEDULER)
 
+    def worker_shape(self, cluster: Cluster, group: str) -> Shape:
+        spec, identity = cluster.spec.groups[group], cluster.credentials.worker
+        arguments = [
+            "tls://{scheduler}",
+            *("--protocol", "tls"),
+            *("--host", "{host}"),
+            *("--name", "{member}"),
+            *("--nthreads", "{cores}" if spec.threads_follow_cores else str(spec.threads)),
+            *("--memory-limit", "{memory}"),
+            *("--dashboard-address", "127.0.0.1:0"),
+            "--no-dashboard",
+        ]
+        if orphan_timeout := cluster.spec.orphan_timeout:
+            # This ends a worker that leaves its queue only after the scheduler has ended itself.
+            arguments += ["--death-timeout", f"{orphan_timeout + _TIME_TO_START:.0f}"]
+        if spec.processes > 1:
+            arguments += ["--nworkers", str(spec.processes)]
+        if spec.task_resources:
+            amounts = (f"{name}={amount}" for name, amount in spec.task_resources.items())
+            arguments += ["--resources", ",".join(amounts)]
+        files = member_files(
+            cluster, spec, identity, _VARIABLES, spec.command, arguments, spec.extra_arguments
+        )
+        return Shape(spec.resources, files, "launcher.py", spec.settings, _WARM_WORKER)
 
-def _scheduler_files(cluster: Cluster, spec: MemberSpec, api: ApiAddress) -> dict[str, bytes]:
-    arguments = [
-        *("--protocol", "tls"),
-        *("--host", "{host}"),
-        *("--port", "0"),
-        # The agent opens it to the network once it is guarded, and adds Bokeh when it is wanted.
-        *("--dashboard-address", "127.0.0.1:0"),
-        "--no-dashboard",
-        *("--preload", "{files}/cluster_gateway_agent.py"),
-    ]
-    own = member_files(cluster, spec, cluster.credentials.scheduler, spec.command, arguments)
-    return own | _AGENT | {"agent.json": link_settings(cluster, api)}
+    def connect_example(self, *, is_for_job: bool) -> str | None:
+        return "client = {cluster}.get_client()"
 
-
-def _worker_files(cluster: Cluster, spec: MemberSpec) -> dict[str, bytes]:
-    arguments = [
-        "tls://{scheduler}",
-        *("--protocol", "tls"),
-        *("--host", "{host}"),
-        *("--name", "{member}"),
-        *("--nthreads", "{cores}" if spec.threads_follow_cores else str(spec.threads)),
-        *("--memory-limit", "{memory}"),
-        *("--dashboard-address", "127.0.0.1:0"),
-        "--no-dashboard",
-    ]
-    if cluster.spec.orphan_timeout:
-        # For a worker that leaves its queue only after the scheduler has ended itself.
-        arguments += ["--death-timeout", f"{cluster.spec.orphan_timeout + _TIME_TO_START:.0f}"]
-    if spec.processes > 1:
-        arguments += ["--nworkers", str(spec.processes)]
-    if spec.task_resources:
-        amounts = (f"{name}={amount}" for name, amount in spec.task_resources.items())
-        arguments += ["--resources", ",".join(amounts)]
-    identity = cluster.credentials.worker
-    return member_files(cluster, spec, identity, spec.command, arguments, spec.extra_arguments)
+    def driver_shape(self, run: Cluster, api: ApiAddress) -> Shape:
+        identity, files = run.credentials.client, link_files(run, api)
+        return self.agent.shape(run, None, identity, "job.driver", files, _VARIABLES)

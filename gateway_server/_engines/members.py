@@ -1,37 +1,18 @@
-"""What members have in common, whichever their engine, and a job's driver."""
+"""What the members of all engines have in common: the launcher, certificates and the agent."""
 
 import functools
+import importlib.util
 import io
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._model import ApiAddress, Cluster, MemberSpec
 from .._tls import GATEWAY_NAME, KeyPair
 from ..backends import Shape
 
-_AGENT = Path(str(files("gateway_agent")))
-AGENT_SOURCES = {str(path.relative_to(_AGENT)): path.read_bytes() for path in _AGENT.rglob("*.py")}
-
-# The launcher fills in the {placeholders} where the member runs.
-_DEFAULTS = {
-    "PYTHONUNBUFFERED": "1",
-    "DASK_TEMPORARY_DIRECTORY": "{scratch}",
-    # A worker's HTTP port cannot be turned off and has no login, so it serves nothing.
-    "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
-}
-_TLS = {
-    "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True",
-    "DASK_DISTRIBUTED__COMM__TLS__CA_FILE": "{files}/ca.pem",
-    # Every role, so that a task can open a client of its own.
-    **{
-        f"DASK_DISTRIBUTED__COMM__TLS__{role}__{part}": f"{{files}}/{part.lower()}.pem"
-        for role in ("SCHEDULER", "WORKER", "CLIENT")
-        for part in ("CERT", "KEY")
-    },
-}
 # The package has another name there, since the cluster may have some version of it installed.
 _ARCHIVE_MAIN = """\
 import importlib, sys
@@ -39,8 +20,61 @@ importlib.import_module("cluster_gateway_agent." + sys.argv.pop(1)).main()
 """
 
 
+@functools.cache
+def _sources(package: str) -> dict[str, bytes]:
+    """Return a package's modules by their paths, without running it."""
+    spec = importlib.util.find_spec(package)
+    if not (spec and spec.submodule_search_locations):
+        raise ImportError(f"There is no package {package!r}")
+    root = Path(next(iter(spec.submodule_search_locations)))
+    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*.py")}
+
+
+AGENT_SOURCES = _sources("gateway_agent")
+
+
+@dataclass(frozen=True, slots=True)
+class Variables:
+    """An engine's variables for a member. The launcher fills in `{placeholders}` where it runs."""
+
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """The backend's and the user's environment replace these."""
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """These replace the backend's and the user's."""
+
+
+_NO_VARIABLES = Variables()
+
+
+class Agent:
+    """`gateway_agent` as one archive, whose modules need only the standard library to start."""
+
+    def __init__(self, more_packages: Mapping[str, str]) -> None:
+        """`more_packages` are importable names, by the names that they get inside the agent."""
+        self._archive = _archive(tuple(more_packages.items()))
+
+    def shape(
+        self,
+        cluster: Cluster,
+        group: str | None,
+        identity: KeyPair,
+        module: str,
+        files: Mapping[str, bytes],
+        variables: Variables = _NO_VARIABLES,
+    ) -> Shape:
+        """Return the shape of a member that runs `main()` of one of the agent's modules.
+
+        The member is a worker of `group` or, for None, the scheduler. It gets `files` too.
+        """
+        spec = cluster.spec.member(group)
+        arguments = ["{python}", "{files}/agent.zip", module, "{host}", "{scratch}"]
+        own = member_files(cluster, spec, identity, variables, (), arguments)
+        own |= {"agent.zip": self._archive, **files}
+        return Shape(spec.resources, own, "launcher.py", spec.settings)
+
+
 def member_environment(cluster: Cluster, member: str) -> dict[str, str]:
-    """What differs from one member to the next."""
+    """Return the variables that differ from one member to the next, and so are in no shape."""
     environment = {"CLUSTER_GATEWAY_CLUSTER": cluster.name, "CLUSTER_GATEWAY_MEMBER": member}
     if member != cluster.scheduler_name:
         port = cluster.peer_port or cluster.scheduler_port
@@ -49,23 +83,8 @@ def member_environment(cluster: Cluster, member: str) -> dict[str, str]:
     return environment
 
 
-def driver_shape(run: Cluster, api: ApiAddress) -> Shape:
-    """It fetches its orders from the gateway, since few backends could carry a job's files."""
-    link = {"agent.json": link_settings(run, api)}
-    return agent_shape(run, None, run.credentials.client, "job.driver", link)
-
-
-def agent_shape(
-    cluster: Cluster, group: str | None, identity: KeyPair, module: str, more: Mapping[str, bytes]
-) -> Shape:
-    """A member that runs a module of the agent, which needs only the standard library."""
-    spec = cluster.spec.member(group)
-    arguments = ["{python}", "{files}/agent.zip", module, "{host}", "{scratch}"]
-    own = member_files(cluster, spec, identity, (), arguments) | {"agent.zip": _archive(), **more}
-    return Shape(spec.resources, own, "launcher.py", spec.settings)
-
-
-def link_settings(cluster: Cluster, api: ApiAddress) -> bytes:
+def link_files(cluster: Cluster, api: ApiAddress) -> dict[str, bytes]:
+    """Return the file with which a scheduler's agent, or a driver, reaches the gateway."""
     settings = {
         "urls": api.urls,
         "cluster": cluster.name,
@@ -74,17 +93,22 @@ def link_settings(cluster: Cluster, api: ApiAddress) -> bytes:
         "ca": api.ca,
         "server_name": GATEWAY_NAME,
     }
-    return json.dumps(settings).encode()
+    return {"agent.json": json.dumps(settings).encode()}
 
 
 def member_files(
     cluster: Cluster,
     spec: MemberSpec,
     identity: KeyPair,
+    variables: Variables,
     command: Sequence[str],
-    arguments: list[str],
+    arguments: Sequence[str],
     extra_arguments: Sequence[str] = (),
 ) -> dict[str, bytes]:
+    """Return the launcher, what it is to run, and the member's certificates.
+
+    The launcher fills in the placeholders of `arguments`. It takes the other two as they are.
+    """
     manifest = {
         "command": command,
         "arguments": arguments,
@@ -94,9 +118,9 @@ def member_files(
             "processes": spec.processes,
         },
         "extra_arguments": extra_arguments,
-        "defaults": _DEFAULTS,
+        "defaults": {"PYTHONUNBUFFERED": "1", **variables.defaults},
         "environment": spec.environment,
-        "overrides": _TLS,
+        "overrides": variables.overrides,
     }
     return {
         "launcher.py": AGENT_SOURCES["launcher.py"],
@@ -108,10 +132,13 @@ def member_files(
 
 
 @functools.cache
-def _archive() -> bytes:
+def _archive(more_packages: tuple[tuple[str, str], ...]) -> bytes:
+    sources = dict(AGENT_SOURCES)
+    for name, package in more_packages:
+        sources |= {f"{name}/{path}": source for path, source in _sources(package).items()}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("__main__.py", _ARCHIVE_MAIN)
-        for name, source in AGENT_SOURCES.items():
-            archive.writestr(f"cluster_gateway_agent/{name}", source)
+        for path, source in sources.items():
+            archive.writestr(f"cluster_gateway_agent/{path}", source)
     return buffer.getvalue()

@@ -1,7 +1,7 @@
 """The typed values that the core works on. Nothing here does I/O."""
 
 from .blueprint import Blueprint, new_dashboard_secret
-from .configured_backend import ApiAddress, ConfiguredBackend, Policy
+from .configured_backend import ENGINE_CLASS, ApiAddress, ConfiguredBackend, Policy
 from .damage import DAMAGED_CLUSTER, DAMAGED_JOB, unknown_cluster_spec, unknown_job_spec
 from .jobs import (
     DONE,
@@ -43,14 +43,17 @@ from .records import (
     short_name,
     statuses_in,
 )
+from .released_forms import cluster_request_form, job_request_form
 from .sharing import Right, Share
-from .spec import DEFAULT_GROUP, ClusterSpec, MemberSpec
+from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, ClusterSpec, MemberSpec, StoredSpec
 
 __all__ = [
     "DAMAGED_CLUSTER",
     "DAMAGED_JOB",
+    "DEFAULT_ENGINE",
     "DEFAULT_GROUP",
     "DONE",
+    "ENGINE_CLASS",
     "THE_GATEWAY",
     "WAITS_FOR_ROOM",
     "Allowance",
@@ -88,8 +91,11 @@ __all__ = [
     "Right",
     "Share",
     "Status",
+    "StoredSpec",
     "claim",
+    "cluster_request_form",
     "is_releasing",
+    "job_request_form",
     "new_dashboard_secret",
     "short_name",
     "statuses_in",

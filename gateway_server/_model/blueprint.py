@@ -7,7 +7,7 @@ from typing import Any
 
 from .._tls import Credentials, issue_credentials
 from .records import Cluster, Group
-from .spec import ClusterSpec
+from .spec import StoredSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,7 @@ class Blueprint:
     backend: str
     engine: str
     options: dict[str, Any] = field(repr=False)
-    spec: ClusterSpec = field(repr=False)
+    spec: StoredSpec = field(repr=False)
 
     def build(
         self,

@@ -11,6 +11,9 @@ from ..models import User
 from ..options import Options, Select
 from .quotas import QuotaRules
 
+ENGINE_CLASS = "engine_class"
+"""The one key of an entry in a backend's `engines` that is no cluster setting."""
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -55,6 +58,7 @@ class ConfiguredBackend:
     def for_engine(self, engine: str) -> "ConfiguredBackend":
         """With the settings that hold for this engine alone."""
         settings = {**self.cluster_settings, **self.backend.engines[engine]}
+        settings.pop(ENGINE_CLASS, None)
         return replace(self, cluster_settings=settings)
 
     def cluster_config(self, chosen: Mapping[str, Any] | None = None) -> ClusterConfig:

@@ -7,12 +7,13 @@ launched, watched, counted and swept like any other member.
 import hashlib
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from .._units import format_duration
 from .blueprint import Blueprint
 from .quotas import Amounts, Claimant, needs
 from .records import Reason
+from .released_forms import DUMP_PROGRAM, LOAD_PROGRAM
 
 ResultFormat: TypeAlias = Literal["bytes", "json", "pickle"]
 
@@ -53,9 +54,17 @@ class Program:
     """The script or command, and its arguments."""
     environment: dict[str, str]
     py_files: tuple[str, ...]
-    main_class: str | None = None
-    spark_conf: dict[str, str] = field(default_factory=dict)
-    spark_version: str | None = None
+    engine_arguments: dict[str, Any] = field(default_factory=dict)
+    """What only the job's engine understands."""
+
+    @property
+    def script(self) -> str | None:
+        return str(self.words[0]) if self.kind == "script" else None
+
+    @property
+    def named_files(self) -> tuple[str, ...]:
+        """The script and the modules, which the program cannot run without."""
+        return self.py_files if self.script is None else (self.script, *self.py_files)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +83,7 @@ class OwnCluster:
 
 @dataclass(frozen=True, slots=True)
 class JobSpec:
-    program: Program
+    program: Annotated[Program, LOAD_PROGRAM, DUMP_PROGRAM]
     driver: Blueprint
     cluster: OwnCluster | str
     time_limit: float

@@ -238,10 +238,10 @@ class Cluster:
             return []
         return [self.dashboard_secret, *(s.link_secret(self.dashboard_secret) for s in self.shares)]
 
-    def dashboard_route(self, user: User) -> str | None:
+    def dashboard_route(self, user: User, page: str) -> str | None:
         holds = [user.name == self.owner or user.admin, *(s.covers(user) for s in self.shares)]
         secret = next(itertools.compress(self.dashboard_secrets, holds), None)
-        return secret and f"/clusters/{self.name}/{secret}/{'status' * (self.engine == 'dask')}"
+        return secret and f"/clusters/{self.name}/{secret}/{page}"
 
     def rights(self, user: User) -> Set[Right]:
         if user.name == self.owner:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 from .._units import format_size
 from ..backends import Resources
+from .released_forms import DUMP_SPEC, LOAD_SPEC
 
+DEFAULT_ENGINE = "dask"
 DEFAULT_GROUP = "default"
 
 
@@ -44,7 +46,8 @@ class ClusterSpec:
     adaptive_period: float
     orphan_timeout: float = 0
     max_gpus: int | None = None
-    spark_conf: dict[str, str] = field(default_factory=dict)
+    engine_arguments: dict[str, Any] = field(default_factory=dict)
+    """What only the cluster's engine understands."""
 
     def member(self, group: str | None) -> MemberSpec:
         return self.scheduler if group is None else self.groups[group]
@@ -67,6 +70,9 @@ class ClusterSpec:
             free = self.max_gpus - sum(r.gpus for r in held)
             rooms.append(Room(free // each.gpus, f"{self.max_gpus} GPUs"))
         return min(rooms, key=lambda room: room.workers)
+
+
+StoredSpec: TypeAlias = Annotated[ClusterSpec, LOAD_SPEC, DUMP_SPEC]
 
 
 def _millicores(cores: float) -> int:

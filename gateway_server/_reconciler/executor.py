@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from .._engines import ENGINES, driver_shape, member_environment
+from .._engines import Engines, member_environment
 from .._errors import Unavailable
 from .._fair_queue import FairQueue
 from .._model import ApiAddress, Cluster, ConfiguredBackend
@@ -20,10 +20,16 @@ _CONFIRM_AGAIN_AFTER = 0.5
 
 class Executor:
     def __init__(
-        self, configured: ConfiguredBackend, registry: Registry, job_storage: int, term: int
+        self,
+        configured: ConfiguredBackend,
+        engines: Engines,
+        registry: Registry,
+        job_storage: int,
+        term: int,
     ) -> None:
         self._name = configured.name
         self._backend = backend = configured.backend
+        self._engines = engines
         self._registry = registry
         self._term = term
         self._starts = FairQueue(backend.parallelism)
@@ -77,17 +83,18 @@ class Executor:
             raise PermanentError("It was dismissed while it waited for its turn to start.")
 
     async def _start(self, cluster: Cluster, member: Member) -> Handle:
-        backend, engine = self._backend, ENGINES[cluster.engine]
+        backend, engine = self._backend, self._engines[cluster.engine]
         api = ApiAddress(self._registry.roster.urls(self._name), self._registry.identity.ca)
-        shape = (
-            driver_shape(cluster, api)
-            if cluster.drives
-            else engine.shape(cluster, member.group, api)
-        )
+        if member.group is not None:
+            shape = engine.worker_shape(cluster, member.group)
+        elif cluster.drives:
+            shape = engine.driver_shape(cluster, api)
+        else:
+            shape = engine.scheduler_shape(cluster, api)
         launch = Launch(member, shape, member_environment(cluster, member.name))
         if member.role is Role.WORKER:
             return await call_backend(backend, backend.start_worker(launch))
-        groups = {name: engine.shape(cluster, name, api) for name in cluster.groups}
+        groups = {name: engine.worker_shape(cluster, name) for name in cluster.groups}
         return await call_backend(backend, backend.start_cluster(launch, groups))
 
 

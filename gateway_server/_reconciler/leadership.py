@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 
+from .._engines import Engines
 from .._model import ConfiguredBackend, JobLimits
 from .._registry import LONGEST_VACANCY, Registry
 from .reconciler import Reconciler
@@ -10,11 +11,16 @@ class Leadership:
     """Reconciles while this replica leads. Only the stopwatches outlast a term."""
 
     def __init__(
-        self, registry: Registry, backends: Mapping[str, ConfiguredBackend], limits: JobLimits
+        self,
+        registry: Registry,
+        backends: Mapping[str, ConfiguredBackend],
+        engines: Engines,
+        limits: JobLimits,
     ) -> None:
         self._limits = limits
         self._registry = registry
         self._backends = backends
+        self._engines = engines
         self._reconciler: Reconciler | None = None
 
     async def run(self) -> None:
@@ -26,7 +32,7 @@ class Leadership:
                     # Clients and agents may have been trying the replica that has died.
                     registry.uptime.discount(LONGEST_VACANCY)
                 self._reconciler = Reconciler(
-                    registry, self._backends, self._limits, stopwatches, term
+                    registry, self._backends, self._engines, self._limits, stopwatches, term
                 )
                 async with self._reconciler.running():
                     await roster.term_other_than(term)

@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from .._engines import ENGINES
+from .._engines import Engines
 from .._errors import Unavailable
 from .._model import Cluster, ConfiguredBackend, JobLimits, Neighbours, Phase, Policy
 from .._monitoring import RECONCILE_LAG
@@ -56,12 +56,14 @@ class Reconciler:
         self,
         registry: Registry,
         backends: Mapping[str, ConfiguredBackend],
+        engines: Engines,
         limits: JobLimits,
         stopwatches: Stopwatches,
         term: int,
     ) -> None:
         self._registry = registry
         self._backends = backends
+        self._engines = engines
         self._limits = limits
         self._term = term
         self._stopwatches = stopwatches
@@ -90,7 +92,9 @@ class Reconciler:
     def _place(self, name: str) -> _Place:
         if name not in self._places:
             configured = self._backends[name]
-            executor = Executor(configured, self._registry, self._limits.storage, self._term)
+            executor = Executor(
+                configured, self._engines, self._registry, self._limits.storage, self._term
+            )
             observer = Observer(configured.backend, self._wake)
             sweeper = Sweeper(configured.backend, executor, self._registry)
             self._tasks.guard(f"check {name}", observer.serve_requests)
@@ -103,7 +107,7 @@ class Reconciler:
 
     def _policy(self, cluster: Cluster) -> Policy:
         policy = self._backends[cluster.backend].policy
-        extra = ENGINES[cluster.engine].extra_start_time
+        extra = self._engines[cluster.engine].extra_start_time
         return replace(
             policy,
             cluster_start_timeout=policy.cluster_start_timeout + extra,

@@ -14,13 +14,13 @@ from pydantic import TypeAdapter
 from .._errors import Damaged
 from .._model import (
     Cluster,
-    ClusterSpec,
     Event,
     Group,
     MemberRecord,
     Phase,
     Reason,
     Share,
+    StoredSpec,
     unknown_cluster_spec,
 )
 from .._tls import Credentials, KeyPair
@@ -47,7 +47,7 @@ class _Secrets:
     """The encrypted part. Options and spec are in it because environments hold passwords."""
 
     options: dict[str, Any]
-    spec: ClusterSpec
+    spec: StoredSpec
     credentials: Credentials
     dashboard_secret: str
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .._engines import ENGINES
+from .._engines import Engines
 from .._errors import Forbidden, Invalid, Refusal, Unavailable
-from .._model import DEFAULT_GROUP, Blueprint, ConfiguredBackend
+from .._model import DEFAULT_ENGINE, DEFAULT_GROUP, Blueprint, ConfiguredBackend
 from .._text import listed, shown, suggestion
 from ..backends import BackendError, ClusterConfig, PermanentError, Role
 from ..models import User
@@ -21,11 +21,13 @@ class Admission:
     def __init__(
         self,
         backends: Mapping[str, ConfiguredBackend],
+        engines: Engines,
         worker_limit: int,
         drained: Callable[[], Container[str]] = tuple,
     ) -> None:
         self._drained = drained
         self._backends = backends
+        self._engines = engines
         self._offers = Offers()
         self._worker_limit = worker_limit
         self._has_several = len(backends) > 1
@@ -62,24 +64,25 @@ class Admission:
         user: User,
         given: Mapping[str, Any],
         groups: Mapping[str, Mapping[str, Any]] | None = None,
-        engine: str = "dask",
-        spark_conf: Mapping[str, str] | None = None,
+        engine: str = DEFAULT_ENGINE,
+        engine_arguments: Mapping[str, Any] | None = None,
         *,
         is_for_job: bool = False,
     ) -> Blueprint:
         """A group's options are laid over the cluster's, and pass the same checks and handler."""
         engine = engine.strip().lower()
-        if spark_conf and engine != "spark":
-            raise Invalid("spark_conf is for a cluster whose engine is spark.")
         configured = self._backend_for(user, given, engine)
+        plugin = self._engines[engine]
+        arguments = self._engines.cluster_arguments(plugin, engine_arguments or {})
+        if len(groups or ()) > 1 and not plugin.takes_several_groups:
+            raise Invalid(f"A {plugin.title} cluster has one group of workers.")
         values, config = await self._values_and_config(configured, user, given)
         configs = {
             name: await self._group_config(configured, user, name, given, own)
             for name, own in (groups or {}).items()
         } or {DEFAULT_GROUP: config}
         spec = cluster_spec(config, self._worker_limit, configs)
-        spec = replace(spec, spark_conf={**config.spark_conf, **(spark_conf or {})})
-        ENGINES[engine].check(spec, is_for_job)
+        spec = plugin.admit_cluster(spec, config, arguments, is_for_job=is_for_job)
         settings = await _backend_settings(configured, config, user, Role.SCHEDULER)
         members = {}
         for name, own in configs.items():

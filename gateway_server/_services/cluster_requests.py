@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .._errors import Invalid
-from .._model import DEFAULT_GROUP
+from .._model import DEFAULT_ENGINE, DEFAULT_GROUP, cluster_request_form
 from .._text import shown
 from ..traits import Environment
 
@@ -30,11 +30,11 @@ class CreateRequest:
     workers: int = 0
     lease: bool = False
     groups: dict[str, GroupRequest] = field(default_factory=dict)
-    engine: str = "dask"
-    spark_conf: dict[str, str] = field(default_factory=dict)
+    engine: str = DEFAULT_ENGINE
+    engine_arguments: dict[str, Any] = field(default_factory=dict)
 
     def digest(self) -> str:
-        return hashlib.sha256(as_json(self).encode()).hexdigest()
+        return hashlib.sha256(as_json(cluster_request_form(fields_of(self))).encode()).hexdigest()
 
     def checked_alias(self) -> str | None:
         if self.alias is None:
@@ -71,11 +71,11 @@ class CreateRequest:
 
 def as_json(request: object) -> str:
     """Digests of this are stored. `asdict` gives the same, but slowly copies every item."""
+    return json.dumps(request, default=fields_of, sort_keys=True)
 
-    def as_mapping(record: Any) -> dict[str, Any]:
-        return {one.name: getattr(record, one.name) for one in fields(record)}
 
-    return json.dumps(request, default=as_mapping, sort_keys=True)
+def fields_of(record: Any) -> dict[str, Any]:
+    return {one.name: getattr(record, one.name) for one in fields(record)}
 
 
 def variables(field: str, given: object) -> dict[str, str]:

@@ -100,14 +100,16 @@ class Clusters:
         await self._registry.refresh()
         own = {name: group.options for name, group in groups.items()}
         admitted = await self._admission.admit(
-            user, request.options, own, request.engine, request.spark_conf
+            user, request.options, own, request.engine, request.engine_arguments
         )
         if alias and (held := await self._holder(user, alias)):
             differing = [
                 n for n in request.options if held.options.get(n) != admitted.options.get(n)
             ]
-            differing += ["groups"] * bool(groups and held.groups.keys() != groups.keys())
-            differing += ["engine"] * (held.engine != admitted.engine)
+            if groups and held.groups.keys() != groups.keys():
+                differing.append("groups")
+            if held.engine != admitted.engine:
+                differing.append("engine")
             warning = f"{alias!r} already exists and keeps its own {', '.join(differing)}."
             return Changed(held, warning if differing else None)
         try:

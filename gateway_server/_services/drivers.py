@@ -2,15 +2,15 @@
 
 import time
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from .._engines import application_settings
+from .._engines import Engines
 from .._errors import Conflict, Damaged, Invalid, NotFound, OverQuota
 from .._model import DAMAGED_JOB, DONE, Cluster, Job, JobLimits, Phase, Reason, ResultFormat
 from .._registry import Registry
-from .._text import how_it_exited
+from .._text import how_it_exited, shown
 from .._units import format_size
 
 
@@ -18,12 +18,14 @@ class Ending(BaseModel):
     """Drivers outlive upgrades: a new field needs a default, and unknown ones are ignored."""
 
     exit_status: int | None = Field(None, ge=-255, le=255)
-    problem: Literal["time_limit", "result_too_large", "executors_failed"] | None = None
+    problem: Annotated[str, Field(max_length=64)] | None = None
+    """`time_limit`, `result_too_large`, or one of the engine's `job_problems`."""
     format: ResultFormat | None = None
 
 
 class Drivers:
-    def __init__(self, registry: Registry, limits: JobLimits) -> None:
+    def __init__(self, registry: Registry, engines: Engines, limits: JobLimits) -> None:
+        self._engines = engines
         self.largest_result = limits.result
         self._storage = limits.storage
         self._registry = registry
@@ -81,11 +83,13 @@ class Drivers:
         driver, status = run.scheduler_name, ending.exit_status
         if ending.problem == "time_limit":
             return job.over_time(driver)
-        if ending.problem == "executors_failed":
-            return Reason(ending.problem, "Spark's executors keep failing to start.", True, driver)
-        if ending.problem:
+        if ending.problem == "result_too_large":
             message = f"The job's result is larger than {format_size(self.largest_result)}."
             return Reason(ending.problem, message, True, driver, status)
+        if ending.problem:
+            if ending.problem not in (problems := self._engines[job.engine].job_problems):
+                raise Invalid(f"This job's engine has no problem {shown(ending.problem)}.")
+            return Reason(ending.problem, problems[ending.problem], True, driver)
         if status is None:
             raise Invalid("Give exit_status or problem.")
         if status == 0:
@@ -111,10 +115,8 @@ class Drivers:
             "largest_result": self.largest_result,
             "urls": self._registry.roster.urls(run.backend),
         }
-        if job.engine == "spark":
-            settings = application_settings(cluster.spec, run.spec.scheduler, program.spark_conf)
-            orders["spark_conf"] = {"spark.app.name": job.id} | settings
-        return orders
+        del orders["engine_arguments"]  # The engine says what of them its driver needs.
+        return orders | self._engines[job.engine].driver_orders(job, cluster, run.spec.scheduler)
 
     async def _job(self, run: Cluster) -> Job:
         if not (job := await self._registry.jobs.by_id(run.owner, str(run.job))):

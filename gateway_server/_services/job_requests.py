@@ -3,18 +3,18 @@
 import base64
 import hashlib
 import io
-import itertools
 import re
 import zipfile
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from .._engines import Engines
 from .._errors import Invalid, TooLarge
-from .._model import Program, ResultOf, Retries
+from .._model import Program, ResultOf, Retries, job_request_form
 from .._text import is_one_line, shown
 from .._units import format_size
 from ..traits import _fits_a_process
-from .cluster_requests import CreateRequest, as_json, folded
+from .cluster_requests import CreateRequest, as_json, fields_of, folded
 
 MOST_FILES = 1000
 MOST_NEEDED = 100
@@ -24,7 +24,6 @@ LARGEST_ORDERS = 512 * 1024
 MOST_MARKS = LARGEST_ORDERS + MOST_FILES * (_LONGEST_NAME + 2)
 """The most brackets, commas and colons that the JSON of a job within its limits can have."""
 _EXECUTABLE = b"#!", b"\x7fELF"
-_URL = re.compile(r"[a-z][a-z0-9+.-]*:/.+", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +34,6 @@ class JobRequest:
     callable: str | None
     """This and the files are in base64."""
     files: dict[str, str]
-    jars: tuple[str, ...]
     after: tuple[str, ...]
     engine: str | None
     cluster: str | None
@@ -45,33 +43,22 @@ class JobRequest:
     failed_runs: Retries
     failed_submissions: Retries
 
-    @property
-    def spark_fields(self) -> list[str]:
-        """Those that are given, and mean something only to Spark."""
-        program = self.program
-        given = {
-            "main_class": program.main_class,
-            "jars": self.jars,
-            "spark_conf": program.spark_conf,
-            "spark_version": program.spark_version,
-            "a jar": program.kind == "script" and str(program.words[0]).lower().endswith(".jar"),
-        }
-        return [name for name, value in given.items() if value]
-
     def digest(self) -> str:
-        return hashlib.sha256(as_json(replace(self, id=None)).encode()).hexdigest()
+        released = job_request_form(fields_of(self.program), fields_of(self.own_cluster))
+        form = fields_of(self) | released | {"id": None}
+        return hashlib.sha256(as_json(form).encode()).hexdigest()
 
-    def check_script(self) -> str | None:
-        """Returns a warning, or raises. It blocks."""
-        if self.program.kind != "script" or (name := str(self.program.words[0])) not in self.files:
+    def check_script(self, engines: Engines) -> str | None:
+        """Raise if no engine could run the script, and return any warning about it. It blocks."""
+        if (name := self.program.script) is None or name not in self.files:
             return None
-        script = _decoded(name, self.files[name])
-        if not (name.lower().endswith((".py", ".jar")) or script.startswith(_EXECUTABLE)):
-            raise Invalid(f"{shown(name)} is no .py or .jar file, so it needs a '#!' line first.")
-        is_undecided = not (self.engine or self.cluster or self.spark_fields)
-        if is_undecided and re.search(rb"(?m)^[ \t]{0,40}(import|from) pyspark\b", script):
-            return f"{name} uses pyspark, but its cluster is Dask's. Choose the engine spark."
-        return None
+        script, suffixes = _decoded(name, self.files[name]), engines.script_suffixes
+        if not (name.lower().endswith(suffixes) or script.startswith(_EXECUTABLE)):
+            kinds = " or ".join(suffixes)
+            raise Invalid(f"{shown(name)} is no {kinds} file, so it needs a '#!' line first.")
+        if self.engine or self.cluster or engines.implied_by(self.program):
+            return None
+        return engines.warning_for(name, script)
 
     def check_size(self) -> None:
         """A body may be large for its files alone: the rest is held in memory, and read often."""
@@ -90,24 +77,16 @@ class JobRequest:
         title = " ".join((self.title or str(first)).split())[:100]
         return "".join(filter(is_one_line, title))
 
-    def checked_program(self, engine: str) -> Program:
+    def checked_program(self) -> Program:
+        """Return the program, once it has passed the checks that hold for every engine."""
         program = self.program
-        if engine != "spark" and self.spark_fields:
-            raise Invalid(
-                f"{self.spark_fields[0]} is for Spark, but this job's engine is {engine}."
-            )
         texts = [word for word in program.words if isinstance(word, str)]
-        others = program.main_class or "", *program.py_files, *self.jars
-        if not all(map(_fits_a_process, [*texts, *others])):
+        if not all(map(_fits_a_process, [*texts, *program.py_files])):
             raise Invalid("An argument has up to 100 KiB, and no NUL character.")
         if program.kind == "command" and not texts[0].strip():
             raise Invalid("command starts with the name of a program.")
-        for name in (*texts[: program.kind == "script"], *program.py_files, *self.jars):
-            if name not in self.files and not (engine == "spark" and _URL.fullmatch(name)):
-                raise Invalid(f"{shown(name)} is not among the job's files.")
         words = (ResultOf(folded(w.job)) if isinstance(w, ResultOf) else w for w in program.words)
-        program = replace(program, words=tuple(words))
-        return replace(program, spark_conf=self._with_files()) if engine == "spark" else program
+        return replace(program, words=tuple(words))
 
     def archive(self, largest: int) -> bytes:
         """What the driver unpacks. It blocks."""
@@ -126,22 +105,6 @@ class JobRequest:
                     raise TooLarge(f"A job's files may take {format_size(largest)} together.")
                 archive.writestr(name, data)
         return buffer.getvalue()
-
-    def _with_files(self) -> dict[str, str]:
-        """Executors get each file that has no other purpose, if it is not in a directory."""
-        program = self.program
-        taken = {*program.words[: program.kind == "script"], *program.py_files, *self.jars}
-        plain = [name for name in self.files if name not in taken and "/" not in name]
-        lists = {"jars": self.jars, "submit.pyFiles": program.py_files, "files": plain}
-        settings = dict(program.spark_conf)
-        script = [str(word).replace(" ", "_") for word in program.words[: program.kind == "script"]]
-        for name in (*script, *itertools.chain(*lists.values())):
-            if not _URL.fullmatch(name) and re.search(r"[\s,#:%?*\[\]{}]", name):
-                raise Invalid(f"Spark would misread the name {shown(name)}. Rename the file.")
-        for part, names in lists.items():
-            if joined := ",".join(filter(None, [settings.get(f"spark.{part}"), *names])):
-                settings[f"spark.{part}"] = joined
-        return settings
 
 
 def orders_too_large() -> TooLarge:

@@ -5,9 +5,10 @@ import secrets
 import time
 from dataclasses import dataclass, replace
 
-from .._engines import application_settings
+from .._engines import Engines
 from .._errors import Forbidden, Invalid, JobConflict, NoJob, OverQuota, Unavailable
 from .._model import (
+    DEFAULT_ENGINE,
     WAITS_FOR_ROOM,
     Blueprint,
     Claimant,
@@ -45,6 +46,7 @@ class Jobs:
     def __init__(
         self,
         registry: Registry,
+        engines: Engines,
         admission: Admission,
         clusters: Clusters,
         quotas: QuotaRules,
@@ -52,6 +54,7 @@ class Jobs:
     ) -> None:
         self.limits = limits
         self._registry, self._store = registry, registry.jobs
+        self._engines = engines
         self._admission = admission
         self._clusters = clusters
         self._quotas = quotas
@@ -80,7 +83,7 @@ class Jobs:
         warning = None
         if not (job := await self._store.by_id(user.name, job_id)):
             files = await asyncio.to_thread(request.archive, self.limits.files)
-            warning = await asyncio.to_thread(request.check_script)
+            warning = await asyncio.to_thread(request.check_script, self._engines)
             after = {other: (await self.get(user, other)).key for other in request.needed()}
             spec, title = await self._spec(user, request), request.checked_title()
             whose = user.name, tuple(sorted(user.groups))
@@ -151,9 +154,9 @@ class Jobs:
             # Its workers may make room for the driver, but its scheduler never will.
             empty = {name: Group(name) for name in existing.groups}
             lasting.claims.note(replace(existing, groups=empty, members={}))
-        program = request.checked_program(driver.engine)
-        if driver.engine == "spark":
-            application_settings(cluster_spec, driver.spec.scheduler, program.spark_conf)
+        engine, program = self._engines[driver.engine], request.checked_program()
+        program = replace(program, engine_arguments=self._engines.job_arguments(engine, program))
+        program = engine.admit_program(program, request.files, cluster_spec, driver.spec.scheduler)
         retries = request.failed_runs, request.failed_submissions
         spec = JobSpec(program, driver, cluster, request.time_limit, *retries)
         # What could fit later waits for its turn.
@@ -166,7 +169,7 @@ class Jobs:
         self, user: User, request: JobRequest
     ) -> tuple[Blueprint, OwnCluster]:
         asked = request.own_cluster
-        engine = request.engine or ("spark" if request.spark_fields else "dask")
+        engine = request.engine or self._engines.implied_by(request.program) or DEFAULT_ENGINE
         options, for_driver = await self._admission.split_driver_options(
             user, asked.options, engine
         )

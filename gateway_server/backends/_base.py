@@ -3,7 +3,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from traitlets import Bool, Callable, Dict, Enum, Instance, Integer, Type, Unicode, Union
+from traitlets import Bool, Callable, Dict, Instance, Integer, Type, Unicode, Union
 from traitlets.config import LoggingConfigurable
 
 from ..models import User
@@ -56,7 +56,7 @@ class Backend(LoggingConfigurable):
     ).tag(config=True)
     engines: "Dict[str, dict[Any, Any]]" = Dict(
         Dict(),
-        key_trait=Enum(["dask", "spark"]),
+        key_trait=Unicode(),
         default_value={"dask": {}, "spark": {}},
         help="The engines on offer, each with `ClusterConfig` settings that hold for it alone, "
         "such as an image that has Spark.",

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ..._model import Level, Phase, Right, Status
 from .common import Count, Cursor, PageSize, Position, Reply, Request
+from .engines import ClusterEngine
 
 
 class NewGroup(Request):
@@ -15,7 +16,7 @@ class NewGroup(Request):
     workers: Count = 0
 
 
-class Create(Request):
+class Create(ClusterEngine):
     options: dict[str, Any] = Field(default_factory=dict)
     """Values for the fields of `GET /options`. The rest take their defaults."""
     alias: str | None = None
@@ -23,9 +24,6 @@ class Create(Request):
     workers: Count = 0
     groups: dict[str, NewGroup] = Field(default_factory=dict)
     """Kinds of workers, by name. Without any, there is one called `default`."""
-    engine: str = "dask"
-    """Or `spark`."""
-    spark_conf: dict[str, Any] = Field(default_factory=dict)
     lease: bool = False
     """Stop the cluster unless `PUT .../lease` keeps coming."""
 

@@ -6,6 +6,7 @@ from pydantic import Field
 from ..._model import JobStatus, ResultFormat
 from .clusters import NewGroup, ReasonReport, WatchQuery
 from .common import Count, Cursor, PageSize, Position, Reply, Request
+from .engines import JobEngine
 
 _Retries = Annotated[int, Field(ge=0, le=100)]
 
@@ -15,7 +16,7 @@ class ResultArgument(Request):
     """The id of a job of yours. This one waits for it."""
 
 
-class NewJob(Request):
+class NewJob(JobEngine):
     """Give one of `script`, `command` and `callable`."""
 
     id: str | None = None
@@ -39,8 +40,6 @@ class NewJob(Request):
     """Ids of your jobs that must be done first."""
     cluster: str | None = None
     """The name or alias of one that exists. By default each attempt gets a new one."""
-    engine: str | None = None
-    """By default `dask`, or `spark` if any of Spark's fields is given."""
     options: dict[str, Any] = Field(default_factory=dict)
     """As for a cluster. With `driver_` in place of `worker_`, or in front, one is the driver's."""
     workers: Count | None = None
@@ -56,12 +55,6 @@ class NewJob(Request):
     submit_retries: _Retries = 0
     """How often to try again after its cluster or driver has failed to start."""
     submit_retry_interval: float | str = 5
-    main_class: str | None = None
-    jars: list[str] = Field(default_factory=list)
-    """Names of `files`, or URLs."""
-    spark_conf: dict[str, Any] = Field(default_factory=dict)
-    spark_version: Annotated[str, Field(max_length=50)] | None = None
-    """The job fails on another major version."""
 
 
 class JobQuery(Request):

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from ..._errors import Conflict, Invalid
 from ..._model import Cluster, Right, Status, statuses_in
-from ..._services import Changed, CreateRequest, GroupRequest, Size, variables
+from ..._services import Changed, CreateRequest, GroupRequest, Size
 from ..._tls import SERVER_NAME_PREFIX
 from ...models import User
 from .. import paging
@@ -59,7 +59,7 @@ async def create_cluster(
     if key is not None and not re.fullmatch(r"[ -~]{1,200}", key):
         raise Invalid("Idempotency-Key takes 1 to 200 printable ASCII characters.")
     groups = {name: GroupRequest(one.options, one.workers) for name, one in body.groups.items()}
-    engine = body.engine, variables("spark_conf", body.spark_conf)
+    engine = body.engine, body.all_engine_arguments()
     asked = CreateRequest(body.options, body.alias, body.workers, body.lease, groups, *engine)
     changed = await context.clusters.create(user, asked, key)
     return reply(_change_report(context, user, changed), 201 if changed.is_new else 200)
@@ -218,7 +218,8 @@ async def _listed(
 
 
 def _report(context: Context, user: User, cluster: Cluster) -> models.ClusterReport:
-    return cluster_report(cluster, context.configured_backends[cluster.backend].policy, user)
+    policy = context.configured_backends[cluster.backend].policy
+    return cluster_report(cluster, context.engines[cluster.engine], policy, user)
 
 
 def _change_report(context: Context, user: User, changed: Changed) -> models.ChangeReport:

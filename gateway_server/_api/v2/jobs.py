@@ -115,7 +115,6 @@ def _request(body: models.NewJob) -> JobRequest:
         program=_program(body),
         callable=body.callable,
         files=body.files,
-        jars=tuple(body.jars),
         after=tuple(body.after),
         engine=body.engine,
         cluster=body.cluster,
@@ -140,9 +139,7 @@ def _program(body: models.NewJob) -> Program:
         words=(*([body.script] if body.script else body.command or ()), *arguments),
         environment=variables("environment", body.environment),
         py_files=tuple(body.py_files),
-        main_class=body.main_class and body.main_class.strip(),
-        spark_conf=variables("spark_conf", body.spark_conf),
-        spark_version=body.spark_version and body.spark_version.strip(),
+        engine_arguments=body.all_engine_arguments(),
     )
 
 

@@ -73,9 +73,11 @@ class Gateway(Owner):
             self.kill()  # As a real start fails, to be tried again by whatever runs it.
             return
         self.agents = Agents(self.registry, backends)
-        admission, limits = Admission(backends, 1000), built.job_limits
+        admission, limits = Admission(backends, built.engines, 1000), built.job_limits
         self.clusters = Clusters(self.registry, admission, built.quotas)
-        self.jobs = Jobs(self.registry, admission, self.clusters, built.quotas, limits)
-        self.drivers = Drivers(self.registry, limits)
+        self.jobs = Jobs(
+            self.registry, built.engines, admission, self.clusters, built.quotas, limits
+        )
+        self.drivers = Drivers(self.registry, built.engines, limits)
         self._is_ready = True
-        await Leadership(self.registry, backends, limits).run()
+        await Leadership(self.registry, backends, built.engines, limits).run()

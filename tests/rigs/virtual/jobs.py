@@ -16,7 +16,6 @@ async def submit(site, name, statuses, *, after=(), retries=0, cluster=None, use
         program=Program("command", tuple(map(str, statuses)), {}, ()),
         callable=None,
         files={},
-        jars=(),
         after=tuple(after),
         engine=None,
         cluster=cluster,

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from gateway_server._engines import application_settings
+from gateway_server._engines.spark.settings import application_settings
 from gateway_server._errors import Unavailable
 from gateway_server._model import Reason
 from gateway_server._reconciler.planner import jobs as plan
@@ -187,7 +187,9 @@ async def test_a_spark_job_adds_to_the_sites_lists_and_its_executors_share_a_wor
     await sim.submit("a", files={"n.txt": ""}, spark_conf={"spark.executor.cores": 1})
     job = await sim.registry.jobs.by_id("alice", "a")
     cluster, driver = job.spec.cluster.blueprint.spec, job.spec.driver.spec.scheduler
-    settings = application_settings(cluster, driver, job.spec.program.spark_conf)
+    settings = application_settings(
+        cluster, driver, job.spec.program.engine_arguments["spark_conf"]
+    )
     assert settings["spark.files"] == "/site.txt,n.txt"
     assert settings["spark.executor.memory"] == f"{int((8192 - 256) / 4 / 1.4)}m"
 

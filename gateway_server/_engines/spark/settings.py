@@ -1,21 +1,18 @@
-"""A standalone Spark cluster. Its master stands where Dask's scheduler does."""
+"""Works out the settings of a Spark application from the sizes of its cluster's members."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 from gateway_agent.spark import sizes
 from gateway_agent.spark.installation import LISTS, RESERVED
-from gateway_agent.spark.keys import Keys
 from gateway_agent.spark.load import CONNECT_APPLICATION
 
-from .._errors import Invalid
-from .._model import ApiAddress, Cluster, ClusterSpec, MemberSpec
-from .._text import shown
-from ..backends import Shape, WarmUp
-from .members import agent_shape, link_settings
+from ..._errors import Invalid
+from ..._model import ClusterSpec, MemberSpec
+from ..._text import shown
 
-# Executors that are idle go, so that jobs on the same cluster can have their place.
+# Connect gives up its idle executors, so that jobs on the same cluster can have their cores.
 _FOR_CONNECT = {
     "spark.dynamicAllocation.enabled": "true",
     "spark.dynamicAllocation.initialExecutors": "1",
@@ -24,47 +21,26 @@ _FOR_CONNECT = {
 }
 
 
-class SparkEngine:
-    warm_ups: Sequence[WarmUp] = ()
-    extra_start_time = 180.0
-
-    def check(self, spec: ClusterSpec, is_for_job: bool) -> None:
-        if len(spec.groups) > 1 or _worker(spec).processes > 1:
-            raise Invalid("A Spark cluster has one group of workers, with one process in each.")
-        if not is_for_job:
-            _connect_settings(spec)
-
-    def shape(self, cluster: Cluster, group: str | None, api: ApiAddress) -> Shape:
-        spec, credentials = cluster.spec, cluster.credentials
-        given: dict[str, object] = {"keys": Keys.of(credentials.client.key)}
-        if group is not None:
-            worker = spec.groups[group]
-            given |= {"cores": worker.threads, "gpus": worker.resources.gpus}
-            given["memory"] = f"{_mib(worker) - sizes.DAEMON}m"
-            files = {"spark.json": json.dumps(given).encode()}
-            return agent_shape(cluster, group, credentials.worker, "spark.worker", files)
-        # A job's own cluster is for its driver alone.
-        given["connect"] = None if cluster.job else _connect_settings(spec)
-        files = {
-            "spark.json": json.dumps(given).encode(),
-            "agent.json": link_settings(cluster, api),
-        }
-        return agent_shape(cluster, None, credentials.scheduler, "spark.master", files)
+def own_settings(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """Return a copy of the settings among a cluster's or a program's engine arguments."""
+    return dict(arguments.get("spark_conf", {}))
 
 
 def application_settings(
     cluster: ClusterSpec, driver: MemberSpec, own: Mapping[str, str], beside: int = 0
 ) -> dict[str, str]:
-    """By default executors fill a worker. Raises `Invalid` for what could never be placed.
+    """Return an application's settings: its `own`, laid over its cluster's, and the sizes.
 
-    `beside` is the MiB that something else takes in the driver's member.
+    By default executors fill a worker. `beside` is the MiB that something else takes in the
+    driver's member. Raises `Invalid` for an application that could never fit.
     """
-    worker, chosen = _worker(cluster), _laid_over(cluster.spark_conf, own)
+    worker = next(iter(cluster.groups.values()))
+    chosen = _laid_over(own_settings(cluster.engine_arguments), own)
     cores = _within(chosen, "spark.executor.cores", range(1, worker.threads + 1), worker.threads)
     side_by_side = min(
         worker.threads // cores,
         worker.resources.gpus or worker.threads,
-        max(1, (_mib(worker) - sizes.DAEMON) // (sizes.LEAST_HEAP + sizes.LEAST_OVERHEAD)),
+        max(1, (mib(worker) - sizes.DAEMON) // (sizes.LEAST_HEAP + sizes.LEAST_OVERHEAD)),
     )
     settings = chosen | {
         "spark.executor.cores": str(cores),
@@ -94,7 +70,8 @@ def _laid_over(clusters: Mapping[str, str], own: Mapping[str, str]) -> dict[str,
     return chosen
 
 
-def _connect_settings(spec: ClusterSpec) -> dict[str, str]:
+def connect_settings(spec: ClusterSpec) -> dict[str, str]:
+    """Return the settings of the Connect server, which runs in the master's member."""
     settings = application_settings(spec, spec.scheduler, {}, beside=sizes.DAEMON)
     return _FOR_CONNECT | settings | {"spark.app.name": CONNECT_APPLICATION}
 
@@ -107,7 +84,8 @@ def _heap(
     beside: int,
     sharers: int = 1,
 ) -> str:
-    name, room = f"spark.{part}.memory", _mib(member) - beside
+    """Return the heap of the executor or driver (`part`), of which `sharers` run in `member`."""
+    name, room = f"spark.{part}.memory", mib(member) - beside
     try:
         heap = (
             sizes.parse_mib(chosen[name]) if name in chosen else sizes.heap_within(room // sharers)
@@ -118,7 +96,7 @@ def _heap(
         raise Invalid(f"{name} is {heap}m, but Spark needs {sizes.LEAST_HEAP}m.")
     if heap < sizes.LEAST_HEAP:
         least = beside + sizes.LEAST_OVERHEAD + sizes.LEAST_HEAP
-        raise Invalid(f"{role}_memory is {_mib(member)} MiB, but Spark needs {least} MiB.")
+        raise Invalid(f"{role}_memory is {mib(member)} MiB, but Spark needs {least} MiB.")
     if heap > room:
         raise Invalid(f"{name} is {heap}m, but {role}_memory leaves only {room}m for it.")
     return f"{heap}m"
@@ -132,9 +110,5 @@ def _within(chosen: Mapping[str, str], name: str, allowed: range, default: int) 
     return int(text)
 
 
-def _worker(spec: ClusterSpec) -> MemberSpec:
-    return next(iter(spec.groups.values()))
-
-
-def _mib(member: MemberSpec) -> int:
+def mib(member: MemberSpec) -> int:
     return member.resources.memory // sizes.MIB
