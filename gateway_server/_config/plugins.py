@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Collection
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from pkgutil import resolve_name
 from typing import TypeVar
 
@@ -29,7 +29,8 @@ def find_class(base: type[_Plugin], value: object, built_in: Collection[str] = (
 
     `built_in` are the names that need no entry point, for the message about an unknown one.
     """
-    kind, points = base.__name__.lower(), _entry_points().select(group=_GROUPS[base])
+    kind = base.__name__.lower()
+    points: EntryPoints = _entry_points().select(group=_GROUPS[base])
     found = value
     if isinstance(value, str):
         name = value.strip().lower()

@@ -51,7 +51,7 @@ class Agent:
 
     def __init__(self, more_packages: Mapping[str, str]) -> None:
         """`more_packages` are importable names, by the names that they get inside the agent."""
-        self._archive = _archive(tuple(more_packages.items()))
+        self.archive = _archive(tuple(more_packages.items()))
 
     def shape(
         self,
@@ -69,7 +69,7 @@ class Agent:
         spec = cluster.spec.member(group)
         arguments = ["{python}", "{files}/agent.zip", module, "{host}", "{scratch}"]
         own = member_files(cluster, spec, identity, variables, (), arguments)
-        own |= {"agent.zip": self._archive, **files}
+        own |= {"agent.zip": self.archive, **files}
         return Shape(spec.resources, own, "launcher.py", spec.settings)
 
 

@@ -46,6 +46,7 @@ TABLE = [
     ("GET /api/v2/options", None, LOGGED_IN),
     ("GET /api/v2/quotas", None, LOGGED_IN),
     ("GET /api/v2/backends", None, LOGGED_IN),
+    ("GET /api/v2/engines", None, LOGGED_IN),
     ("GET /api/v2/usage", None, LOGGED_IN),
     ("GET /api/v2/usage?user=alice", None, STOP),
     ("GET /api/v2/audit", None, LOGGED_IN),
