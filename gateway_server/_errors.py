@@ -57,6 +57,18 @@ class Damaged(Refusal):
     status, code = 409, "damaged"
 
 
+class NoUpload(Refusal):
+    """The upload is unknown or unfinished. Its sender can begin it again."""
+
+    status, code = 409, "no_upload"
+
+
+class OlderReplica(Refusal):
+    """The feature has to wait until all replicas have been upgraded."""
+
+    status, code = 409, "older_replica"
+
+
 class Gone(Refusal):
     status, code = 410, "gone"
 
@@ -77,6 +89,12 @@ class Throttled(Refusal):
         self.headers = {"Retry-After": str(retry_after)}
 
 
+class UploadBusy(Throttled):
+    """Another request is sending the same content."""
+
+    code = "upload_busy"
+
+
 class BadGateway(Refusal):
     status, code = 502, "bad_gateway"
 
@@ -87,6 +105,12 @@ class Unavailable(Refusal):
 
 class DamagedPage(Unavailable):
     """A part of the database cannot be read. What does not need that part still works."""
+
+
+class StorageUnavailable(Unavailable):
+    """The store of blobs cannot be used. What needs no blob still works."""
+
+    code = "storage_unavailable"
 
 
 class NoRoom(Unavailable):

@@ -41,6 +41,10 @@ class Database:
         """`work` is the only writer, of any gateway. If this fails, it may still have committed."""
         return await self._explained(work, writes=True, timeout=timeout)
 
+    async def write_unlocked(self, work: Work[Result]) -> Result:
+        """For rows that no other writer touches. It holds up no writer of a shared database."""
+        return await self._explained(work, writes=False)
+
     def now(self, connection: sa.Connection) -> float:
         """The time by the one clock that all gateways share."""
         return time.time()

@@ -18,6 +18,15 @@ def _cluster_key() -> sa.Column[str]:
     return sa.Column("cluster", sa.Text, parent, primary_key=True)
 
 
+def _blob_reference(table: str, name: str) -> tuple[sa.Column[str], sa.Index]:
+    """Such a column keeps its blob from being collected, and makes it count toward its owner."""
+    column = sa.Column(name, sa.Text, sa.ForeignKey("blobs.id"))
+    is_set = sa.text(f"{name} IS NOT NULL")
+    return column, sa.Index(
+        f"ix_{table}_{name}", name, sqlite_where=is_set, postgresql_where=is_set
+    )
+
+
 properties = sa.Table(
     "properties",
     metadata,
@@ -139,6 +148,7 @@ members = sa.Table(
     sa.Column("memory", sa.BigInteger, nullable=False),
     sa.Column("gpus", sa.Integer, nullable=False),
     sa.Column("asked_at", sa.Double),
+    *_blob_reference("members", "log_blob"),
 )
 
 EVENTS_KEPT = 1000
@@ -198,7 +208,40 @@ job_data = sa.Table(
     sa.Column("job", sa.Text, sa.ForeignKey("jobs.key", ondelete="CASCADE"), primary_key=True),
     sa.Column("kind", sa.Text, primary_key=True),
     sa.Column("size", sa.BigInteger, nullable=False),
+    # It is empty if the content is in a blob.
     sa.Column("sealed", sa.LargeBinary, nullable=False),
+    *_blob_reference("job_data", "blob_id"),
+)
+
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    # A keyed hash of the owner and the content's SHA-256, once that is known.
+    sa.Column("address", sa.Text),
+    sa.Column("store", sa.Text, nullable=False),
+    sa.Column("sealed_key", sa.LargeBinary, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("received", sa.BigInteger, nullable=False),
+    sa.Column("is_complete", sa.Boolean, nullable=False),
+    # What the blob is written for. A new attempt at the same thing replaces it.
+    sa.Column("purpose", sa.Text),
+    # The request that is writing the blob, if any.
+    sa.Column("writer", sa.Text),
+    # A blob that no row refers to is kept for a while after this time.
+    sa.Column("used_at", sa.Double, nullable=False),
+    sa.Column("discarded_at", sa.Double),
+    sa.Index("ix_blobs_address", "owner", "address"),
+)
+
+# Used only where the database itself is the store of chunks.
+blob_chunks = sa.Table(
+    "blob_chunks",
+    metadata,
+    sa.Column("blob_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
 tokens = sa.Table(

@@ -16,6 +16,7 @@ def upgrade() -> None:
     op.create_index("ix_jobs_created_at", "jobs", ["created_at", "key"])
     op.create_index("ix_jobs_storage", "jobs", ["owner", "ended_at", "result_size", "kept_size"])
     _count_saved_logs()
+    _add_blobs()
 
 
 def _count_saved_logs() -> None:
@@ -29,3 +30,40 @@ def _count_saved_logs() -> None:
     if rows := [row._asdict() for row in sizes]:
         update = sa.text("UPDATE jobs SET kept_size = :size WHERE owner = :owner AND id = :id")
         op.get_bind().execute(update, rows)
+
+
+def _add_blobs() -> None:
+    op.create_table(
+        "blobs",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("address", sa.Text),
+        sa.Column("store", sa.Text, nullable=False),
+        sa.Column("sealed_key", sa.LargeBinary, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("received", sa.BigInteger, nullable=False),
+        sa.Column("is_complete", sa.Boolean, nullable=False),
+        sa.Column("purpose", sa.Text),
+        sa.Column("writer", sa.Text),
+        sa.Column("used_at", sa.Double, nullable=False),
+        sa.Column("discarded_at", sa.Double),
+        sa.PrimaryKeyConstraint("id", name="pk_blobs"),
+    )
+    op.create_index("ix_blobs_address", "blobs", ["owner", "address"])
+    op.create_table(
+        "blob_chunks",
+        sa.Column("blob_id", sa.Text, nullable=False),
+        sa.Column("number", sa.Integer, nullable=False, autoincrement=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("blob_id", "number", name="pk_blob_chunks"),
+    )
+    for table, column in (("job_data", "blob_id"), ("members", "log_blob")):
+        # SQLite takes a new foreign key only in this form, which Alembic does not write.
+        op.execute(
+            f"ALTER TABLE {table} ADD COLUMN {column} TEXT "
+            f"CONSTRAINT fk_{table}_{column} REFERENCES blobs (id)"
+        )
+        is_set = sa.text(f"{column} IS NOT NULL")
+        op.create_index(
+            f"ix_{table}_{column}", table, [column], sqlite_where=is_set, postgresql_where=is_set
+        )
