@@ -3,12 +3,14 @@
 import { ADDRESS, call, get, live } from "./api.js";
 import { dashboardLink, madeFor, stopButton } from "./clusters.js";
 import { h, patch } from "./dom.js";
+import { engines } from "./engines.js";
 import { eventsCard, logCard } from "./history.js";
 import { badge, card, confirm, copyable, counted, field, form, notice, quiet, select, size, table, time } from "./parts.js";
 
 export async function clusterPage(page) {
   const first = await get(`/clusters/${encodeURIComponent(decodeURIComponent(page.path[0]))}`);
   const path = `/clusters/${first.name}`;
+  const engine = (await engines()).get(first.engine);
   async function change(method, route, details) {
     const { warning } = await call(method, path + route, details);
     refresh();
@@ -16,7 +18,7 @@ export async function clusterPage(page) {
   }
 
   const [heading, notices] = [h("div"), h("div", { class: "stack contents" })];
-  const parts = [workersCard(first, change), connectCard(first), sharingCard(first, change)].filter(Boolean);
+  const parts = [workersCard(first, change), connectCard(first, engine), sharingCard(first, change)].filter(Boolean);
   const [events, log] = [eventsCard(path), logCard(path, "Member", (member) => ({ member }), () => refresh())];
   const refresh = await live(page, async () => {
     const [cluster, members] = await Promise.all([get(path), get(`${path}/members`)]);
@@ -84,15 +86,14 @@ function workersCard(first, change) {
   };
 }
 
-function connectCard(first) {
-  const isSpark = first.engine === "spark";
-  if (isSpark && first.job) return null; // It has no Spark Connect server.
-  const cluster = `gateway.connect("${first.name}")`;
+function connectCard(first, engine) {
+  const example = first.job ? engine?.connect_to_job : engine?.connect;
+  if (!example) return null;
   const element = card("Connect", copyable([
     "from gateway_client import Gateway",
     "",
     `gateway = Gateway(${JSON.stringify(ADDRESS)})`,
-    isSpark ? `spark = ${cluster}.get_spark_session()` : `client = ${cluster}.get_client()`,
+    example.replace("{cluster}", `gateway.connect("${first.name}")`),
   ].join("\n")), quiet(["To log in there, run ", h("code", {}, `gateway login ${ADDRESS}`), " first."]));
   return { element, draw: ({ reason, rights }) => { element.hidden = Boolean(reason) || !rights.includes("use"); } };
 }

@@ -2,6 +2,7 @@
 
 import { ADDRESS, call, get, live } from "./api.js";
 import { h, patch } from "./dom.js";
+import { DEFAULT_ENGINE } from "./engines.js";
 import { jobLink } from "./jobs.js";
 import { age, badge, card, check, confirm, number, quiet, reasonField, size, table, title } from "./parts.js";
 
@@ -64,7 +65,7 @@ function list({ items, next }, user, refresh, withOwners, ifEmpty) {
   const rows = items.map((cluster) => [
     [
       h("a", { href: `#/clusters/${cluster.name}` }, cluster.alias ?? cluster.name),
-      cluster.engine !== "dask" && [" ", badge(cluster.engine)],
+      cluster.engine !== DEFAULT_ENGINE && [" ", badge(cluster.engine)],
       madeFor(cluster, user),
     ],
     ...owner(cluster.owner),

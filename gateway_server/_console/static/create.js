@@ -2,6 +2,7 @@
 
 import { call, get } from "./api.js";
 import { h } from "./dom.js";
+import { engines } from "./engines.js";
 import { card, check, field, form, select, title } from "./parts.js";
 
 export async function createPage() {
@@ -11,8 +12,10 @@ export async function createPage() {
   const isDrained = (name) => Boolean(backends.find((backend) => backend.name === name)?.drain);
   const backend = names.length > 1 && h("select", { onchange: () => showOptions().catch(showFailure) },
     names.map((value) => h("option", { value, disabled: isDrained(value) }, value, isDrained(value) && " (draining)")));
-  // A Spark cluster has one group of workers.
-  const engine = select({ onchange: () => { adding.hidden = engine.value === "spark"; } }, { dask: "Dask", spark: "Spark" });
+  const onOffer = new Map([...await engines()].filter(([, one]) => one.backends.length > 0));
+  const titles = Object.fromEntries([...onOffer].map(([name, one]) => [name, one.title]));
+  const engine = select({ onchange: () => showAdding() }, titles);
+  const showAdding = () => { adding.hidden = onOffer.get(engine.value)?.several_groups === false; };
   const adding = h("button", { type: "button", class: "push", onclick: addGroup }, "Add a worker group");
   const place = h("div", { class: "stack contents" });
   const showFailure = (error) => place.replaceChildren(h("p", { class: "notice bad" }, error.message));
@@ -45,17 +48,18 @@ export async function createPage() {
     if (new Set(requests.map(([name]) => name)).size < requests.length) throw new Error("Two groups have the same name.");
     // The scheduler takes its options from the first group.
     const options = { ...first.options, ...(backend && { backend: backend.value }) };
-    const body = { alias: alias.trim() || null, engine: engine.value, options };
+    const body = { alias: alias.trim() || null, engine: engine.value || undefined, options };
     Object.assign(body, requests.length > 1 ? { groups: Object.fromEntries(requests) } : { workers: first.workers });
     const { name, warning } = await call("POST", "/clusters", { body });
     sessionStorage.warning = warning ?? "";
     location.hash = `#/clusters/${name}`;
   }
 
+  showAdding();
   await showOptions();
   return h("div", { class: "stack narrow" }, title("New cluster"), card(null, form({ class: "stack" }, create,
     field("Name (optional)", h("input", { name: "alias", maxlength: 100, autofocus: true })),
-    field("Engine", engine),
+    onOffer.size > 0 && field("Engine", engine),
     backend && field("Backend", backend),
     place,
     h("div", { class: "row" },
