@@ -33,7 +33,11 @@ def api_context(
 ) -> Context:
     gateway, proxy = site.gateway, site.proxy
     admission = Admission(
-        site.backends, site.engines, gateway.max_workers_per_cluster, lambda: registry.drains
+        site.backends,
+        site.engines,
+        gateway.max_workers_per_cluster,
+        lambda: registry.drains,
+        lambda: registry.roster.has_older,
     )
     clusters = Clusters(registry, admission, site.quotas)
     logs = Logs(registry, backends)

@@ -6,9 +6,17 @@ The contract is private: it hands an engine the gateway's own records, which are
 from .base import Engine
 from .catalog import Engines
 from .dask import DaskEngine
-from .members import Agent, member_environment
+from .members import Agent, Variables, link_files, member_environment
 from .spark import SparkEngine
 
-__all__ = ["BUILT_IN", "Agent", "Engine", "Engines", "member_environment"]
+__all__ = [
+    "BUILT_IN",
+    "Agent",
+    "Engine",
+    "Engines",
+    "Variables",
+    "link_files",
+    "member_environment",
+]
 
 BUILT_IN: dict[str, type[Engine]] = {cls.name: cls for cls in (DaskEngine, SparkEngine)}

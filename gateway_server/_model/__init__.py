@@ -43,7 +43,7 @@ from .records import (
     short_name,
     statuses_in,
 )
-from .released_forms import cluster_request_form, job_request_form
+from .released_forms import RELEASED_ENGINES, cluster_request_form, job_request_form
 from .sharing import Right, Share
 from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, ClusterSpec, MemberSpec, StoredSpec
 
@@ -54,6 +54,7 @@ __all__ = [
     "DEFAULT_GROUP",
     "DONE",
     "ENGINE_CLASS",
+    "RELEASED_ENGINES",
     "THE_GATEWAY",
     "WAITS_FOR_ROOM",
     "Allowance",

@@ -1,4 +1,4 @@
-"""How the first release spelled an engine's arguments.
+"""How the first release knew engines, and spelled their arguments.
 
 It had a field for each of Spark's, where a record now has the one mapping `engine_arguments`. Its
 replicas read what we store, and the digests of its requests are compared with ours. So in both,
@@ -9,6 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BeforeValidator, SerializerFunctionWrapHandler, WrapSerializer
+
+RELEASED_ENGINES = "dask", "spark"
+"""A replica of the first release could not run a cluster of any other."""
 
 _Record = dict[str, Any]
 

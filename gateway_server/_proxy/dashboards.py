@@ -67,7 +67,7 @@ class Dashboards:
 
     async def _session_lifetime(self, _: web.Application) -> AsyncIterator[None]:
         async with self._client.session(
-            # Each owner's allowance bounds these. A shared pool would let one fill it for all.
+            # Each owner's allowance bounds the connections. One owner could fill a shared limit.
             connector=aiohttp.TCPConnector(limit=0),
             auto_decompress=False,
             skip_auto_headers=["Accept-Encoding"],
@@ -110,7 +110,7 @@ class Dashboards:
     async def _pass_page(
         self, request: web.Request, url: URL, tls: dict[str, Any], root: str
     ) -> web.StreamResponse:
-        # Spark writes its links from the root that it is told.
+        # A dashboard that writes absolute links learns its root from this header.
         headers = _only(_PASSED_UP, request.headers) | {"X-Forwarded-Context": root}
         async with self._session.request(
             request.method, url, headers=headers, allow_redirects=False, **tls
@@ -152,7 +152,7 @@ class Dashboards:
 
 
 async def _permit_scripts(_: web.Request) -> web.Response:
-    """A browser asks before it sends the header that jQuery adds, as on Spark's pages."""
+    """Answer the preflight that a browser sends for a page's requests through jQuery."""
     headers = _CONTAINMENT | {"Access-Control-Allow-Headers": "X-Requested-With"}
     return web.Response(status=204, headers=headers)
 
@@ -160,7 +160,7 @@ async def _permit_scripts(_: web.Request) -> web.Response:
 async def _never_follow_redirects(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """`ws_connect` has no switch for this, and a redirect could name any host."""
+    """Refuse to redirect a WebSocket, maybe to another host. `ws_connect` has no such switch."""
     response = await send(request)
     if "Upgrade" in request.headers and response.status != 101:
         response.close()

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from .._engines import Engines
-from .._errors import Forbidden, Invalid, Refusal, Unavailable
-from .._model import DEFAULT_ENGINE, DEFAULT_GROUP, Blueprint, ConfiguredBackend
+from .._errors import Forbidden, Invalid, OlderReplica, Refusal, Unavailable
+from .._model import DEFAULT_ENGINE, DEFAULT_GROUP, RELEASED_ENGINES, Blueprint, ConfiguredBackend
 from .._text import listed, shown, suggestion
 from ..backends import BackendError, ClusterConfig, PermanentError, Role
 from ..models import User
@@ -24,18 +24,20 @@ class Admission:
         engines: Engines,
         worker_limit: int,
         drained: Callable[[], Container[str]] = tuple,
+        has_older_replica: Callable[[], bool] = lambda: False,
     ) -> None:
         self._drained = drained
+        self._has_older_replica = has_older_replica
         self._backends = backends
         self._engines = engines
         self._offers = Offers()
         self._worker_limit = worker_limit
-        self._has_several = len(backends) > 1
-        self._any = Select("backend", list(backends))
+        self._has_several_backends = len(backends) > 1
+        self._backend_option = Select("backend", list(backends))
 
     async def describe(self, user: User, backend: str | None = None) -> list[dict[str, Any]]:
-        """The option fields of one backend or, with none named, of all that the user may use."""
-        names = self._open_to(user) if backend is None else [self._checked(user, backend)]
+        """Return the option fields of one backend or, by default, of all that the user may use."""
+        names = self._open_to(user) if backend is None else [self._permitted_backend(user, backend)]
         offers, refusals = {}, []
         for name in names:
             try:
@@ -44,15 +46,18 @@ class Admission:
                 refusals.append(refusal)
         if not offers:
             raise refusals[0]
-        choice = [Options(Select("backend", list(offers), label="Backend"))] * self._has_several
-        return list(merged([*choice, *offers.values()]).values())
+        forms = list(offers.values())
+        if self._has_several_backends:
+            forms.insert(0, Options(Select("backend", list(offers), label="Backend")))
+        return list(merged(forms).values())
 
     async def without_untouched(self, user: User, given: dict[str, Any]) -> dict[str, Any]:
-        """For a client that sends the whole merged form back.
+        """Drop the defaults from the options of a client that sends the whole merged form back.
 
-        What its user left untouched may be another backend's default or field, and is no choice.
+        A field that its user left untouched may belong to another backend, or hold that one's
+        default, so it must not count as a choice.
         """
-        if not (self._has_several and "backend" in given):
+        if not (self._has_several_backends and "backend" in given):
             return given
         form = {field["field"]: field["default"] for field in await self.describe(user)}
         if given.keys() != form.keys():
@@ -64,54 +69,67 @@ class Admission:
         user: User,
         given: Mapping[str, Any],
         groups: Mapping[str, Mapping[str, Any]] | None = None,
-        engine: str = DEFAULT_ENGINE,
+        engine_name: str = DEFAULT_ENGINE,
         engine_arguments: Mapping[str, Any] | None = None,
         *,
         is_for_job: bool = False,
     ) -> Blueprint:
-        """A group's options are laid over the cluster's, and pass the same checks and handler."""
-        engine = engine.strip().lower()
-        configured = self._backend_for(user, given, engine)
-        plugin = self._engines[engine]
-        arguments = self._engines.cluster_arguments(plugin, engine_arguments or {})
-        if len(groups or ()) > 1 and not plugin.takes_several_groups:
-            raise Invalid(f"A {plugin.title} cluster has one group of workers.")
+        """Return the blueprint of a cluster with the options `given`, or raise a `Refusal`.
+
+        A group's options are laid over the cluster's, and pass the same checks and handler.
+        """
+        engine_name = engine_name.strip().lower()
+        configured = self._backend_for(user, given, engine_name)
+        engine = self._engines[engine_name]
+        if engine.name not in RELEASED_ENGINES and self._has_older_replica():
+            raise OlderReplica(f"{engine.title} needs all of the gateway's replicas upgraded.")
+        arguments = self._engines.cluster_arguments(engine, engine_arguments or {})
+        if len(groups or ()) > 1 and not engine.takes_several_groups:
+            raise Invalid(f"A {engine.title} cluster has one group of workers.")
         values, config = await self._values_and_config(configured, user, given)
         configs = {
             name: await self._group_config(configured, user, name, given, own)
             for name, own in (groups or {}).items()
         } or {DEFAULT_GROUP: config}
         spec = cluster_spec(config, self._worker_limit, configs)
-        spec = plugin.admit_cluster(spec, config, arguments, is_for_job=is_for_job)
+        spec = engine.admit_cluster(spec, config, arguments, is_for_job=is_for_job)
         settings = await _backend_settings(configured, config, user, Role.SCHEDULER)
         members = {}
         for name, own in configs.items():
             found = await _backend_settings(configured, _laid_over(config, own), user, Role.WORKER)
             members[name] = replace(spec.groups[name], settings=found)
         spec = replace(spec, scheduler=replace(spec.scheduler, settings=settings), groups=members)
-        chosen = {"backend": configured.name} if self._has_several else {}
-        return Blueprint(configured.name, engine, chosen | values, spec)
+        chosen = {"backend": configured.name} if self._has_several_backends else {}
+        return Blueprint(configured.name, engine.name, chosen | values, spec)
 
     async def split_driver_options(
         self, user: User, given: Mapping[str, Any], engine: str
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The cluster's, and the driver's by the names of the options that they stand for."""
+        """Return a job's options for its cluster, and those for its driver.
+
+        `driver_memory` is checked as the option `worker_memory` or else `memory`, so it is returned
+        under that name.
+        """
         configured = self._backend_for(user, given, engine.strip().lower())
         known, others, own = await self._option_names(configured, user), dict(given), {}
         for name in (name for name in given if name.startswith("driver_") and name not in known):
             plain = name.removeprefix("driver_")
-            if not (twins := [twin for twin in (f"worker_{plain}", plain) if twin in known]):
+            if not (offered := [one for one in (f"worker_{plain}", plain) if one in known]):
                 raise Invalid(
                     f"{shown(name)} needs the option {shown(f'worker_{plain}')} or {shown(plain)}. "
                     f"The options are: {listed(known)}."
                 )
-            own[twins[0]] = others.pop(name)
+            own[offered[0]] = others.pop(name)
         return others, own
 
     async def admit_driver(
         self, user: User, cluster: Blueprint, own: Mapping[str, Any]
     ) -> Blueprint:
-        """A driver is like its scheduler, but for what is chosen for it as for a worker."""
+        """Return the blueprint of a job's driver, which by default is like its cluster's scheduler.
+
+        The driver's `own` options pass the handler as a worker's would. Each worker setting that
+        they change then replaces the scheduler setting of the same name.
+        """
         configured = self._backend_for(user, {"backend": cluster.backend}, cluster.engine)
         known = await self._option_names(configured, user)
         given = {name: value for name, value in cluster.options.items() if name in known}
@@ -120,12 +138,12 @@ class Admission:
             _, config = await self._values_and_config(configured, user, {**given, **own})
         except Invalid as error:
             raise Invalid(f"For the driver: {error}") from None
-        for name in (
-            name for name in configured.cluster_setting_names if name.startswith("worker_")
-        ):
-            twin, value = name.replace("worker", "scheduler", 1), getattr(config, name)
-            if config.has_trait(twin) and (name in own or value != getattr(plain, name)):
-                setattr(config, twin, value)
+        for name in configured.cluster_setting_names:
+            for_scheduler = name.replace("worker", "scheduler", 1)
+            if not (name.startswith("worker_") and config.has_trait(for_scheduler)):
+                continue
+            if name in own or getattr(config, name) != getattr(plain, name):
+                setattr(config, for_scheduler, getattr(config, name))
         spec = driver_spec(config)
         try:
             settings = await _backend_settings(configured, config, user, Role.SCHEDULER)
@@ -135,9 +153,10 @@ class Admission:
         return Blueprint(configured.name, cluster.engine, {}, spec)
 
     def _backend_for(self, user: User, given: Mapping[str, Any], engine: str) -> ConfiguredBackend:
+        """Return the chosen backend or else the first with the engine, with its settings for it."""
         # With one backend, an admin's own option may be called `backend`.
-        if self._has_several and "backend" in given:
-            names = [self._checked(user, given["backend"])]
+        if self._has_several_backends and "backend" in given:
+            names = [self._permitted_backend(user, given["backend"])]
         else:
             names = self._open_to(user)
         backends = [self._backends[name] for name in names]
@@ -167,7 +186,7 @@ class Admission:
         given: Mapping[str, Any],
         own: Mapping[str, Any],
     ) -> ClusterConfig:
-        if self._has_several and "backend" in own:
+        if self._has_several_backends and "backend" in own:
             raise Invalid("All groups of a cluster are on one backend. Choose it for the cluster.")
         try:
             return (await self._values_and_config(configured, user, {**given, **own}))[1]
@@ -175,13 +194,15 @@ class Admission:
             raise Invalid(f"In the group {name!r}: {error}") from None
 
     def _open_to(self, user: User) -> list[str]:
+        """Return the backends that the user may use, the default first. Raises if there is none."""
         names = [name for name, configured in self._backends.items() if configured.is_open_to(user)]
-        names.sort(key=self._drained().__contains__)  # The first is the default.
-        return names or [self._checked(user, self._any.default)]
+        drained = self._drained()
+        names.sort(key=lambda name: name in drained)
+        return names or [self._permitted_backend(user, self._backend_option.default)]
 
-    def _checked(self, user: User, backend: object) -> str:
+    def _permitted_backend(self, user: User, backend: object) -> str:
         try:
-            configured = self._backends[self._any._checked(backend)]
+            configured = self._backends[self._backend_option._checked(backend)]
         except ValueError as error:
             raise Invalid(str(error)) from None
         if not configured.is_open_to(user):
@@ -195,9 +216,9 @@ class Admission:
         known = [field.field for field in offer.fields]
         for name in (name for name in given if name not in known):
             if name == "backend":
-                self._any._checked(given[name])
+                self._backend_option._checked(given[name])
                 continue
-            where = f" on the backend {configured.name!r}" if self._has_several else ""
+            where = f" on the backend {configured.name!r}" if self._has_several_backends else ""
             if name in ("workers", "n_workers"):
                 hint = " The number of workers is no option; in Python, it is n_workers."
             elif known:
@@ -208,7 +229,10 @@ class Admission:
 
 
 def _laid_over(cluster: ClusterConfig, group: ClusterConfig) -> ClusterConfig:
-    """A copy of the cluster's, so that what its backend has noted there holds for the group."""
+    """Return a copy of the cluster's config that has the group's settings.
+
+    A backend's `validate` may have kept notes on the cluster's config, and needs them for a group.
+    """
     if group is cluster:
         return cluster
     result = copy.copy(cluster)

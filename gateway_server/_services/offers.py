@@ -37,7 +37,7 @@ class Offers:
         user: User,
         complete: Callable[[Options], dict[str, Any]],
     ) -> tuple[dict[str, Any], ClusterConfig]:
-        """The values that `complete` picks from the offer, and the config that comes of them."""
+        """Return the values that `complete` picks from the offer, and the config they lead to."""
         source = configured.backend.cluster_options
         if not (callable(source) or (source and source.handler)):
             with explained():
@@ -87,9 +87,9 @@ def _cluster_config(
 
 
 def _detached(value: Any) -> Any:
-    """A handler may return containers that it fills anew for the next user.
+    """Copy the containers in a handler's result, since it may fill them anew for the next user.
 
-    Other objects stay as they are, since a backend's own setting may hold one that has no copy.
+    Other objects stay as they are, since a backend's setting may hold one that cannot be copied.
     """
     if isinstance(value, dict):
         return {key: _detached(item) for key, item in value.items()}
@@ -120,7 +120,7 @@ def _builtin_options(configured: ConfiguredBackend) -> Options:
 
 
 def _number(value: Any) -> float:
-    """A command line or a form gives it as text."""
+    """Parse the amount of a resource, which a command line or a form gives as text."""
     with contextlib.suppress(TypeError, ValueError):
         if not isinstance(value, bool) and math.isfinite(float(value)):
             return float(value)
@@ -128,13 +128,16 @@ def _number(value: Any) -> float:
 
 
 def _exactly(size: int) -> str:
-    """The size in a unit that loses nothing."""
+    """Format a size in the most readable unit that loses nothing."""
     readable = format_size(size), f"{size / 1e9:g} GB", f"{size / 1024**2:g} MiB"
     return next((text for text in readable if parse_size(text) == size), str(size))
 
 
 def merged(offers: Iterable[Options]) -> dict[str, dict[str, Any]]:
-    """One description of several backends' fields, wide enough for each. The first default wins."""
+    """Describe several backends' fields as one form.
+
+    A field that they share gets bounds and choices that cover all, and the first one's default.
+    """
     fields: dict[str, dict[str, Any]] = {}
     for offer in offers:
         for field in offer.fields:
@@ -144,6 +147,7 @@ def merged(offers: Iterable[Options]) -> dict[str, dict[str, Any]]:
 
 
 def _widen(spec: dict[str, Any], other: dict[str, Any]) -> None:
+    """Change a field's `spec` so that it also takes what `other` takes."""
     if spec["type"] != other["type"]:
         return
     if "options" in spec:

@@ -1,4 +1,4 @@
-"""From a cluster's settings to its spec."""
+"""Turns a cluster's settings into its spec."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,11 +16,11 @@ _LEAST_MEMORY = 16 * 1024**2
 def cluster_spec(
     config: ClusterConfig, worker_limit: int, groups: Mapping[str, ClusterConfig] | None = None
 ) -> ClusterSpec:
-    """The spec, still without its backend's settings. Raises `Invalid` if it could never work."""
+    """Return the spec, still without its backend's settings, or raise if it could never work."""
     groups = groups or {DEFAULT_GROUP: config}
 
     def tightest(cap: str) -> Any:
-        """A handler may cap a cluster by what any of its groups has chosen."""
+        """Return the lowest cap. A handler may set one for the choices of any group."""
         caps = (getattr(one, f"cluster_max_{cap}") for one in (config, *groups.values()))
         return min((value for value in caps if value is not None), default=None)
 
@@ -44,7 +44,7 @@ def cluster_spec(
 
 
 def driver_spec(config: ClusterConfig) -> ClusterSpec:
-    """That of a job's run, in which the driver stands for the scheduler."""
+    """Return the spec of a job's run, in which the driver has the scheduler's settings."""
     driver = _member_spec(config, Role.SCHEDULER, "driver")
     for name in ("cores", "memory", "gpus"):
         cap = getattr(config, f"cluster_max_{name}")
@@ -65,7 +65,7 @@ def driver_spec(config: ClusterConfig) -> ClusterSpec:
 
 
 def beside_driver(cluster: Blueprint, driver: Blueprint) -> Blueprint:
-    """A job's own cluster shares its caps with the driver."""
+    """Lower the caps of a job's own cluster by what the driver takes, since they share them."""
     held, left = driver.spec.scheduler.resources, {}
     for name in ("cores", "memory", "gpus"):
         if (cap := getattr(cluster.spec, f"max_{name}")) is not None:

@@ -9,7 +9,13 @@ from ._types import Resources, Role
 
 
 class ClusterConfig(Configurable):
-    """The shape of one cluster. An options handler may override any of these."""
+    """The settings of one cluster. An options handler may override any of them.
+
+    The gateway makes one for each cluster and each of its worker groups. A value comes from the
+    handler, or else from the backend's `engines`, its entry in `backends`, or this class's section
+    of the configuration. A backend adds its own settings in a subclass, which it names as its
+    `cluster_config_class` and gets back in `Backend.validate`.
+    """
 
     scheduler_cmd = Command(
         ["dask", "scheduler"], help="The scheduler's command. The gateway appends its arguments."
@@ -86,6 +92,7 @@ class ClusterConfig(Configurable):
     ).tag(config=True, positive=True)
 
     def resources(self, role: Role) -> Resources:
+        """Return the cores, memory and GPUs that one member of this role asks for."""
         if role is Role.SCHEDULER:
             return Resources(self.scheduler_cores, self.scheduler_memory, self.scheduler_gpus)
         return Resources(self.worker_cores, self.worker_memory, self.worker_gpus)

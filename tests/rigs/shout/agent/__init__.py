@@ -1,0 +1,1 @@
+"""In a cluster this is a sub-package of the agent, which `..` then stands for."""
