@@ -52,7 +52,7 @@ test-upgrade: .venv/with-dev
 	$(PYTEST) tests/upgrade $(ARGS)
 
 # Starts a one-node Kubernetes, which needs root, Debian and micromamba.
-# With TEST_KUBECONFIG it uses that cluster instead; see docs/kubernetes.md.
+# With TEST_KUBECONFIG it uses that cluster instead; see docs/contributing.md.
 ifdef TEST_KUBECONFIG
 test-kubernetes: .venv/with-dev
 	KUBECONFIG="$(TEST_KUBECONFIG)" $(PYTEST) tests/kubernetes $(ARGS)

@@ -56,3 +56,77 @@ plugins:
             show_root_toc_entry: false
             show_signature_annotations: true
             show_source: false
+
+nav:
+  - Start:
+      - Overview: README.md
+      - getting-started/user.md
+      - getting-started/admin.md
+      - from-dask-gateway.md
+  - Use:
+      - Clusters:
+          - how-to/users/connect.md
+          - how-to/users/create-a-cluster.md
+          - how-to/users/scale.md
+          - how-to/users/worker-groups.md
+          - how-to/users/watch.md
+          - how-to/users/share.md
+          - how-to/users/other-tools.md
+      - Jobs:
+          - how-to/users/run-a-job.md
+          - how-to/users/retry-and-chain-jobs.md
+      - Spark:
+          - how-to/users/spark.md
+          - how-to/users/spark-jobs.md
+  - Administer:
+      - Operations:
+          - how-to/admins/deploy.md
+          - how-to/admins/monitor.md
+          - how-to/admins/replicas.md
+          - how-to/admins/back-up.md
+          - how-to/admins/upgrade.md
+      - Where clusters run:
+          - One machine: how-to/admins/one-machine.md
+          - Kubernetes: how-to/admins/kubernetes.md
+          - Pods on Kubernetes: how-to/admins/kubernetes-pods.md
+          - Hadoop YARN: how-to/admins/yarn.md
+          - Slurm, PBS or LSF: how-to/admins/batch-queues.md
+          - SSH hosts: how-to/admins/ssh.md
+          - how-to/admins/several-backends.md
+          - how-to/admins/spark.md
+      - Who gets in:
+          - how-to/admins/logins.md
+          - how-to/admins/jupyterhub.md
+          - how-to/admins/kerberos.md
+          - how-to/admins/oidc.md
+          - how-to/admins/tokens.md
+      - What they may have:
+          - how-to/admins/options.md
+          - how-to/admins/quotas.md
+          - how-to/admins/manage-clusters.md
+          - how-to/admins/usage-and-audit.md
+  - Extend:
+      - how-to/extend/backend.md
+      - how-to/extend/batch-queue.md
+      - how-to/extend/authenticator.md
+      - contributing.md
+  - Troubleshoot:
+      - For users: troubleshooting/users.md
+      - For admins: troubleshooting/admins.md
+      - troubleshooting/reason-codes.md
+  - Reference:
+      - reference/python.md
+      - The gateway command: reference/command.md
+      - reference/client-settings.md
+      - reference/rest-api.md
+      - reference/spark-manifests.md
+      - reference/settings.md
+      - The gateway-server command: reference/server-command.md
+      - reference/extension-api.md
+      - reference/limits.md
+      - glossary.md
+  - Understand:
+      - architecture.md
+      - explanation/security.md
+      - explanation/availability.md
+      - explanation/performance.md

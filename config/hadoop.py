@@ -1,5 +1,5 @@
-# A gateway on an edge node of a Kerberized Hadoop cluster. See docs/hadoop.md for what Hadoop's
-# own configuration needs. Set the variable that it reads.
+# A gateway on an edge node of a Kerberized Hadoop cluster. Set the variable that it reads.
+# docs/how-to/admins/yarn.md says what Hadoop's own configuration needs.
 import os
 
 c.DaskGateway.backend_class = "yarn"

@@ -1,5 +1,5 @@
-# A gateway on a Slurm login node. docs/batch-queues.md has the sudo rule that it needs.
-# Set the variable that it reads.
+# A gateway on a Slurm login node. Set the variable that it reads.
+# docs/how-to/admins/batch-queues.md has the sudo rule that it needs.
 import os
 
 from gateway_server.options import Integer, Options, Select, Size, String

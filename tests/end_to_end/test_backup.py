@@ -1,4 +1,4 @@
-"""The procedure for SQLite in docs/availability.md."""
+"""The procedure for SQLite in docs/how-to/admins/back-up.md."""
 
 import contextlib
 import signal

@@ -71,8 +71,9 @@ def test_the_api_server_accepts_every_optional_object(namespace, cluster_wide):
 
 
 def test_the_values_in_the_docs_render():
-    page = (CHART.parents[2] / "docs/kubernetes.md").read_text()
-    blocks = re.findall(r"```yaml\n(.*?)```", page, re.S)
+    pages = CHART.parents[2].glob("docs/how-to/admins/kubernetes*.md")
+    text = "".join(page.read_text() for page in pages)
+    blocks = re.findall(r"```yaml\n(.*?)```", text, re.S)
     assert blocks
     for block in blocks:
         assert render(yaml.safe_load(block))

@@ -1,0 +1,104 @@
+"""What the manual names by hand must exist, and each code that exists must be in the manual."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+from gateway_client._cli import main as gateway_command
+from gateway_server._cli import command as server_command
+from gateway_server._config.names import installed_sections
+from gateway_server._errors import Refusal
+from tests.rigs.source_codes import codes_in
+
+REPOSITORY = Path(__file__).parents[2]
+PAGES = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]
+
+
+def codes_listed(page):
+    """Those in the first column of the page's tables."""
+    cells = re.findall(r"^\| (`[^|]*) \|", (REPOSITORY / "docs" / page).read_text(), re.M)
+    return set(re.findall(r"`(\w+)`", " ".join(cells)))
+
+
+def descendants(cls):
+    return [cls, *(one for child in cls.__subclasses__() for one in descendants(child))]
+
+
+def found_in_pages(pattern):
+    found = [match for page in PAGES for match in re.findall(pattern, page.read_text(), re.M)]
+    assert found
+    return found
+
+
+def test_the_reason_codes_of_the_manual_are_those_of_the_source():
+    paths = [*REPOSITORY.glob("gateway_server/**/*.py"), *REPOSITORY.glob("backends/**/*.py")]
+    sources = [path.read_text() for path in paths if "_api" not in path.parent.parts]
+    in_source, listed = codes_in(sources), codes_listed("troubleshooting/reason-codes.md")
+    of_refusals = {refusal.code for refusal in descendants(Refusal)}
+    assert in_source - of_refusals - listed == set(), "Explain these in reason-codes.md."
+    everything = "".join(sources)
+    assert {code for code in listed - in_source if f'"{code}"' not in everything} == set()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def fail(member, code): ...\nfail(worker, 'new_code')",
+        "class Reason:\n code: str\nNEW = 'new_code'\nReason(NEW if failed else other)",
+        "class A:\n def __init__(self, text, code): ...\nclass B(A): ...\nB('No.', 'new_code')",
+        "replace(reason, code='new_code')",
+        "code, message = 'new_code', 'It failed.'",
+        "SIGNS = {'new_code': 'a sign'}\nfor code, sign in SIGNS.items(): ...",
+        "def cause(): return 'It failed.', 'new_code'",
+    ],
+)
+def test_a_new_code_is_noticed(source):
+    assert codes_in([source]) == {"new_code"}
+
+
+def test_every_refusal_is_in_the_rest_reference():
+    codes = {refusal.code for refusal in descendants(Refusal)}
+    assert codes - codes_listed("reference/rest-api.md") == set()
+
+
+def test_the_settings_in_the_manual_exist():
+    sections = installed_sections()
+    named = found_in_pages(r"(?:\bc\.|`)([A-Z]\w+)\.([a-z_]+)\b")
+    assert [(s, n) for s, n in named if s in sections and not hasattr(sections[s], n)] == []
+
+
+def test_the_commands_in_the_manual_parse():
+    programs = {"gateway": gateway_command, "gateway-server": server_command}
+    blocks = "".join(found_in_pages(r"(?s)```sh\n(.*?)```"))
+    lines = re.findall(r"^ *(gateway(?:-server)? .*)$", blocks, re.M)
+    assert lines
+    for line in lines:
+        name, *words = shlex.split(line, comments=True)
+        command = programs[name]
+        while command:
+            context = click.Context(command)
+            _, words, _ = command.make_parser(context).parse_args(words)
+            is_group = isinstance(command, click.Group)
+            command = command.commands[words.pop(0)] if is_group and words else None
+
+
+def test_the_links_of_the_readme_lead_somewhere():
+    """`make docs` checks those of the other pages."""
+    links = re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)", PAGES[0].read_text())
+    assert links
+    for path, anchor in links:
+        assert (REPOSITORY / path).exists()
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in (REPOSITORY / path).read_text().lower()
+
+
+def test_the_pages_that_other_files_name_exist():
+    files = [REPOSITORY / "Makefile", *REPOSITORY.glob("config/**/*.*")]
+    files += [*REPOSITORY.glob("gateway_*/**/*.py"), *REPOSITORY.glob("backends/**/*.py")]
+    text = "".join(file.read_text(errors="replace") for file in files if file.is_file())
+    paths = set(re.findall(r"docs/[\w/-]+\.md", text))
+    assert paths
+    assert {path for path in paths if not (REPOSITORY / path).exists()} == set()
