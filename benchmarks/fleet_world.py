@@ -1,4 +1,4 @@
-"""Simulated members. Each scheduler has a TLS port, and the real agent's link to the gateway."""
+"""Simulated members. Each scheduler has a TLS port, and runs the real loop of an agent."""
 
 import asyncio
 import json
@@ -7,14 +7,12 @@ import resource
 import ssl
 import sys
 import tempfile
-from typing import Any
 
 from aiohttp import web
 
-from gateway_agent.gateway_link import GatewayLink, WebSocket
-from gateway_agent.tornado_socket import dial
-
-_GATHER_CHANGES_FOR = 0.01
+from gateway_agent.agent import Agent, Status
+from gateway_agent.link import GatewayLink
+from gateway_agent.messages import Presence
 
 members: dict[str, dict[str, str]] = {}
 """The name, role and cluster of each member that runs."""
@@ -22,44 +20,26 @@ schedulers: dict[str, "Scheduler"] = {}
 routes = web.RouteTableDef()
 
 
-class Scheduler:
-    def __init__(self) -> None:
-        self.workers: dict[str, str] = {}
-        self.orders: dict[str, Any] | None = None
-        self._gateway: WebSocket | None = None
-        self._is_report_due = False
+class Scheduler(Agent):
+    def __init__(self, files: dict[str, str], server: asyncio.Server) -> None:
+        link = GatewayLink(json.loads(files["agent.json"]))
+        super().__init__(link, {"scheduler_port": server.sockets[0].getsockname()[1]})
+        self.workers: dict[str, Presence] = {}
+        self._server, self._running = server, asyncio.create_task(self.run())
 
-    async def start(self, files: dict[str, str]) -> None:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        with tempfile.NamedTemporaryFile("w") as file:
-            print(files["cert.pem"] + files["key.pem"], file=file, flush=True)
-            context.load_cert_chain(file.name)
-        self._port = await asyncio.start_server(lambda _, w: w.close(), "127.0.0.1", 0, ssl=context)
-        self._link = GatewayLink(json.loads(files["agent.json"]), dial)
-        self._holding = asyncio.create_task(self._link.hold(self._converse))
+    def status(self) -> Status:
+        return Status(dict(self.workers))
 
-    def report_soon(self) -> None:
-        """Gather a burst of changes into one report, as the real agent does."""
-        if not self._is_report_due:
-            self._is_report_due = True
-            asyncio.get_running_loop().call_later(_GATHER_CHANGES_FOR, self._report)
+    def survey_period(self) -> float:
+        return 3600  # Thousands of these share one process, and each is told of its changes.
 
-    def _report(self) -> None:
-        self._is_report_due = False
-        if self._gateway:
-            port = self._port.sockets[0].getsockname()[1]
-            report = {"instance": "one", "scheduler_port": port, "workers": self.workers}
-            self._gateway.write_message(json.dumps(report))
 
-    async def _converse(self, gateway: WebSocket) -> None:
-        self._gateway = gateway
-        try:
-            self._report()
-            while message := await gateway.read_message():
-                self.orders = orders = json.loads(message)
-                self._link.note_served(orders["urls"])
-        finally:
-            self._gateway = self.orders = None
+async def _listen(files: dict[str, str]) -> asyncio.Server:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(files["cert.pem"] + files["key.pem"], file=file, flush=True)
+        context.load_cert_chain(file.name)
+    return await asyncio.start_server(lambda _, w: w.close(), "127.0.0.1", 0, ssl=context)
 
 
 @routes.post("/start")
@@ -68,12 +48,12 @@ async def start(request: web.Request) -> web.Response:
     members[body["name"]] = {key: body[key] for key in ("name", "role", "cluster")}
     if body["is_driver"]:  # It runs no program, so its job lasts until stopped.
         return web.json_response(None)
-    scheduler = schedulers.setdefault(body["cluster"], Scheduler())
     if "agent.json" in body:
-        await scheduler.start(body)
+        schedulers[body["cluster"]] = Scheduler(body, await _listen(body))
     else:
+        scheduler = schedulers[body["cluster"]]
         scheduler.workers[body["name"]] = "connected"
-        scheduler.report_soon()
+        scheduler.notify()
     return web.json_response(None)
 
 
@@ -97,8 +77,8 @@ async def list_members(_: web.Request) -> web.Response:
 @routes.get("/served")
 async def served(_: web.Request) -> web.Response:
     """How many workers the gateway counts as running, by the orders on live connections."""
-    orders = [scheduler.orders for scheduler in schedulers.values() if scheduler.orders]
-    return web.json_response(sum(len(one["groups"]["default"]["members"]) for one in orders))
+    groups = (group for one in schedulers.values() for group in one.orders["groups"].values())
+    return web.json_response(sum(len(group["members"]) for group in groups))
 
 
 if __name__ == "__main__":

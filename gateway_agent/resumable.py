@@ -18,8 +18,10 @@ import contextlib
 import socket
 import struct
 from collections import deque
-from collections.abc import Coroutine
-from typing import Any, Protocol
+from typing import Protocol
+
+from .tasks import cancel_and_wait
+from .tasks import first_of as first_of
 
 WINDOW = 8 * 1024**2
 CHUNK = 256 * 1024
@@ -86,7 +88,7 @@ class Stream:
     async def close(self) -> None:
         self.is_finished = True
         try:
-            await _cancel(self._pumps)
+            await cancel_and_wait(self._pumps)
         finally:
             self._local.close()
 
@@ -205,19 +207,3 @@ class Stream:
                 self._unsent.append(chunk[position - start :] if start < position else chunk)
             start += len(chunk)
         self._has_news.set()
-
-
-async def first_of(*works: Coroutine[Any, Any, None]) -> None:
-    tasks = [asyncio.create_task(work) for work in works]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        await _cancel(tasks)
-    for task in done:
-        task.result()
-
-
-async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import socket
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
 
 from . import handshake
 from .resumable import CHUNK, Stream, socket_pair
+from .tasks import BackgroundTasks
 
 _HANDSHAKE_TIMEOUT = 10
 _UNREACHABLE_AFTER_MS = 30_000
@@ -21,7 +21,7 @@ class StreamServer:
     def __init__(self, token: str, on_stream: Callable[[socket.socket], object]) -> None:
         self._token, self._on_stream = token, on_stream
         self._streams: dict[bytes, _Held] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
 
     async def serve(self, port: socket.socket) -> None:
         loop = asyncio.get_running_loop()
@@ -33,11 +33,9 @@ class StreamServer:
                 except OSError:
                     await asyncio.sleep(0.1)  # Out of descriptors, most likely.
                 else:
-                    self._spawn(self._admit(gateway))
+                    self._tasks.spawn(self._admit(gateway))
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._tasks.close()
 
     async def _admit(self, gateway: socket.socket) -> None:
         with contextlib.ExitStack() as owned, contextlib.suppress(OSError, asyncio.TimeoutError):
@@ -64,12 +62,7 @@ class StreamServer:
         near, far = socket_pair()
         held = self._streams[request.stream] = _Held(Stream(near))
         self._on_stream(far)
-        self._spawn(keep())
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.spawn(keep())
 
 
 class _Held:

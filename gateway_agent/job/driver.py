@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ..place import Place
+from ..member import MemberContext
 from ..spark import application, executors
 from . import results
 from .gateway import Gateway
@@ -35,15 +35,15 @@ _LONGEST_DRAIN = 10
 def main() -> None:
     # Its backend then says why it ended. And a container's first process would ignore this.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    place = Place()
-    gateway = Gateway(place.settings("agent.json"))
+    member = MemberContext()
+    gateway = Gateway(member.settings("agent.json"))
     orders = json.loads(gateway.ask("POST", f"?instance={uuid.uuid4().hex}"))
-    gateway.ways.learn(orders["urls"])
-    _fetch(gateway, orders, place.scratch)
-    ending = _run(orders, place)
+    gateway.addresses.learn(orders["urls"])
+    _fetch(gateway, orders, member.scratch)
+    ending = _run(orders, member)
     if why := ending.pop("why", None):  # Last, after all that the program says as it is stopped.
         print(why, file=sys.stderr)
-    result = _result(ending, place.scratch, orders["largest_result"])
+    result = _result(ending, member.scratch, orders["largest_result"])
     _drain_output()
     gateway.ask("PUT", f"/ending?{urlencode(ending)}", result)
 
@@ -76,8 +76,8 @@ def read_input(orders: dict[str, Any], home: Path, job: str) -> Any:
     return results.load(orders["inputs"][job], path.read_bytes())
 
 
-def _run(orders: dict[str, Any], place: Place) -> dict[str, Any]:
-    home = place.scratch
+def _run(orders: dict[str, Any], member: MemberContext) -> dict[str, Any]:
+    home = member.scratch
     words = [
         word if isinstance(word, str) else _as_argument(orders, home, word["job"])
         for word in orders["words"]
@@ -89,12 +89,12 @@ def _run(orders: dict[str, Any], place: Place) -> dict[str, Any]:
         "CLUSTER_GATEWAY_ATTEMPT": str(orders["attempt"]),
         "CLUSTER_GATEWAY_RESULT": str(home / "result"),
     }
-    call = [sys.executable, str(place.files / "agent.zip"), "job.call", str(home), *words]
+    call = [sys.executable, str(member.files / "agent.zip"), "job.call", str(home), *words]
     is_python = orders["kind"] == "script" and words[0].lower().endswith(".py")
     script, watch = [f"./{word}" for word in words[:1]] + words[1:], None
     if orders["engine"] == "spark":
-        submit = application.prepare(place, orders, environment)
-        watch = application.watch_executors(place, orders)
+        submit = application.prepare(member, orders, environment)
+        watch = application.watch_executors(member, orders)
         if orders["kind"] == "script" and not _is_program(home / "work" / words[0]):
             script = [*submit, *words]
     else:

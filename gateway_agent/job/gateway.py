@@ -8,10 +8,10 @@ import json
 import random
 import sys
 import time
-from typing import Any
 from urllib.parse import urlsplit
 
-from ..ways import Ways
+from ..addresses import GatewayAddresses
+from ..messages import LinkSettings
 
 _TIMEOUT = 60
 _LONGEST_DELAY = 3
@@ -19,8 +19,8 @@ _SILENT_FOR = 10
 
 
 class Gateway:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self.ways = Ways(settings)
+    def __init__(self, settings: LinkSettings) -> None:
+        self.addresses = GatewayAddresses(settings)
         self._settings = settings
 
     def ask(self, method: str, route: str, body: bytes | None = None) -> bytes:
@@ -30,21 +30,21 @@ class Gateway:
             try:
                 return self._ask_once(method, route, body)
             except (OSError, http.client.HTTPException) as error:
-                trouble = f"Cannot reach the gateway at {self.ways.current().url}: {error}"
+                problem = f"Cannot reach the gateway at {self.addresses.current().url}: {error}"
             waited = time.monotonic() - began
             if waited > (self._settings["orphan_timeout"] or float("inf")):
-                sys.exit(f"{trouble}. The driver gives up (orphan_timeout).")
+                sys.exit(f"{problem}. The driver gives up (orphan_timeout).")
             if waited > _SILENT_FOR and not has_said:
                 has_said = True
-                print(f"{trouble}. Trying on.", file=sys.stderr)
-            self.ways.try_another()
+                print(f"{problem}. Trying on.", file=sys.stderr)
+            self.addresses.try_another()
             time.sleep(min(0.1 + waited / 4, _LONGEST_DELAY) * random.uniform(0.5, 1))
 
     def _ask_once(self, method: str, route: str, body: bytes | None) -> bytes:
-        way = self.ways.current()
-        url = urlsplit(way.url)
+        address = self.addresses.current()
+        url = urlsplit(address.url)
         connection = (
-            http.client.HTTPSConnection(url.netloc, timeout=_TIMEOUT, context=way.trust)
+            http.client.HTTPSConnection(url.netloc, timeout=_TIMEOUT, context=address.ssl_context)
             if url.scheme == "https"
             else http.client.HTTPConnection(url.netloc, timeout=_TIMEOUT)
         )

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..place import Place
+from ..member import MemberContext
 from .keys import Keys
 from .pages import ROOT
 from .sizes import DAEMON
@@ -36,8 +36,8 @@ _FOR_DAEMONS = {"SPARK_DAEMON_MEMORY": f"{DAEMON}m", "SPARK_DAEMON_JAVA_OPTS": _
 class Spark:
     """Exits, saying why, if there is none that will do."""
 
-    def __init__(self, place: Place, keys: Keys, environment: Mapping[str, str]) -> None:
-        self._place, self._keys, self._environment = place, keys, environment
+    def __init__(self, member: MemberContext, keys: Keys, environment: Mapping[str, str]) -> None:
+        self._member, self._keys, self._environment = member, keys, environment
         self.home, self.version = _find(environment)
 
     def command(self, program: str, *arguments: object) -> list[str]:
@@ -47,7 +47,7 @@ class Spark:
         self, name: str, settings: Mapping[str, object], fallbacks: Mapping[str, object] = {}
     ) -> dict[str, str]:
         """For one process. The site's own settings come between `settings` and `fallbacks`."""
-        told, directory = self._environment, self._place.scratch / name
+        told, directory = self._environment, self._member.scratch / name
         site = Path(told.get("SPARK_CONF_DIR") or self.home / "conf")
         directory.mkdir()
         for file in filter(Path.is_file, site.glob("*")):
@@ -73,9 +73,9 @@ class Spark:
             "PYTHONPATH": before("PYTHONPATH", *libraries),
             "SPARK_HOME": str(self.home),
             "SPARK_CONF_DIR": str(directory),
-            "SPARK_LOCAL_IP": self._place.host.strip("[]"),
-            "SPARK_LOCAL_HOSTNAME": self._place.host,
-            "SPARK_LOCAL_DIRS": str(self._place.scratch),
+            "SPARK_LOCAL_IP": self._member.host.strip("[]"),
+            "SPARK_LOCAL_HOSTNAME": self._member.host,
+            "SPARK_LOCAL_DIRS": str(self._member.scratch),
         }
 
     def _fixed_settings(self) -> dict[str, str]:

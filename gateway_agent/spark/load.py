@@ -12,8 +12,8 @@ CONNECT_APPLICATION = "Spark Connect"
 
 
 @dataclass(order=True)
-class Burden:
-    """The lighter one is stopped first."""
+class WorkerLoad:
+    """What a worker would lose by stopping. The one that compares lowest is stopped first."""
 
     tasks: int = 0
     has_needed_data: bool = False
@@ -26,7 +26,7 @@ class Load:
     def __init__(self, pages: Pages) -> None:
         master = pages.read("/json/")
         alive = (worker for worker in master["workers"] if worker["state"] == "ALIVE")
-        self.burdens = {worker["id"]: Burden(cores=worker["coresused"]) for worker in alive}
+        self.workers = {worker["id"]: WorkerLoad(cores=worker["coresused"]) for worker in alive}
         self.wanted_cores = 0.0
         self.is_busy = False
         for application in master["activeapps"]:
@@ -43,7 +43,7 @@ class Load:
     @property
     def needed_workers(self) -> int:
         """Those whose loss would make Spark repeat work."""
-        return sum(bool(one.tasks or one.has_needed_data) for one in self.burdens.values())
+        return sum(bool(one.tasks or one.has_needed_data) for one in self.workers.values())
 
     def _add(self, tasks: int, executors: list[dict[str, Any]]) -> None:
         executors = [one for one in executors if one["maxTasks"]]
@@ -52,8 +52,6 @@ class Load:
         for one in executors:
             # Nothing else names its worker.
             worker = re.search(r"/proxy/([^/]+)/", one["executorLogs"].get("stderr", ""))
-            if worker and (burden := self.burdens.get(worker[1])):
-                burden.tasks += one["activeTasks"]
-                burden.has_needed_data |= bool(
-                    tasks and one["totalShuffleWrite"] + one["rddBlocks"]
-                )
+            if worker and (load := self.workers.get(worker[1])):
+                load.tasks += one["activeTasks"]
+                load.has_needed_data |= bool(tasks and one["totalShuffleWrite"] + one["rddBlocks"])

@@ -12,14 +12,14 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..gateway_link import GatewayLink
-from ..place import Place
-from ..resumable import first_of
-from . import application, executors, websocket
-from .agent import Agent
-from .doors import Doors, listen
+from ..link import GatewayLink
+from ..member import MemberContext
+from ..tasks import first_of
+from . import application, executors
+from .agent import SparkAgent
 from .installation import Spark
 from .keys import Keys
+from .listeners import Listeners, listen
 from .load import Load
 from .pages import Pages
 
@@ -35,34 +35,34 @@ class _Ended(Exception):
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     try:
-        asyncio.run(_Master(Place()).run())
+        asyncio.run(_Master(MemberContext()).run())
     except _Ended as ended:
         print(ended, file=sys.stderr)
         sys.exit(ended.status)
 
 
 class _Master:
-    def __init__(self, place: Place) -> None:
-        self._place = place
-        self._given = place.settings("spark.json")
+    def __init__(self, member: MemberContext) -> None:
+        self._member = member
+        self._given = member.settings("spark.json")
         self._keys = Keys(*self._given["keys"])
-        self._spark = Spark(place, self._keys, os.environ)
-        self._port, self._pages_port, self._connect_port = _free_ports(place.host, 3)
-        self._pages = Pages(f"{place.host}:{self._pages_port}", self._keys)
+        self._spark = Spark(member, self._keys, os.environ)
+        self._port, self._pages_port, self._connect_port = _free_ports(member.host, 3)
+        self._pages = Pages(f"{member.host}:{self._pages_port}", self._keys)
 
     async def run(self) -> None:
-        has_connect = self._given["connect"] is not None
-        await first_of(
-            self._master(), self._agent(), *[self._connect() for _ in range(has_connect)]
-        )
+        parts = [self._master(), self._agent()]
+        if self._given["connect"] is not None:
+            parts.append(self._connect())
+        await first_of(*parts)
 
     async def _master(self) -> None:
         command = self._spark.command(
-            *("spark-class", "org.apache.spark.deploy.master.Master", "--host", self._place.host),
+            *("spark-class", "org.apache.spark.deploy.master.Master", "--host", self._member.host),
             *("--port", self._port, "--webui-port", self._pages_port),
         )
         environment = self._spark.environment("master", {"spark.port.maxRetries": 0})
-        await _keep("Spark's master", command, environment)
+        await _supervise("Spark's master", command, environment)
 
     async def _connect(self) -> None:
         """It starts beside the master, and is quicker to wait for than to start afterwards."""
@@ -71,13 +71,13 @@ class _Master:
             "spark.connect.grpc.binding.address": "127.0.0.1",
             "spark.connect.grpc.binding.port": self._connect_port,
         }
-        master = f"{self._place.host}:{self._port}"
-        environment = application.environment_for(self._spark, self._place, master, settings)
+        master = f"{self._member.host}:{self._port}"
+        environment = application.environment_for(self._spark, self._member, master, settings)
         environment["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = self._keys.connect
         command = self._spark.command(
             "spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"
         )
-        await first_of(_keep("Spark Connect", command, environment), self._watch_executors())
+        await first_of(_supervise("Spark Connect", command, environment), self._watch_executors())
 
     async def _watch_executors(self) -> None:
         watch = executors.ExecutorWatch(self._pages)
@@ -91,22 +91,21 @@ class _Master:
             await _until(
                 lambda: socket.create_connection(("127.0.0.1", self._connect_port)).close()
             )
-        link = self._place.settings("agent.json")
-        doors = Doors(self._place, self._pages, self._connect_port)
-        facts = {
-            **await doors.open(link["token"]),
-            "peer_port": self._port,
-            "versions": {"python": platform.python_version(), "spark": self._spark.version},
-        }
-        agent = Agent(GatewayLink(link, websocket.dial), doors, facts, load)
+        settings = self._member.settings("agent.json")
+        listeners = Listeners(self._member, self._pages, self._connect_port)
+        info = await listeners.open(settings["token"])
+        info["peer_port"] = self._port
+        info["versions"] = {"python": platform.python_version(), "spark": self._spark.version}
+        agent = SparkAgent(GatewayLink(settings), info, listeners, load)
 
         async def run() -> None:
-            raise _Ended(f"{await agent.run()}, so the cluster ends itself.", os.EX_UNAVAILABLE)
+            ending = await agent.run()
+            raise _Ended(ending.message, os.EX_UNAVAILABLE)
 
         await first_of(run(), agent.follow_load(self._pages))
 
 
-async def _keep(title: str, command: list[str], environment: dict[str, str]) -> None:
+async def _supervise(title: str, command: list[str], environment: dict[str, str]) -> None:
     process = await asyncio.create_subprocess_exec(*command, env=environment)
     try:
         status = await process.wait()

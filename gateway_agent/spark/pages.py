@@ -26,9 +26,9 @@ Object.defineProperty(window, name, { value: { getItem, setItem, removeItem } })
 class Pages:
     """Calls block, and raise `OSError`."""
 
-    def __init__(self, address: str, keys: Keys, door: ssl.SSLContext | None = None) -> None:
-        """With `door`, the address is the agent's, which wants that context's certificate."""
-        self._address, self._keys, self._door = address, keys, door
+    def __init__(self, address: str, keys: Keys, ssl_context: ssl.SSLContext | None = None) -> None:
+        """Give `ssl_context` if the address is that of the agent, which asks for a certificate."""
+        self._address, self._keys, self._ssl_context = address, keys, ssl_context
 
     def text(self, path: str) -> str:
         return self._get(path)[1].decode(errors="replace")
@@ -63,8 +63,8 @@ class Pages:
 
     def _get(self, path: str) -> tuple[http.client.HTTPResponse, bytes]:
         connection = (
-            http.client.HTTPSConnection(self._address, timeout=_TIMEOUT, context=self._door)
-            if self._door
+            http.client.HTTPSConnection(self._address, timeout=_TIMEOUT, context=self._ssl_context)
+            if self._ssl_context
             else http.client.HTTPConnection(self._address, timeout=_TIMEOUT)
         )
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..place import Place
+from ..member import MemberContext
 from .application import gpus_file
 from .installation import Spark
 from .keys import Keys
@@ -21,17 +21,17 @@ _OUTPUT_BOUNDS = {
 
 
 def main() -> None:
-    place, told = Place(), os.environ
-    given = place.settings("spark.json")
-    spark = Spark(place, Keys(*given["keys"]), told)
+    member, told = MemberContext(), os.environ
+    given = member.settings("spark.json")
+    spark = Spark(member, Keys(*given["keys"]), told)
     settings: dict[str, object] = {"spark.worker.idPattern": told["CLUSTER_GATEWAY_MEMBER"]}
     if given["gpus"]:
         settings["spark.worker.resource.gpu.amount"] = given["gpus"]
-        settings["spark.worker.resourcesFile"] = gpus_file(place, "spark.worker", given["gpus"])
+        settings["spark.worker.resourcesFile"] = gpus_file(member, "spark.worker", given["gpus"])
     host, port = told["CLUSTER_GATEWAY_SCHEDULER_HOST"], told["CLUSTER_GATEWAY_SCHEDULER_PORT"]
     command = spark.command(
         *("spark-class", "org.apache.spark.deploy.worker.Worker"),
-        *("--host", place.host, "--webui-port", 0, "--work-dir", place.scratch / "executors"),
+        *("--host", member.host, "--webui-port", 0, "--work-dir", member.scratch / "executors"),
         *("--cores", given["cores"], "--memory", given["memory"]),
         f"spark://[{host}]:{port}" if ":" in host else f"spark://{host}:{port}",
     )

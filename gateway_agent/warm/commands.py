@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import types
+import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -14,6 +15,8 @@ import dask.config
 
 from .loading import conflicts, started_with
 from .standby import keep_standbys
+
+_SENT_PACKAGE = "cluster_gateway_agent"
 
 # A nanny sets these for its worker, unless they are set.
 _LEFT_TO_NANNY = ["MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED"]
@@ -47,11 +50,16 @@ def run(command: list[str], environment: Mapping[str, str], read_late: Collectio
 
 def _reuse_agent(files: Path) -> None:
     """Spare compiling the agent that was sent, if the one that is loaded is the same."""
-    agent = sys.modules["gateway_agent.dask_agent"]
-    loaded = Path(str(agent.__file__)).parent.glob("*.py")
-    pairs = [(path, files / path.name) for path in loaded if (files / path.name).exists()]
-    if all(ours.read_bytes() == sent.read_bytes() for ours, sent in pairs):
-        sys.modules["cluster_gateway_agent.dask_agent"] = agent
+    loaded = Path(__file__).parents[1]
+    with zipfile.ZipFile(files / "agent.zip") as archive:
+        for name in archive.namelist():
+            package, _, module = name.partition("/")
+            if package != _SENT_PACKAGE:
+                continue
+            path = loaded / module
+            if path.exists() and path.read_bytes() != archive.read(name):
+                return
+    sys.modules[f"{_SENT_PACKAGE}.dask.agent"] = sys.modules["gateway_agent.dask.agent"]
 
 
 def _reseed() -> None:

@@ -23,7 +23,7 @@ _SHARED = (
     "encodings.idna",
     "tornado.platform.asyncio",
 )
-_SCHEDULER = ("distributed.cli.dask_scheduler", "gateway_agent.dask_agent")
+_SCHEDULER = ("distributed.cli.dask_scheduler", "gateway_agent.dask.agent")
 _WORKER = (
     "distributed.cli.dask_worker",
     "dask.multiprocessing",
@@ -74,7 +74,7 @@ def _load(modules: tuple[str, ...], routes: str | None) -> list[str]:
     _loaded_with.update(os.environ)
     # The launcher looks for this name.
     sys.modules["cluster_gateway_warm"] = importlib.import_module("gateway_agent.warm.commands")
-    files = [file for place in dask.config.paths for file in Path(place).glob("*")]
+    files = [file for path in dask.config.paths for file in Path(path).glob("*")]
     return [*dask.config.paths, *map(str, files)]
 
 

@@ -5,13 +5,6 @@ from ..backends import Shape, WarmUp
 from .base import Engine
 from .members import AGENT_SOURCES, Variables, link_files, member_files
 
-_AGENT = {
-    name: source
-    for name, source in AGENT_SOURCES.items()
-    if "/" not in name and name not in ("__init__.py", "launcher.py")
-}
-_AGENT["cluster_gateway_agent.py"] = _AGENT.pop("preload.py")
-
 _VARIABLES = Variables(
     defaults={
         "DASK_TEMPORARY_DIRECTORY": "{scratch}",
@@ -65,7 +58,9 @@ class DaskEngine(Engine):
             *("--preload", "{files}/cluster_gateway_agent.py"),
         ]
         files = member_files(cluster, spec, identity, _VARIABLES, spec.command, arguments)
-        files |= _AGENT | link_files(cluster, api)
+        files |= link_files(cluster, api)
+        files["agent.zip"] = self.agent.archive
+        files["cluster_gateway_agent.py"] = AGENT_SOURCES["dask/preload.py"]
         return Shape(spec.resources, files, "launcher.py", spec.settings, _WARM_SCHEDULER)
 
     def worker_shape(self, cluster: Cluster, group: str) -> Shape:

@@ -14,8 +14,8 @@ import pytest
 from distributed import SchedulerPlugin, fire_and_forget, secede, wait, worker_client
 from distributed.core import Status
 
-from gateway_agent import client_calls, handover, pins, retirement
-from gateway_agent.client_calls import WAIT_TOPIC
+from gateway_agent.dask import client_calls, handover, pins, retirement
+from gateway_agent.dask.client_calls import WAIT_TOPIC
 from tests.rigs.dask_agent import AgentRig
 from tests.rigs.waiting import eventually
 

@@ -1,14 +1,10 @@
 """What Spark's agent concludes. The pages are made up here; tests/spark reads real ones."""
 
-import asyncio
-import json
-import time
 from types import SimpleNamespace
 
 import pytest
 
-from gateway_agent.spark.agent import Agent
-from gateway_agent.spark.doors import Doors
+from gateway_agent.spark.agent import SparkAgent
 from gateway_agent.spark.executors import ExecutorWatch
 from gateway_agent.spark.load import CONNECT_APPLICATION, Load
 from gateway_agent.spark.pages import Pages
@@ -44,12 +40,13 @@ def busy(tasks, *executors):
 
 
 def decide(pages, *, target, adaptive):
-    agent = Agent(None, SimpleNamespace(used_at=0), {}, Load(pages))
+    agent = SparkAgent(None, {}, SimpleNamespace(used_at=0), Load(pages))
     group = {"members": WORKERS, "retire": [], "threads": 2, "maximum": 9}
-    agent._groups = {"default": {**group, "target": target, "adaptive": adaptive}}
-    report, _ = agent._report()
-    staying = [name for name, state in report["workers"].items() if state == "connected"]
-    return report["demand"].get("default"), staying
+    agent.orders["groups"] = {"default": {**group, "target": target, "adaptive": adaptive}}
+    agent.survey()
+    status = agent.status()
+    staying = [name for name, state in status.workers.items() if state == "connected"]
+    return status.demand.get("default"), staying
 
 
 def test_a_scale_down_spares_the_worker_that_computes_and_then_the_one_with_data():
@@ -97,16 +94,3 @@ def test_executors_are_given_up_only_if_none_can_start(monkeypatch, pages, compl
     pages = {"allexecutors": ["driver"], **dict.fromkeys(WORKERS, worker()), **pages}
     complaint = ExecutorWatch(MadeUpPages(**pages)).complaint()
     assert complaint.endswith("wrote:\nin stderr\nin stdout") if complains else complaint is None
-
-
-@pytest.mark.parametrize("step", [-86400, 86400])
-async def test_a_step_of_the_wall_clock_does_not_change_the_time_spent_idle(monkeypatch, step):
-    began, wall_clock, reports = time.monotonic(), time.time, asyncio.Queue()
-    agent = Agent(None, Doors(None, None, 0), {}, Load(MadeUpPages()))
-    monkeypatch.setattr(time, "time", lambda: wall_clock() + step)
-    reporting = asyncio.create_task(
-        agent._report_changes(SimpleNamespace(write_message=reports.put))
-    )
-    report = json.loads(await reports.get())
-    reporting.cancel()
-    assert 0 < report["idle_for"] < time.monotonic() - began

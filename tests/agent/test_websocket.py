@@ -1,11 +1,11 @@
-"""The WebSocket of Spark's agent, against aiohttp's."""
+"""The WebSocket of the agents, against aiohttp's."""
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from gateway_agent.spark import websocket
-from gateway_agent.ways import Ways
+from gateway_agent import websocket
+from gateway_agent.addresses import GatewayAddresses
 from gateway_server._tls import GATEWAY_NAME, agents_context, issue_gateway_identity
 
 
@@ -21,18 +21,20 @@ async def echo(request):
 
 
 @pytest.fixture(params=["http", "https"])
-async def way(request):
+async def address(request):
     identity, app = issue_gateway_identity(), web.Application()
     app.router.add_get("/prefix/echo", echo)
     server = Server(app)
     await server.start_server(ssl=agents_context(identity) if request.param == "https" else None)
     url = str(server.make_url("/prefix"))
-    yield Ways({"urls": [url], "ca": identity.ca, "server_name": GATEWAY_NAME}).current()
+    yield GatewayAddresses(
+        {"urls": [url], "ca": identity.ca, "server_name": GATEWAY_NAME}
+    ).current()
     await server.close()
 
 
-async def test_messages_of_each_size_of_frame_arrive_whole(way):
-    socket = await websocket.dial(way, "/echo", "Bearer right")
+async def test_messages_of_each_size_of_frame_arrive_whole(address):
+    socket = await websocket.dial(address, "/echo", "Bearer right")
     for message in ("", "é" * 62 + "x", "é" * 63, "x" * 65535, "x" * 65536):
         await socket.write_message(message)
         assert await socket.read_message() == message
@@ -41,7 +43,7 @@ async def test_messages_of_each_size_of_frame_arrive_whole(way):
     socket.close()
 
 
-async def test_a_refusal_has_its_status(way):
+async def test_a_refusal_has_its_status(address):
     with pytest.raises(ConnectionError) as refusal:
-        await websocket.dial(way, "/echo", "Bearer wrong")
+        await websocket.dial(address, "/echo", "Bearer wrong")
     assert refusal.value.code == 401

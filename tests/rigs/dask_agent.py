@@ -9,7 +9,7 @@ import json
 
 from distributed import Client, Scheduler, SchedulerPlugin, Worker
 
-from gateway_agent.dask_agent import Agent
+from gateway_agent.dask.agent import DaskAgent
 
 from .waiting import eventually
 
@@ -32,7 +32,7 @@ class AgentRig:
     async def __aenter__(self):
         self.scheduler = Scheduler(host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0")
         self.scheduler.add_plugin(self._surveys)
-        self.scheduler.add_plugin(Agent(self.scheduler, self, {}))
+        self.scheduler.add_plugin(DaskAgent(self, {}, self.scheduler))
         await self._stack.enter_async_context(self.scheduler)
         self.client = await self.connect()
         await eventually(lambda: self.reports)
@@ -102,13 +102,10 @@ class AgentRig:
 
     # What the agent takes for its link and its WebSocket
 
-    async def hold(self, converse):
-        await converse(self)
+    async def stay_connected(self, converse):
+        return await converse(self)
 
     def note_served(self, urls):
-        pass
-
-    def close(self):
         pass
 
     async def read_message(self):

@@ -123,7 +123,7 @@ class TestOneCluster:
         with ThreadPoolExecutor() as threads:
             rows = threads.submit(query.collect)
             try:
-                until(lambda: Load(pages).burdens[f"{cluster.name}-worker-1"].tasks == 1, 200)
+                until(lambda: Load(pages).workers[f"{cluster.name}-worker-1"].tasks == 1, 200)
                 assert (Load(pages).wanted_cores, Load(pages).is_busy) == (1, True)
             finally:
                 (tmp_path / "go").touch()

@@ -1,17 +1,19 @@
-"""Just enough of a WebSocket client for the link to the gateway. Spark's images have none."""
+"""Just enough of a WebSocket client for the link to the gateway. Few clusters have one."""
 
 from __future__ import annotations
 
 import asyncio
 import base64
 import contextlib
-import itertools
 import os
 import struct
 from urllib.parse import urlsplit
 
-from ..gateway_link import DIAL_TIMEOUT, PING
-from ..ways import Way
+from .addresses import GatewayAddress
+
+_DIAL_TIMEOUT = 10
+# After this many seconds of silence, a ping shows whether the other end is still there.
+_PING_AFTER = 15
 
 _TEXT, _CLOSE, _PING, _PONG = 1, 8, 9, 10
 _LAST = _MASKED = 0x80
@@ -23,15 +25,15 @@ class Refused(ConnectionError):
         self.code = int(status_line.split()[1])
 
 
-async def dial(way: Way, path: str, authorization: str) -> WebSocket:
-    return await asyncio.wait_for(_dial(way, path, authorization), DIAL_TIMEOUT)
+async def dial(address: GatewayAddress, path: str, authorization: str) -> WebSocket:
+    return await asyncio.wait_for(_dial(address, path, authorization), _DIAL_TIMEOUT)
 
 
-async def _dial(way: Way, path: str, authorization: str) -> WebSocket:
-    url = urlsplit(way.url)
+async def _dial(address: GatewayAddress, path: str, authorization: str) -> WebSocket:
+    url = urlsplit(address.url)
     is_secure = url.scheme == "https"
     reader, writer = await asyncio.open_connection(
-        url.hostname, url.port or (443 if is_secure else 80), ssl=way.trust or is_secure
+        url.hostname, url.port or (443 if is_secure else 80), ssl=address.ssl_context or is_secure
     )
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(writer.close)
@@ -57,7 +59,7 @@ class WebSocket:
         self._reader, self._writer = reader, writer
 
     async def read_message(self) -> str | None:
-        """None once the link is closed or broken."""
+        """Returns None once the link is closed or broken."""
         message = b""
         with contextlib.suppress(OSError, EOFError, asyncio.TimeoutError):
             while (frame := await self._read_frame())[0] != _CLOSE:
@@ -79,7 +81,7 @@ class WebSocket:
 
     async def _read_frame(self) -> tuple[int, bool, bytes]:
         async def read(count: int) -> bytes:
-            return await asyncio.wait_for(self._reader.readexactly(count), PING)
+            return await asyncio.wait_for(self._reader.readexactly(count), _PING_AFTER)
 
         try:
             first, size = await read(2)
@@ -98,4 +100,7 @@ class WebSocket:
             head = struct.pack("!BBH", _LAST | kind, _MASKED | 126, size)
         else:
             head = struct.pack("!BBQ", _LAST | kind, _MASKED | 127, size)
-        self._writer.write(head + mask + bytes(a ^ b for a, b in zip(data, itertools.cycle(mask))))
+        # One XOR of two long integers is far quicker than one for each byte.
+        key = (mask * (size // 4 + 1))[:size]
+        masked = int.from_bytes(data, "big") ^ int.from_bytes(key, "big")
+        self._writer.write(head + mask + masked.to_bytes(size, "big"))

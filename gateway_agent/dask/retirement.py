@@ -12,6 +12,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ..messages import GroupOrders, Orders, Presence
 from .demand import Groups, Members
 from .handover import Handover, copy_results, only_on
 from .lifetimes import Lifetime
@@ -26,7 +27,7 @@ class Retirement:
     def __init__(self, scheduler: Any) -> None:
         self.lifetimes: dict[str, Lifetime] = {}
         """By a worker's address."""
-        self.leaving: dict[str, str] = {}
+        self.leaving: dict[str, Presence] = {}
         """What the gateway is told of a member: `retiring`, and then `retired`."""
         self.expiring: set[str] = set()
         """Those that leave because of their lifetime."""
@@ -41,8 +42,8 @@ class Retirement:
     def is_under_way(self) -> bool:
         return bool(self._handovers) or "retiring" in self.leaving.values()
 
-    def take_orders(self, orders: Mapping[str, Any], members: Members) -> None:
-        self._margin = min(orders.get("retire_timeout", math.inf), _LONGEST_MARGIN)
+    def take_orders(self, orders: Orders, members: Members) -> None:
+        self._margin = min(orders["retire_timeout"], _LONGEST_MARGIN)
         known = {member for group in orders["groups"].values() for member in group["members"]}
         known.update(members)
         self.leaving = {member: step for member, step in self.leaving.items() if member in known}
@@ -70,7 +71,7 @@ class Retirement:
         self._note_lifetimes(members)
         tried: set[str] = set()
         for name, group in groups.items():
-            for member in group.get("retire", ()):
+            for member in group["retire"]:
                 if member in members:
                     self.leaving.setdefault(member, "retiring")
             # Work may have arrived since the gateway chose the target.
@@ -111,7 +112,7 @@ class Retirement:
 
     def _choose(
         self,
-        group: Mapping[str, Any],
+        group: GroupOrders,
         keep: int,
         members: Members,
         needed: set[str],
@@ -176,15 +177,13 @@ class Retirement:
             copy_results(self._scheduler, self._handovers.values(), heirs)
         return empty
 
-    def _awaits_successor(
-        self, member: str, group: Mapping[str, Any] | None, members: Members
-    ) -> bool:
-        if group is None or member not in group.get("retire", ()):
+    def _awaits_successor(self, member: str, group: GroupOrders | None, members: Members) -> bool:
+        if group is None or member not in group["retire"]:
             return True  # The gateway has not heard yet.
         is_short = len(self._staying(group, members)) < group["target"]
-        return is_short and bool(group.get("starting", True))
+        return is_short and group["starting"]
 
-    def _staying(self, group: Mapping[str, Any], members: Members) -> list[str]:
+    def _staying(self, group: GroupOrders, members: Members) -> list[str]:
         return [m for m in group["members"] if m in members and m not in self.leaving]
 
     def _heirs(self, members: Members) -> set[str]:

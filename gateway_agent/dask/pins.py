@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from ..link import log
 from .demand import Groups, Members, group_for
-
-log = logging.getLogger("distributed.gateway_agent")
 
 # A costly worker that helps out with plain tasks may be asked to leave while they are this brief.
 _BRIEF = 5

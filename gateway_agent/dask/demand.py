@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
+from ..messages import GroupOrders
+
 # As Dask's own adaptive clusters: enough workers to be done in 5 s, and to be at most 60% full.
 _TARGET_DURATION = 5
 _UNKNOWN_DURATION = 0.5
@@ -15,7 +17,7 @@ _FULL = 0.6
 _SAMPLE = 200
 _MOST_LOOKED_AT = 20_000
 
-Groups = Mapping[str, Mapping[str, Any]]
+Groups = Mapping[str, GroupOrders]
 Members = Mapping[str, list[Any]]
 """The Dask workers of each member that is connected."""
 
@@ -35,7 +37,7 @@ def demands(
         processes = _processes_by_group(scheduler, groups, members)
     demand = {}
     for name, group in adaptive.items():
-        for_load = math.ceil(processes[name] / group.get("processes", 1))
+        for_load = math.ceil(processes[name] / group["processes"])
         demand[name] = min(max(for_load, len(needed & set(group["members"]))), group["maximum"])
     for only, count in waits:
         _add_awaited(demand, {n: g for n, g in groups.items() if only in (None, n)}, count)
@@ -47,9 +49,7 @@ def _add_awaited(demand: dict[str, int], groups: Groups, count: int) -> None:
 
     def size(name: str) -> int:
         group = groups[name]
-        return int(
-            max(demand[name], group.get("minimum", 0)) if name in demand else group["target"]
-        )
+        return max(demand[name], group["minimum"]) if name in demand else group["target"]
 
     for name in sorted(groups, key=lambda name: bool(groups[name]["resources"])):
         missing = count - sum(size(other) * groups[other]["processes"] for other in groups)
@@ -86,7 +86,7 @@ def _results_to_keep(groups: Groups, members: Members) -> dict[str, int]:
     costly = [name for name, group in groups.items() if group["resources"] and group["adaptive"]]
     for plain in (name for name in groups if workers[name] and not groups[name]["resources"]):
         group = groups[plain]
-        staying = group["maximum" if group["adaptive"] else "target"] * group["processes"]
+        staying = _largest_size(group) * group["processes"]
         for name in costly:
             if held[plain] + held[name] <= _FULL * group["memory"] * min(
                 staying, len(workers[plain])
@@ -111,12 +111,16 @@ def group_for(needs: Mapping[str, float], groups: Groups) -> str | None:
     able = [
         name
         for name, group in groups.items()
-        if group["maximum" if group["adaptive"] else "target"]
+        if _largest_size(group)
         and all(group["resources"].get(key, 0) >= amount for key, amount in needs.items())
     ]
     if not needs:
         able = [name for name in able if not groups[name]["resources"]] or able
     return next((name for name in able if groups[name]["adaptive"]), None)
+
+
+def _largest_size(group: GroupOrders) -> int:
+    return group["maximum"] if group["adaptive"] else group["target"]
 
 
 def _duration(task: Any) -> float:

@@ -7,12 +7,12 @@ import contextlib
 import socket
 import ssl
 import time
-from collections.abc import Coroutine
-from typing import Any
 
-from ..place import Place
-from ..resumable import CHUNK, first_of
+from ..member import MemberContext
+from ..messages import SchedulerInfo
+from ..resumable import CHUNK
 from ..stream_server import StreamServer
+from ..tasks import BackgroundTasks, first_of
 from .pages import Pages
 
 _LARGEST_PING = 64
@@ -21,17 +21,17 @@ Reader = asyncio.StreamReader
 Writer = asyncio.StreamWriter
 
 
-class Doors:
-    def __init__(self, place: Place, pages: Pages, connect_port: int) -> None:
+class Listeners:
+    def __init__(self, member: MemberContext, pages: Pages, connect_port: int) -> None:
         self.used_at = time.monotonic()
         """When a client last said more than a ping, on the monotonic clock."""
-        self._place, self._pages, self._connect_port = place, pages, connect_port
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._member, self._pages, self._connect_port = member, pages, connect_port
+        self._tasks = BackgroundTasks()
 
-    async def open(self, token: str) -> dict[str, int]:
-        """Returns the ports, as the gateway names them."""
+    async def open(self, token: str) -> SchedulerInfo:
+        """Start to listen, and return the ports."""
         grpc, http = self._context("h2"), self._context("http/1.1")
-        ports = {name: listen(self._place.host) for name in ("scheduler", "dashboard", "stream")}
+        ports = {name: listen(self._member.host) for name in ("scheduler", "dashboard", "stream")}
         await asyncio.start_server(self._to_connect, sock=ports["scheduler"], ssl=grpc)
         await asyncio.start_server(self._to_pages, sock=ports["dashboard"], ssl=http)
 
@@ -43,9 +43,13 @@ class Doors:
                     ssl=grpc,
                 )
 
-        streams = StreamServer(token, lambda stream: self._spawn(take(stream)))
-        self._spawn(streams.serve(ports["stream"]))
-        return {f"{name}_port": port.getsockname()[1] for name, port in ports.items()}
+        streams = StreamServer(token, lambda stream: self._tasks.spawn(take(stream)))
+        self._tasks.spawn(streams.serve(ports["stream"]))
+        return {
+            "scheduler_port": ports["scheduler"].getsockname()[1],
+            "dashboard_port": ports["dashboard"].getsockname()[1],
+            "stream_port": ports["stream"].getsockname()[1],
+        }
 
     async def _to_connect(self, reader: Reader, writer: Writer) -> None:
         with contextlib.suppress(OSError), contextlib.closing(writer):
@@ -68,17 +72,12 @@ class Doors:
             await writer.drain()
 
     def _context(self, protocol: str) -> ssl.SSLContext:
-        files = self._place.files
+        files = self._member.files
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=files / "ca.pem")
         context.verify_mode = ssl.CERT_REQUIRED
         context.load_cert_chain(files / "cert.pem", files / "key.pem")
         context.set_alpn_protocols([protocol])
         return context
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
 
 def listen(host: str) -> socket.socket:

@@ -3,14 +3,13 @@ its arguments or from any of Dask's settings, and it is staggered at random."""
 
 from __future__ import annotations
 
-import logging
 import pickle
 import time
 from typing import Any, NamedTuple
 
 from distributed.protocol import deserialize
 
-log = logging.getLogger("distributed.gateway_agent")
+from ..link import log
 
 # Source text, because the worker has no copy of this module and may run another Python.
 # Its monitor takes a first sample as the worker is made, which is when the lifetime begins.

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
-import logging
 import ssl
 from pathlib import Path
 from typing import Any
 
 from tornado.netutil import bind_sockets
 
-log = logging.getLogger("distributed.gateway_agent")
+from ..link import log
 
 
 async def open_dashboard(scheduler: Any, files: Path) -> int | None:

@@ -1,0 +1,1 @@
+"""Dask's agent, which is preloaded into the scheduler. It needs what `distributed` needs."""

@@ -1,0 +1,169 @@
+"""Tells the gateway of a Dask cluster's workers, load and idleness, and retires its workers."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import json
+import os
+import platform
+import re
+import socket
+import threading
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import dask
+import distributed
+from distributed.diagnostics.plugin import SchedulerPlugin
+from tornado.netutil import bind_sockets
+
+from ..agent import Agent, Status
+from ..dask_comm import dask_comm
+from ..link import GatewayLink, log
+from ..messages import Orders, Presence, SchedulerInfo
+from ..stream_server import StreamServer
+from ..tasks import BackgroundTasks
+from .client_calls import WAIT_TOPIC, ClientCalls
+from .dashboard import open_dashboard
+from .demand import demands
+from .handover import STIMULUS
+from .idleness import Idleness
+from .lifetimes import ask_lifetime
+from .pins import Pins
+from .retirement import Retirement
+
+# A member with several worker processes names them <member>-0, <member>-1 and so on.
+_MEMBER_NAME = re.compile(r".*-worker-\d+(?=(-\d+)?$)")
+_HANDOVER_PERIOD = 0.1
+
+
+async def dask_setup(scheduler: Any) -> None:
+    files = Path(os.environ["CLUSTER_GATEWAY_FILES"])
+    settings = json.loads((files / "agent.json").read_bytes())
+    info: SchedulerInfo = {
+        "scheduler_port": scheduler.port,
+        "dashboard_port": await open_dashboard(scheduler, files),
+        "stream_port": _open_streams(scheduler, settings["token"]),
+        "versions": {
+            "python": platform.python_version(),
+            "dask": dask.__version__,
+            "distributed": distributed.__version__,
+        },
+    }
+    scheduler.add_plugin(DaskAgent(GatewayLink(settings), info, scheduler))
+
+
+def _open_streams(scheduler: Any, token: str) -> int:
+    """Serve streams in a thread, so that they stay alive while the scheduler's loop is busy."""
+    listener = scheduler.listener
+    context = scheduler.security.get_listen_args("scheduler")["ssl_context"]
+
+    async def serve(local: socket.socket) -> None:
+        comm = dask_comm(local, context, "tls://127.0.0.1:0", listener.deserialize)
+        comm.allow_offload = listener.allow_offload
+        with contextlib.suppress(OSError):
+            await listener.on_connection(comm)
+            await listener.comm_handler(comm)
+
+    server = StreamServer(token, lambda local: scheduler.loop.add_callback(serve, local))
+    [port, *_] = bind_sockets(0, scheduler.ip)
+    threading.Thread(target=asyncio.run, args=[server.serve(port)], daemon=True).start()
+    return int(port.getsockname()[1])
+
+
+class DaskAgent(Agent, SchedulerPlugin):
+    name = "cluster-gateway-agent"
+
+    def __init__(self, link: GatewayLink, info: SchedulerInfo, scheduler: Any) -> None:
+        super().__init__(link, info)
+        self._scheduler = scheduler
+        self._are_workers_asked_for = True
+        self._demand: dict[str, int] = {}
+        self._tasks = BackgroundTasks()
+        self._calls = ClientCalls(scheduler, self.notify)
+        self._idleness = Idleness(scheduler)
+        self._pins = Pins(scheduler)
+        self._retirement = Retirement(scheduler)
+
+    # What the scheduler calls
+
+    async def start(self, scheduler: Any) -> None:
+        self._tasks.spawn(self._run_and_close())
+
+    async def before_close(self) -> None:
+        self._tasks.cancel()
+
+    def add_worker(self, scheduler: Any, worker: str) -> None:
+        self._tasks.spawn(self._learn_lifetime(worker))
+        self.notify()
+
+    def remove_worker(self, *args: Any, **kwargs: Any) -> None:
+        self.notify()
+
+    def update_graph(self, *args: Any, **kwargs: Any) -> None:
+        self.notify()
+
+    def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
+        self._pins.note_transition(key, finish)
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == WAIT_TOPIC:
+            self._calls.note_wait(int(msg["count"]), msg["group"])
+
+    # What the agent's loop calls
+
+    def take_orders(self, orders: Orders) -> None:
+        super().take_orders(orders)
+        self._retirement.take_orders(orders, self._members())
+
+    def survey_period(self) -> float:
+        if self._retirement.is_under_way:
+            return min(super().survey_period(), _HANDOVER_PERIOD)
+        return super().survey_period()
+
+    def survey(self) -> None:
+        groups, members = self.orders["groups"], self._members()
+        self._idleness.update(self._are_workers_asked_for)
+        pinned = self._pins.members(groups, members) | self._calls.members_in_use(members)
+        needed = self._retirement.needed(members, pinned)
+        self._demand = demands(self._scheduler, groups, members, needed, self._calls.waits())
+        if groups:
+            targets = (group["target"] for group in groups.values())
+            self._are_workers_asked_for = any(targets) or any(self._demand.values())
+        for member in self._retirement.advance(groups, members, self._demand, needed):
+            self._tasks.spawn(self._close(member))
+
+    def status(self) -> Status:
+        workers: dict[str, Presence] = dict.fromkeys(self._members(), "connected")
+        workers.update(self._retirement.leaving)
+        expiring = sorted(self._retirement.expiring)
+        return Status(workers, self._demand, expiring, self._idleness.since)
+
+    async def _run_and_close(self) -> None:
+        ending = await self.run()
+        log.error("%s", ending.message)
+        if not ending.is_duplicate:
+            # A gateway that returns after all then reports a failure, with this log.
+            atexit.register(os._exit, os.EX_UNAVAILABLE)
+        await asyncio.shield(self._scheduler.close())
+
+    def _members(self) -> dict[str, list[Any]]:
+        members = defaultdict(list)
+        for worker in self._scheduler.workers.values():
+            if match := _MEMBER_NAME.match(str(worker.name)):
+                members[match[0]].append(worker)
+        return dict(members)
+
+    async def _learn_lifetime(self, address: str) -> None:
+        if lifetime := await ask_lifetime(self._scheduler, address):
+            self._retirement.lifetimes[address] = lifetime
+            self.notify()
+
+    async def _close(self, member: str) -> None:
+        for worker in self._members().get(member, []):
+            await self._scheduler.remove_worker(worker.address, expected=True, stimulus_id=STIMULUS)
+        self._retirement.leaving[member] = "retired"
+        self.notify()

@@ -1,0 +1,89 @@
+"""What an agent and the gateway say to each other, as JSON.
+
+Each message is a whole state and never a difference, so a reconnection needs no special case.
+Agents outlive upgrades, and replicas of two releases run side by side. So a new field must be
+optional, and both sides ignore fields that they do not know.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+Presence = Literal["connected", "retiring", "retired"]
+"""A worker's state as its scheduler sees it. One that a report leaves out is not connected."""
+
+
+class LinkSettings(TypedDict):
+    """The file `agent.json`, with which a member finds the gateway and proves who it is."""
+
+    urls: list[str]
+    cluster: str
+    token: str
+    ca: str
+    """The PEM certificate that vouches for the gateway's own, which is for `server_name`."""
+    server_name: str
+    orphan_timeout: float
+    """After this many seconds without a gateway, the member ends itself. 0 means never."""
+
+
+class GroupOrders(TypedDict):
+    """What the gateway wants of one worker group."""
+
+    target: int
+    adaptive: bool
+    minimum: int
+    maximum: int
+    starting: bool
+    """Whether more members are on their way."""
+    members: list[str]
+    """The members that are running or retiring."""
+    retire: list[str]
+    """Those of `members` that must leave."""
+    processes: int
+    """How many worker processes a member has. The three fields below are for each of them."""
+    threads: int
+    memory: int
+    resources: dict[str, float]
+
+
+class Orders(TypedDict):
+    """From the gateway, whenever any of it changes."""
+
+    groups: dict[str, GroupOrders]
+    adaptive_period: float
+    retire_timeout: float
+    """The seconds that a worker has for retiring, after which the gateway stops it."""
+    urls: list[str]
+    """The addresses of the gateway's replicas."""
+
+
+class Rejection(TypedDict):
+    """From the gateway in place of orders: another scheduler has checked in for this cluster."""
+
+    exit: str
+
+
+class SchedulerInfo(TypedDict, total=False):
+    """The part of a report that never changes. Only `scheduler_port` is required."""
+
+    scheduler_port: int
+    """Where clients connect, with the cluster's TLS."""
+    peer_port: int | None
+    """Where workers and drivers connect, if that is another port."""
+    stream_port: int | None
+    dashboard_port: int | None
+    versions: dict[str, str]
+
+
+class Report(SchedulerInfo):
+    """From the agent, first on every connection, and then whenever any of it changes."""
+
+    instance: str
+    """Tells this run of the scheduler from another one that was started for the same cluster."""
+    workers: dict[str, Presence]
+    expiring: list[str]
+    """Workers that are near a time limit of their own, which no backend knows of."""
+    demand: dict[str, int]
+    """How many members each adaptive group needs."""
+    idle_for: float | None
+    """Seconds, and not a date, because the gateway's clock is not the agent's. None while busy."""
