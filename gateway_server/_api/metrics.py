@@ -12,7 +12,7 @@ async def metrics(context: Context, request: web.Request) -> web.Response:
     if not context.has_public_metrics:
         charge_user(request, await context.login.user(request, with_cookie=False))
     registry = context.registry
-    jobs = registry.jobs.unfinished.values()
+    jobs = registry.jobs.live()
     body = exposition(
         registry.live(), jobs, context.configured_backends, registry.roster.term is not None
     )

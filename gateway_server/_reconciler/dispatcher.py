@@ -1,4 +1,7 @@
-"""Takes jobs through their attempts, oldest first. It writes records; the reconciler launches."""
+"""Takes jobs through their attempts, oldest first. It writes records; the reconciler launches.
+
+Each step commits a job together with its run and its cluster, so a crash leaves no half of one.
+"""
 
 import asyncio
 import contextlib
@@ -7,8 +10,9 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
 
-from .._errors import DamagedPage, OverQuota, Unavailable
+from .._errors import DamagedPage, Unavailable
 from .._model import (
     WAITS_FOR_ROOM,
     Cluster,
@@ -16,11 +20,10 @@ from .._model import (
     Job,
     JobLimits,
     Neighbours,
-    OwnCluster,
     Reason,
     Status,
 )
-from .._registry import Registry
+from .._registry import Kind, Record, Registry, Transaction
 from .planner import jobs as plan
 from .stopwatches import Stopwatches
 
@@ -29,6 +32,31 @@ log = logging.getLogger(__name__)
 _TICK = 1
 _LEAST_PAUSE = 0.02
 _JOB_ENDED = Reason("job_ended", "Its job has no more use for it.")
+_R = TypeVar("_R", bound=Record)
+
+
+class _Reader(Generic[_R]):
+    """Reads records. One that has ended is loaded once, and kept while each pass asks for it."""
+
+    def __init__(self, kind: Kind[_R]) -> None:
+        self._kind = kind
+        self._of_this_pass: dict[str, _R] = {}
+        self._of_last_pass: dict[str, _R] = {}
+
+    def begin_pass(self) -> None:
+        self._of_last_pass, self._of_this_pass = self._of_this_pass, {}
+
+    async def find(self, key: str) -> _R | None:
+        record = self._of_this_pass.get(key) or self._of_last_pass.get(key)
+        record = record or await self._kind.find(key)
+        if record and record.ended_at is not None:
+            self._of_this_pass[key] = record
+        return record
+
+    async def get(self, key: str) -> _R:
+        if (record := await self.find(key)) is None:
+            raise self._kind.missing(key)
+        return record
 
 
 class Dispatcher:
@@ -40,63 +68,68 @@ class Dispatcher:
         stopwatches: Stopwatches,
         term: int,
     ) -> None:
-        self._registry, self._store = registry, registry.jobs
+        self._registry = registry
+        self._jobs, self._clusters = registry.jobs, registry.clusters
+        self._job_reader, self._cluster_reader = _Reader(self._jobs), _Reader(self._clusters)
         self._backends = backends
         self._limits = limits
         self._stopwatches = stopwatches
         self._term = term
         self._woken = asyncio.Event()
+        self._may_be_behind = True
         self._under_way = Counter[str]()
-        self._ended: dict[str, Job] = {}
-        """Those that unfinished jobs need."""
-        self._not_begun = set[str]()
-        """Next runs that the database was seen not to have, so that it is not asked each pass."""
+        """How many jobs of each owner have an attempt under way."""
+        self._inherited: set[str] | None = None
+        """The jobs that may have a run of an earlier leader, which is not among their attempts."""
         self._pause_ends: dict[str, float] = {}
-        """For next runs, by the monotonic clock."""
+        """When each job's next attempt may begin, by the monotonic clock."""
         self._overtime_began: dict[str, float] = {}
-        """For runs that are past their time limit, by the uptime."""
+        """When each job's run was first seen past its time limit, by the uptime."""
 
     async def run(self) -> None:
-        self._store.listeners.append(self._woken.set)
-        try:
-            with self._registry.listening(self._note_cluster):
-                while True:
-                    self._woken.clear()
-                    began = time.monotonic()
-                    try:
-                        await self._pass()
-                    except Unavailable as error:
-                        log.debug("Jobs must wait: %s", error)
-                    # However long the queue, most of the time is left to others.
-                    await asyncio.sleep(min(max(time.monotonic() - began, _LEAST_PAUSE), _TICK))
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(_TICK if self._store.unfinished else None):
-                            await self._woken.wait()
-        finally:
-            self._store.listeners.remove(self._woken.set)
+        with (
+            self._jobs.listening(lambda _: self._woken.set()),
+            self._clusters.listening(self._on_cluster_change),
+        ):
+            while True:
+                self._woken.clear()
+                began = time.monotonic()
+                try:
+                    await self._pass()
+                except Unavailable as error:
+                    log.debug("Jobs must wait: %s", error)
+                    self._may_be_behind = True
+                # However long the queue of jobs, this leaves most of the time to other tasks.
+                await asyncio.sleep(min(max(time.monotonic() - began, _LEAST_PAUSE), _TICK))
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_TICK if self._jobs.cached else None):
+                        await self._woken.wait()
 
-    def _note_cluster(self, name: str) -> None:
-        cluster = self._registry.get_live(name)
-        if self._store.unfinished and (cluster is None or cluster.job or cluster.stop_reason):
+    def _on_cluster_change(self, name: str) -> None:
+        cluster = self._clusters.get_live(name)
+        if self._jobs.cached and (cluster is None or cluster.job or cluster.stop_reason):
             self._woken.set()
 
     async def _pass(self) -> None:
-        # A job that the last leader ended must not get a run, which nobody would then stop.
-        await self._store.catch_up()
-        jobs = sorted(self._store.unfinished.values(), key=lambda job: job.created_at)
+        if self._may_be_behind:
+            await self._registry.refresh()
+            self._may_be_behind = False
+        if self._inherited is None:
+            self._inherited = set(self._jobs.cached)
+        jobs = sorted(self._jobs.cached.values(), key=lambda job: job.created_at)
         self._under_way = Counter(
-            job.owner for job in jobs if job.under_way or self._registry.get_live(job.run)
+            job.owner
+            for job in jobs
+            if job.under_way or (job.key in self._inherited and self._clusters.get_live(job.run))
         )
-        runs = {job.run for job in jobs}
-        self._not_begun &= runs
-        for by_run in (self._pause_ends, self._overtime_began):
-            for run in by_run.keys() - runs:
-                del by_run[run]
-        needed = {key for job in jobs for key in job.after.values()}
-        self._ended = {key: job for key, job in self._ended.items() if key in needed}
+        self._job_reader.begin_pass()
+        self._cluster_reader.begin_pass()
+        for by_job in (self._pause_ends, self._overtime_began):
+            for key in by_job.keys() - self._jobs.cached.keys():
+                del by_job[key]
         for key in (job.key for job in jobs):
             try:
-                if job := self._store.unfinished.get(key):
+                if job := self._jobs.get_live(key):
                     await self._advance(job)
             except DamagedPage as error:
                 log.debug("A job must wait: %s", error)
@@ -106,71 +139,71 @@ class Dispatcher:
                 log.exception("Could not advance a job")
 
     async def _advance(self, job: Job) -> None:
-        if run := await self._run_of(job) or await self._begin(job):
-            await self._tend(job, run)
+        if run := await self._run_of(job):
+            self._pause_ends.pop(job.key, None)
+            await self._supervise(job, run)
+        else:
+            self._overtime_began.pop(job.key, None)
+            await self._begin(job)
 
     async def _run_of(self, job: Job) -> Cluster | None:
-        """A crash may have come between storing a run and noting it, and the run may have ended."""
-        name = job.run
         if job.under_way:
-            return await self._registry.get(name)
-        if name in self._not_begun:
-            return self._registry.get_live(name)
-        if not (run := await self._registry.find(name)):
-            self._not_begun.add(name)
-        return run
+            return await self._cluster_reader.get(job.under_way.run)
+        # The first release commits a run and then its job, and may have stopped between the two.
+        if self._inherited and job.key in self._inherited:
+            if run := await self._cluster_reader.find(job.run):
+                return run
+            self._inherited.remove(job.key)
+        return None
 
-    async def _begin(self, job: Job) -> Cluster | None:
-        """The run of the next attempt, if it can begin."""
-        now, registry = time.time(), self._registry
-        attempt, is_own = job.next_attempt(now), isinstance(job.spec.cluster, OwnCluster)
-        needed = [await self._job(key) for key in job.after.values()]
-        existing = None if is_own else await registry.find(attempt.cluster)
-        if reason := plan.doom(job, needed, existing):
-            # The answer to the commit of a run may have been lost.
-            await registry.refresh()
-            if not (run := await registry.find(attempt.run)):
-                await self._edit(job, lambda draft: plan.end(draft, reason, now))
-            return run
-
-        def admit(around: Neighbours) -> list[Cluster]:
-            if not self._has_room(job, around):
-                raise OverQuota(WAITS_FOR_ROOM)
-            return plan.records_for(job, attempt, existing)
-
-        why = plan.hindrance(job, needed, self._is_pausing(job))
-        if not (why or self._has_room(job, registry.neighbours)):
+    async def _begin(self, job: Job) -> None:
+        """Begin the job's next attempt, or else end the job or say why it waits."""
+        now, named = time.time(), job.spec.cluster
+        needed = [await self._job_reader.get(key) for key in job.after.values()]
+        existing = await self._cluster_reader.find(named) if isinstance(named, str) else None
+        if reason := plan.reason_to_end(job, needed, existing):
+            await self._change(job, lambda draft: plan.end(draft, reason, now))
+            return
+        why = plan.reason_to_wait(job, needed, self._is_pausing(job))
+        if not (why or self._has_room(job, self._clusters.neighbours())):
             why = WAITS_FOR_ROOM
         if why:
-            await self._edit(job, lambda draft: setattr(draft, "waiting", why))
-            return None
-        self._not_begun.discard(attempt.run)
-        with contextlib.suppress(OverQuota):
-            await registry.add_together(admit, self._term)
-            self._under_way[job.owner] += 1
-        return await registry.find(attempt.run)
+            if why != job.waiting:
+                await self._change(job, lambda draft: setattr(draft, "waiting", why))
+            return
 
-    async def _tend(self, job: Job, run: Cluster) -> None:
-        now, cluster = time.time(), await self._registry.find(str(run.drives))
+        def begin(transaction: Transaction, draft: Job) -> None:
+            if self._has_room(job, self._clusters.neighbours(transaction)):
+                run, cluster = plan.new_run(job, existing, now)
+                transaction.add(self._clusters, run)
+                if cluster is not existing:
+                    transaction.add(self._clusters, cluster)
+                plan.sync_with_run(draft, run, cluster, now)
+
+        if (begun := await self._commit(job, begin)) and begun.under_way:
+            self._under_way[job.owner] += 1
+
+    async def _supervise(self, job: Job, run: Cluster) -> None:
+        """Release or stop the run, stop the job's own cluster after it, and update the job."""
+        now, cluster = time.time(), await self._cluster_reader.find(str(run.drives))
+        edits: dict[str, Callable[[Cluster], None]] = {}
         if run.stop_reason is None:
-            if self._is_overdue(job, run):
-                await self._stop(run, job.over_time(run.scheduler_name))
-            elif reason := plan.trouble(job, run, cluster, self._backends[run.backend].policy):
-                await self._stop(run, reason)
+            if reason := self._reason_to_stop(job, run, cluster):
+                edits[run.name] = lambda draft: draft.stop(now, reason)
             elif run.is_held and cluster and cluster.status is Status.RUNNING:
-                await self._change(run, lambda draft: setattr(draft, "is_held", False))
-        # Before the job can end, so that nothing is left if the gateway dies next.
-        elif (
-            cluster
-            and (cluster.owner, cluster.job) == (job.owner, job.id)
-            and not cluster.stop_reason
-        ):
-            await self._stop(cluster, _JOB_ENDED)
-        await self._edit(job, lambda draft: plan.follow(draft, run, cluster, now))
+                edits[run.name] = lambda draft: setattr(draft, "is_held", False)
+        elif cluster and plan.is_made_for(job, cluster) and not cluster.stop_reason:
+            edits[cluster.name] = lambda draft: draft.stop(now, _JOB_ENDED)
+        await self._change(job, lambda draft: plan.sync_with_run(draft, run, cluster, now), edits)
+
+    def _reason_to_stop(self, job: Job, run: Cluster, cluster: Cluster | None) -> Reason | None:
+        if self._is_overdue(job, run):
+            return job.over_time(run.scheduler_name)
+        return plan.reason_to_stop(job, run, cluster, self._backends[run.backend].policy)
 
     def _is_pausing(self, job: Job) -> bool:
         now = time.monotonic()
-        return now < self._pause_ends.setdefault(job.run, now + plan.pause_left(job, time.time()))
+        return now < self._pause_ends.setdefault(job.key, now + plan.pause_left(job, time.time()))
 
     def _is_overdue(self, job: Job, run: Cluster) -> bool:
         limit, age = job.spec.time_limit, self._stopwatches.reading(run.name)
@@ -178,7 +211,7 @@ class Dispatcher:
             return False
         # A driver that finished in time may be unheard only because the gateway was away.
         served = self._registry.uptime.seconds()
-        return served - self._overtime_began.setdefault(run.name, served) > plan.OVERTIME
+        return served - self._overtime_began.setdefault(job.key, served) > plan.OVERTIME
 
     def _has_room(self, job: Job, around: Neighbours) -> bool:
         if self._under_way[job.owner] >= self._limits.running:
@@ -186,25 +219,38 @@ class Dispatcher:
         quotas = self._backends[job.spec.driver.backend].policy.quotas
         return quotas.refusal(job.claimant, around) is None
 
-    async def _job(self, key: str) -> Job:
-        if not (job := self._store.unfinished.get(key) or self._ended.get(key)):
-            job = await self._store.get(key)
-            if job.ended_at is not None:
-                self._ended[key] = job
-        return job
+    async def _change(
+        self,
+        job: Job,
+        edit: Callable[[Job], None],
+        cluster_edits: Mapping[str, Callable[[Cluster], None]] | None = None,
+    ) -> None:
+        """Edit the job and the named clusters together, unless that would change nothing."""
 
-    async def _edit(self, job: Job, edit: Callable[[Job], None]) -> None:
+        def edit_all(transaction: Transaction, draft: Job) -> None:
+            for name, edit_cluster in (cluster_edits or {}).items():
+                if cluster := transaction.draft(self._clusters, name):
+                    edit_cluster(cluster)
+            edit(draft)
+
         edit(trial := copy.copy(job))
-        if trial != job:
-            # Once more on the stored job, which a user or a driver may have changed meanwhile.
-            job = await self._store.update(job.key, edit, term=self._term)
-            if job.reason:
-                log.info(
-                    "Job %s of %s: %s", job.id, job.owner, " ".join(job.reason.message.split())
-                )
+        if not cluster_edits and trial == job:
+            return
+        if (changed := await self._commit(job, edit_all)) and changed.reason:
+            message = " ".join(changed.reason.message.split())
+            log.info("Job %s of %s: %s", job.id, job.owner, message)
 
-    async def _stop(self, record: Cluster, reason: Reason) -> None:
-        await self._change(record, lambda draft: draft.stop(time.time(), reason))
+    async def _commit(self, job: Job, edit: Callable[[Transaction, Job], None]) -> Job | None:
+        """Commit an edit that was planned for `job`, and return the job as it then is.
 
-    async def _change(self, record: Cluster, edit: Callable[[Cluster], None]) -> None:
-        await self._registry.update(record.name, edit, self._term)
+        If the job has changed since, this does nothing, and that change wakes another pass.
+        """
+
+        def edit_if_current(transaction: Transaction) -> Job | None:
+            draft = transaction.draft(self._jobs, job.key)
+            if draft is None or draft.revision != job.revision:
+                return None
+            edit(transaction, draft)
+            return draft
+
+        return await self._registry.store.write(edit_if_current, self._term)

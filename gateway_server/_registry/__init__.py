@@ -7,6 +7,7 @@ from .roster import LONGEST_VACANCY, Profile
 from .rows import RequestKey
 from .sealing import Sealer
 from .sqlite_file import rescued_copy
+from .store import Kind, Record, Transaction
 from .tokens import Token
 from .url import DatabaseUrl
 from .usage import Ledger
@@ -16,11 +17,14 @@ __all__ = [
     "AuditEntry",
     "Database",
     "DatabaseUrl",
+    "Kind",
     "Ledger",
     "Profile",
+    "Record",
     "Registry",
     "RequestKey",
     "Sealer",
     "Token",
+    "Transaction",
     "rescued_copy",
 ]

@@ -34,8 +34,8 @@ properties = sa.Table(
     sa.Column("value", sa.Text, nullable=False),
 )
 
-# One row. Every transaction that changes clusters or drains adds one to `sequence`, and every
-# change of leader to `term`.
+# One row. Every transaction that changes records or drains adds one to `sequence` and marks their
+# rows with it. Every change of leader adds one to `term`.
 head = sa.Table(
     "head",
     metadata,
@@ -193,6 +193,8 @@ jobs = sa.Table(
     sa.Column("revision", sa.BigInteger, nullable=False),
     # The bytes of its spec and of its saved logs, which count toward its owner's storage.
     sa.Column("kept_size", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("sequence", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Index("ix_jobs_sequence", "sequence"),
     sa.Index("ix_jobs_id", "owner", "id", unique=True),
     sa.Index("ix_jobs_owner", "owner", "created_at", "key"),
     sa.Index("ix_jobs_ended_at", "ended_at"),

@@ -24,7 +24,7 @@ from .._model import (
     Reason,
     Right,
 )
-from .._registry import AuditEntry, Registry
+from .._registry import AuditEntry, Registry, Transaction
 from .._text import counted, is_one_line, normal_name, shown
 from ..models import User
 from .admission import Admission
@@ -53,7 +53,7 @@ class Jobs:
         limits: JobLimits,
     ) -> None:
         self.limits = limits
-        self._registry, self._store = registry, registry.jobs
+        self._registry, self._jobs = registry, registry.jobs
         self._engines = engines
         self._admission = admission
         self._clusters = clusters
@@ -65,14 +65,14 @@ class Jobs:
         owner, key = user.name if owner is None else normal_name(owner), folded(job_id)
         if owner != user.name:
             require_admin(user, "see other people's jobs")
-        if not (job := is_one_line(owner + key) and await self._store.by_id(owner, key)):
+        if not (job := is_one_line(owner + key) and await self._jobs.by_id(owner, key)):
             raise NoJob(f"There is no job {shown(job_id)}.")
         return job
 
     def why_waiting(self, job: Job) -> str | None:
         if job.waiting != WAITS_FOR_ROOM:
             return job.waiting
-        refusal = self._quotas.refusal(job.claimant, self._registry.neighbours)
+        refusal = self._quotas.refusal(job.claimant, self._registry.clusters.neighbours())
         return refusal or f"A user may have {self.limits.running} jobs under way at once."
 
     async def submit(self, user: User, request: JobRequest) -> Submitted:
@@ -81,7 +81,7 @@ class Jobs:
         key, digest = secrets.token_hex(16), await asyncio.to_thread(request.digest)
         job_id = f"job-{key[:10]}" if request.id is None else checked_id(request.id)
         warning = None
-        if not (job := await self._store.by_id(user.name, job_id)):
+        if not (job := await self._jobs.by_id(user.name, job_id)):
             files = await asyncio.to_thread(request.archive, self.limits.files)
             warning = await asyncio.to_thread(request.check_script, self._engines)
             after = {other: (await self.get(user, other)).key for other in request.needed()}
@@ -96,7 +96,7 @@ class Jobs:
                 user.name, "job_submitted", f"Submitted the job {job_id}.", user.name
             )
             step = await self._registry.job_data.saving_files(job, files, self.limits.storage)
-            job = await self._store.add(job, self.limits, entry, step)
+            job = await self._jobs.add(job, self.limits, entry, step)
             if self._closing:  # It began meanwhile, and may not have seen this job.
                 job = await self._stop(job, self._closing, None)
         if job.key != key and (job.digest != digest or job.ended_at is not None):
@@ -113,19 +113,19 @@ class Jobs:
     async def stop_all(self, reason: Reason) -> None:
         """Refuse new jobs, stop the others, and wait until all have ended."""
         self._closing = reason
-        await self._store.catch_up()
+        await self._registry.refresh()
         # Newest first, or a job would be failed by one that it needs.
-        jobs = sorted(self._store.unfinished.values(), key=lambda job: -job.created_at)
+        jobs = sorted(self._jobs.live(), key=lambda job: -job.created_at)
         for job in jobs:
             await self._stop(job, reason, None)
         for job in jobs:
-            await self._store.wait_for(job.key, lambda _: False, float("inf"))
+            await self._jobs.wait_for(job.key, lambda _: False)
 
     async def delete(self, user: User, job: Job) -> None:
         if job.ended_at is None:
             raise JobConflict(f"The job {job.id!r} has not ended. Stop it first.")
         entry = AuditEntry(user.name, "job_deleted", f"Deleted the job {job.id}.", job.owner)
-        await self._store.remove(job, entry)
+        await self._jobs.remove(job, entry)
 
     async def result(self, user: User, job: Job) -> bytes:
         if user.name != job.owner:
@@ -136,11 +136,13 @@ class Jobs:
         return await self._registry.job_data.get(job.key, "result") or b""
 
     async def _stop(self, job: Job, reason: Reason, by: str | None) -> Job:
-        def edit(draft: Job) -> AuditEntry:
-            draft.stop_reason = draft.stop_reason or reason
-            return AuditEntry(by, "job_stopped", f"The job {job.id}: {reason.message}", job.owner)
+        def edit(transaction: Transaction) -> None:
+            if (draft := transaction.draft(self._jobs, job.key)) and not draft.stop_reason:
+                draft.stop_reason, message = reason, f"The job {job.id}: {reason.message}"
+                transaction.audit(AuditEntry(by, "job_stopped", message, job.owner))
 
-        return await self._store.update(job.key, edit)
+        await self._registry.store.write(edit)
+        return await self._jobs.get(job.key)
 
     async def _spec(self, user: User, request: JobRequest) -> JobSpec:
         cluster: OwnCluster | str

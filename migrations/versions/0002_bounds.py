@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _mark_jobs_with_sequence()
     op.add_column("members", sa.Column("asked_at", sa.Double))
     op.add_column("tokens", sa.Column("origin", sa.JSON(none_as_null=True)))
     op.add_column("jobs", sa.Column("kept_size", sa.BigInteger, nullable=False, server_default="0"))
@@ -17,6 +18,31 @@ def upgrade() -> None:
     op.create_index("ix_jobs_storage", "jobs", ["owner", "ended_at", "result_size", "kept_size"])
     _count_saved_logs()
     _add_blobs()
+
+
+def _mark_jobs_with_sequence() -> None:
+    op.add_column("jobs", sa.Column("sequence", sa.BigInteger, nullable=False, server_default="0"))
+    op.create_index("ix_jobs_sequence", "jobs", ["sequence"])
+    if op.get_bind().dialect.name != "postgresql":
+        return  # Only one gateway at a time uses a SQLite file.
+    # A replica of the first release changes a job without marking it or telling the others.
+    # The triggers do both for it, under the writers' lock that it holds.
+    op.execute("""
+        CREATE FUNCTION mark_job() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT
+        AS $$ BEGIN
+            UPDATE head SET sequence = sequence + 1 RETURNING sequence INTO NEW.sequence;
+            NOTIFY cluster_gateway;
+            RETURN NEW;
+        END $$
+    """)
+    for event, is_unmarked in (
+        ("insert", "NEW.sequence = 0"),
+        ("update", "NEW.sequence = OLD.sequence AND NEW.revision <> OLD.revision"),
+    ):
+        op.execute(
+            f"CREATE TRIGGER mark_job_on_{event} BEFORE {event} ON jobs "
+            f"FOR EACH ROW WHEN ({is_unmarked}) EXECUTE FUNCTION mark_job()"
+        )
 
 
 def _count_saved_logs() -> None:

@@ -32,8 +32,8 @@ def fail_once(monkeypatch, cls, name, error):
 
 
 async def test_a_listener_that_raises_hurts_nobody(sim, caplog):
-    sim.registry.jobs.listeners.insert(0, lambda: 1 / 0)
-    with sim.registry.listening(lambda name: 1 / 0):
+    registry = sim.registry
+    with registry.jobs.listening(lambda _: 1 / 0), registry.clusters.listening(lambda _: 1 / 0):
         await sim.submit("a", workers=1)
         await (await sim.driver("a")).finish()
         assert (await sim.job_ends("a"))["status"] == "done"
@@ -41,7 +41,7 @@ async def test_a_listener_that_raises_hurts_nobody(sim, caplog):
 
 
 async def test_the_writer_recovers_what_it_committed_but_could_not_publish(sim, monkeypatch):
-    fail_once(monkeypatch, type(sim.registry._live), "publish", RuntimeError())
+    fail_once(monkeypatch, type(sim.registry.clusters), "publish", RuntimeError())
     assert (await sim.call("POST", "/api/v2/clusters", {})).status == 503
     [cluster] = await eventually(sim.registry.live)
     await sim.reaches(cluster.name, "running")

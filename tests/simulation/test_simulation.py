@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from gateway_server._reconciler import sweeper
-from gateway_server._registry import Registry
+from gateway_server._registry.store import Store
 from gateway_server.backends import Role
 from gateway_server.models import User
 from tests.rigs.virtual.faults import Faults
@@ -86,8 +86,10 @@ def test_a_seed_repeats_exactly():
 
 
 def test_it_finds_a_missing_fence(monkeypatch):
-    update = Registry.update_among
-    monkeypatch.setattr(Registry, "update_among", lambda *arguments: update(*arguments[:3]))
+    write = Store.write
+    monkeypatch.setattr(
+        Store, "write", lambda self, edit, term=None, **how: write(self, edit, **how)
+    )
     with pytest.raises(AssertionError, match="does not lead"):
         for seed in range(8, 200, 9):
             bad_day(seed)

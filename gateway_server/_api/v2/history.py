@@ -76,7 +76,8 @@ async def _events(context: Context, name: str, after: int) -> AsyncIterator[byte
     yield b": connected\n\n"
     while True:
         cluster = await context.registry.wait_for(name, has_news, _KEEP_ALIVE_PERIOD)
-        for event in await context.registry.events(name, after, 1000):
+        events = await context.registry.events(name, after, 1000) if has_news(cluster) else []
+        for event in events:
             after = event.sequence
             yield f"id: {after}\ndata: {event_report(event).model_dump_json()}\n\n".encode()
         if cluster.ended_at is not None:

@@ -19,7 +19,7 @@ from ..._model import (
 from ..._units import format_duration
 from ...models import User
 
-# The driver keeps its time limit itself. This is for one that cannot, or will not.
+# A driver enforces its own time limit. One that has not done so after this many seconds is stopped.
 OVERTIME = 30
 _ON_PURPOSE = ("requested", "stopped_by_admin", "gateway_shutdown")
 _FINAL = (*_ON_PURPOSE, "cluster_ended", "forbidden", "storage_full", DAMAGED_JOB.code)
@@ -27,8 +27,8 @@ _FINAL = (*_ON_PURPOSE, "cluster_ended", "forbidden", "storage_full", DAMAGED_JO
 # Before an attempt
 
 
-def doom(job: Job, needed: list[Job], existing: Cluster | None) -> Reason | None:
-    """Why the job must end without another attempt."""
+def reason_to_end(job: Job, needed: list[Job], existing: Cluster | None) -> Reason | None:
+    """Return why the job must end without another attempt."""
     if job.stop_reason:
         return job.stop_reason
     if job.is_damaged or (existing and existing.is_damaged):
@@ -46,14 +46,15 @@ def doom(job: Job, needed: list[Job], existing: Cluster | None) -> Reason | None
 
 
 def pause_left(job: Job, now: float) -> float:
-    """Seconds until the next attempt. A clock that was set back makes no pause longer."""
+    """Return the seconds until the next attempt. Setting the clock back does not add to them."""
     last_end = job.attempts[-1].ended_at if job.attempts else None
     return job.retry_at - max(now, last_end) if last_end else 0
 
 
-def hindrance(job: Job, needed: list[Job], is_pausing: bool) -> str | None:
+def reason_to_wait(job: Job, needed: list[Job], is_pausing: bool) -> str | None:
+    """Return what the next attempt waits for, apart from room."""
     if unfinished := [other.id for other in needed if other.ended_at is None]:
-        more = f" and {len(unfinished) - 1} more" * (len(unfinished) > 1)
+        more = f" and {len(unfinished) - 1} more" if len(unfinished) > 1 else ""
         return f"It needs the job {unfinished[0]!r}{more}."
     if is_pausing and (last := job.attempts[-1]).reason and last.ended_at:
         pause = format_duration(job.retry_at - last.ended_at)
@@ -61,20 +62,20 @@ def hindrance(job: Job, needed: list[Job], is_pausing: bool) -> str | None:
     return None
 
 
-def records_for(job: Job, attempt: Attempt, existing: Cluster | None) -> list[Cluster]:
-    """The run and, if the job has one of its own, the cluster."""
-    whose, now = (job.owner, job.owner_groups), attempt.began_at
-    own = job.spec.cluster
-    cluster = (
-        own.blueprint.build(attempt.cluster, *whose, now)
-        if isinstance(own, OwnCluster)
-        else existing
-    )
+def new_run(job: Job, existing: Cluster | None, now: float) -> tuple[Cluster, Cluster]:
+    """Return the next attempt's run and its cluster, which is `existing` or else a new one."""
+    attempt, asked = job.next_attempt(now), job.spec.cluster
+    cluster = _new_cluster(job, asked, attempt) if isinstance(asked, OwnCluster) else existing
     assert cluster is not None
-    run = job.spec.driver.build(attempt.run, *whose, now, cluster.credentials.for_driver())
+    credentials = cluster.credentials.for_driver()
+    run = job.spec.driver.build(attempt.run, job.owner, job.owner_groups, now, credentials)
     run.job, run.drives, run.is_held = job.id, cluster.name, True
-    if not isinstance(own, OwnCluster):
-        return [run]
+    return run, cluster
+
+
+def _new_cluster(job: Job, own: OwnCluster, attempt: Attempt) -> Cluster:
+    now = attempt.began_at
+    cluster = own.blueprint.build(attempt.cluster, job.owner, job.owner_groups, now)
     cluster.job = job.id
     for name, count in own.counts.items():
         cluster.groups[name].target = count
@@ -83,14 +84,16 @@ def records_for(job: Job, attempt: Attempt, existing: Cluster | None) -> list[Cl
         first.adaptive, first.minimum, first.maximum = True, first.target, own.max_workers
     message = f"Created for the job {job.id} on the backend {cluster.backend}."
     cluster.note(now, "created", message, Level.INFO, by=job.owner)
-    return [run, cluster]
+    return cluster
 
 
 # During an attempt
 
 
-def trouble(job: Job, run: Cluster, cluster: Cluster | None, policy: Policy) -> Reason | None:
-    """Why the run must be stopped."""
+def reason_to_stop(
+    job: Job, run: Cluster, cluster: Cluster | None, policy: Policy
+) -> Reason | None:
+    """Return why the run must be stopped."""
     if job.stop_reason:
         return job.stop_reason
     if job.is_damaged or run.is_damaged or (cluster and cluster.is_damaged):
@@ -100,17 +103,22 @@ def trouble(job: Job, run: Cluster, cluster: Cluster | None, policy: Policy) -> 
         return _without_workers(cluster, policy) if is_own else _forbidden(job, cluster)
     if cluster and (reason := cluster.stop_reason):
         if reason.code == "scheduler_closed" and run.running_at:
-            return None  # The program has shut it down, and may have more to do.
+            return None  # The program has shut its cluster down, and may have more to do.
         if is_own:
             return _own_cluster_ended(reason)
     return _cluster_ended(cluster)
 
 
-def follow(job: Job, run: Cluster, cluster: Cluster | None, now: float) -> None:
+def is_made_for(job: Job, cluster: Cluster) -> bool:
+    """The cluster's record is asked, since the job's spec may be damaged."""
+    return (cluster.owner, cluster.job) == (job.owner, job.id)
+
+
+def sync_with_run(job: Job, run: Cluster, cluster: Cluster | None, now: float) -> None:
     """Bring the job in line with its run."""
     attempt = replace(job.under_way or job.next_attempt(run.created_at), started_at=run.running_at)
     if attempt.run != run.name:
-        return  # It has been taken in already.
+        return  # The job has already recorded the end of this run.
     earlier = job.attempts[:-1] if job.under_way else job.attempts
     if run.ended_at is None or run.stop_reason is None:
         job.attempts = (*earlier, attempt)
@@ -138,7 +146,7 @@ def end(job: Job, reason: Reason, now: float) -> None:
 
 
 def _outcome(job: Job, reason: Reason, cluster: Cluster | None) -> Reason:
-    """A program may fail of a stop before its run is stopped. That is no ground for a retry."""
+    """A program may fail because its cluster was stopped on purpose, and must not be retried."""
     if reason.code in (DONE, *_ON_PURPOSE):
         return reason
     stop = cluster.stop_reason if cluster and isinstance(job.spec.cluster, OwnCluster) else None
@@ -154,7 +162,7 @@ def _progress(run: Cluster, cluster: Cluster | None) -> str | None:
 
 
 def _without_workers(cluster: Cluster, policy: Policy) -> Reason | None:
-    """Tasks would otherwise wait for ever."""
+    """Return a failure if a group can get no worker, since its tasks would wait for ever."""
     for group in cluster.groups.values():
         is_failing = group.failures >= policy.worker_start_failure_limit
         has_none = not any(worker.is_serving for worker in cluster.workers(group.name))

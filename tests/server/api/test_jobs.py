@@ -9,10 +9,11 @@ import zipfile
 import pytest
 
 from gateway_server._engines.spark.settings import application_settings
-from gateway_server._errors import Unavailable
 from gateway_server._model import Reason
+from gateway_server._reconciler.dispatcher import Dispatcher
 from gateway_server._reconciler.planner import jobs as plan
-from gateway_server._registry.jobs import JobStore
+from gateway_server._reconciler.planner.jobs import new_run
+from gateway_server._registry.kinds.jobs import StoredJobs
 from gateway_server._registry.sealing import Sealer
 from gateway_server.backends import Observation, PermanentError, State
 from tests.rigs.simulation import ADMIN, Driver, Simulation, bearer
@@ -158,13 +159,13 @@ async def test_concurrent_submits_of_an_id_make_one_job(sim):
 
 
 async def test_a_job_that_is_stored_just_after_a_shutdown_began_is_stopped(sim, monkeypatch):
-    add = JobStore.add
+    add = StoredJobs.add
 
     async def add_late(*arguments):
         await sim.server.jobs.stop_all(Reason("gateway_shutdown", "Shut down."))
         return await add(*arguments)
 
-    monkeypatch.setattr(JobStore, "add", add_late)
+    monkeypatch.setattr(StoredJobs, "add", add_late)
     await sim.submit("late")
     assert outcome(await sim.job_ends("late"))[:2] == ("stopped", "gateway_shutdown")
     await nothing_is_left(sim)
@@ -407,7 +408,7 @@ async def test_an_admins_stop_is_not_retried(sim, monkeypatch):
 
     # The program loses its scheduler, and fails before the dispatcher has looked.
     driver, cluster = await started("race")
-    monkeypatch.setattr(plan, "trouble", lambda *_: None)
+    monkeypatch.setattr(plan, "reason_to_stop", lambda *_: None)
     await sim.call("DELETE", f"{cluster}?reason=Too+big.", user=ADMIN)
     await driver.finish(1)
     await was_stopped("race")
@@ -418,21 +419,23 @@ async def test_an_admins_stop_is_not_retried(sim, monkeypatch):
 async def test_a_run_that_was_stored_but_not_noted_is_found_after_a_restart(
     simulation, monkeypatch, has_ended
 ):
-    async def fail(*_, **__):
-        raise Unavailable("The gateway dies here.")
+    """The first release commits the two apart, so it can leave this behind."""
 
     # Its own cluster fills the quota, so the job must not wait for room.
     simulation.config.Quotas.user = {"clusters": 1}
     sim = await simulation.start()
     with monkeypatch.context() as patch:
-        patch.setattr(JobStore, "update", fail)
+        patch.setattr(Dispatcher, "_pass", lambda _: asyncio.sleep(0))
         await sim.submit("job", workers=0)
-        [process] = await eventually(lambda: sim.world.named("-driver"))
+        clusters, job = sim.registry.clusters, await sim.registry.jobs.by_id("alice", "job")
+        run, cluster = new_run(job, None, time.time())
+        run.is_held = False
+        await sim.registry.store.write(lambda edit: [edit.add(clusters, c) for c in (run, cluster)])
+        await eventually(lambda: len(sim.world.processes) == 2)
         if has_ended:
-            run, reason = process.launch.member.cluster, Reason("max_lifetime", "Too old.")
-            patch.setattr("gateway_server._reconciler.dispatcher.Dispatcher._tend", fail)
-            await sim.registry.update(run, lambda draft: draft.stop(time.time(), reason))
-            await sim.reaches(run, "stopped")
+            reason = Reason("max_lifetime", "Too old.")
+            await clusters.update(run.name, lambda draft: draft.stop(time.time(), reason))
+            await sim.reaches(run.name, "stopped")
         assert (await sim.job("job"))["attempts"] == []
         await sim.stop()
     await sim.start()

@@ -3,9 +3,9 @@
 import time
 
 import pytest
-import sqlalchemy as sa
 
 from gateway_server._registry import tables
+from tests.rigs.statements import record_statements
 
 COPIES = 250
 
@@ -32,21 +32,11 @@ async def veteran(sim):
     return await sim.start()
 
 
-def record_statements(sim):
-    statements, engine = [], sim.registry._database._engine
-    sa.event.listen(
-        getattr(engine, "sync_engine", engine),
-        "after_cursor_execute",
-        lambda _, cursor, statement, *rest: statements.append((statement, cursor.rowcount)),
-    )
-    return statements
-
-
 async def test_what_runs_is_listed_without_a_look_at_the_history(veteran):
     sim = veteran
     names = [await sim.running() for _ in range(3)]
     await sim.submit("new", cluster=names[0])
-    statements = record_statements(sim)
+    statements = record_statements(sim.registry)
 
     first = (await sim.call("GET", "/api/v2/clusters?limit=2")).json
     rest = (await sim.call("GET", f"/api/v2/clusters?limit=2&cursor={first['next']}")).json
@@ -58,14 +48,14 @@ async def test_what_runs_is_listed_without_a_look_at_the_history(veteran):
 
 
 async def test_dask_gateways_list_has_all_that_have_stopped_oldest_first(veteran):
-    statements = record_statements(veteran)
+    statements = record_statements(veteran.registry)
     listed = list((await veteran.call("GET", "/api/v1/clusters/?status=stopped")).json)
     assert (len(listed), listed) == (COPIES + 1, sorted(listed))
     assert sum("status IN" in statement for statement, _ in statements) == 3
 
 
 async def test_old_records_go_in_small_batches_until_none_is_left(veteran):
-    registry, statements = veteran.registry, record_statements(veteran)
+    registry, statements = veteran.registry, record_statements(veteran.registry)
     await registry.forget_ended(before=time.time())
     await registry.jobs.forget_ended(before=time.time())
     assert max(count for statement, count in statements if statement.startswith("DELETE")) == 20

@@ -148,7 +148,7 @@ async def test_a_commit_whose_answer_was_lost_is_caught_up_with(sim, monkeypatch
 
     async def lose_the_answer(work, writes, timeout):
         result = await real(work, writes, timeout)
-        if getattr(result, "changes", None):
+        if getattr(result, "has_changes", False):
             monkeypatch.undo()
             raise ConnectionResetError("The connection was lost.")
         return result

@@ -1,0 +1,177 @@
+"""Clusters, and the runs of jobs."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+
+from ..._errors import Conflict
+from ..._model import Claims, Cluster, Event, Neighbours, Status
+from ..._monitoring import record_event
+from ..._request_id import REQUEST_ID
+from ..._tasks import notify
+from .. import rows, tables
+from ..database import Result
+from ..expiry import forget_clusters, trim_clusters
+from ..rows import RequestKey
+from ..sealing import Sealer
+from ..store import Change, ListedKind, Pending, Rows, Store, Transaction
+
+Edit: TypeAlias = Callable[[Cluster, Neighbours], Result]
+
+_clusters = tables.clusters.c
+
+
+class _ClusterRows(Rows[Cluster]):
+    def __init__(self, sealer: Sealer) -> None:
+        super().__init__(tables.clusters)
+        self.rows = rows.Rows(sealer)
+
+    def load(
+        self,
+        connection: sa.Connection,
+        query: sa.Select[Any],
+        known: Mapping[str, Cluster] | None = None,
+    ) -> list[Cluster]:
+        return self.rows.load(connection, query)
+
+    def save(
+        self, connection: sa.Connection, changes: Collection[Change[Cluster]], sequence: int
+    ) -> None:
+        each = [rows.Change(one.old, one.new, one.columns.get("request")) for one in changes]
+        self.rows.save(connection, each, sequence)
+
+
+class _PendingClusters(Pending[Cluster]):
+    """It keeps the claims in step, so that each edit of a batch counts those before it."""
+
+    def __init__(self, cached: Mapping[str, Cluster], claims: Claims) -> None:
+        super().__init__(cached)
+        self.claims = Claims(claims)
+
+    def put(self, key: str, record: Cluster | None) -> None:
+        if known := record or self.get(key):
+            self.claims.note(known, is_gone=record is None)
+        super().put(key, record)
+
+
+class StoredClusters(ListedKind[Cluster]):
+    live_statuses = frozenset({Status.PENDING, Status.RUNNING, Status.STOPPING})
+
+    def __init__(self, store: Store, sealer: Sealer) -> None:
+        super().__init__(store, "cluster", cluster_rows := _ClusterRows(sealer))
+        self._load_events = cluster_rows.rows.load_events
+        self._claims = Claims()
+
+    # Reading
+
+    def live(self, *, with_runs: bool = False) -> list[Cluster]:
+        return [one for one in self.cached.values() if with_runs or not one.drives]
+
+    def neighbours(self, transaction: Transaction | None = None) -> Neighbours:
+        """Return all that quotas depend on. It is sure to be the latest only in a transaction."""
+        if transaction is None:
+            return Neighbours(self.cached.values, self._store.drains, self._claims)
+        pending = transaction.records(self)
+        assert isinstance(pending, _PendingClusters)
+        return Neighbours(pending.values, transaction.drains, pending.claims)
+
+    async def by_alias(self, owner: str, alias: str) -> Cluster | None:
+        """Return the owner's cluster that holds this alias or, if none does, the last that did."""
+        named = self._newest_first(_clusters.owner == owner, _clusters.alias == alias)
+        holder = await self._first(named.where(_clusters.stop_reason.is_(None)))
+        return holder or await self._first(named)
+
+    async def by_request(self, owner: str, request: RequestKey) -> Cluster | None:
+        query = sa.select(_clusters.name, _clusters.request_digest).where(
+            _clusters.owner == owner, _clusters.request_key == request.key
+        )
+        row = await self._database.read(lambda connection: connection.execute(query).first())
+        if row is None:
+            return None
+        if row.request_digest != request.digest:
+            raise Conflict("This Idempotency-Key was already used for a different request.")
+        return await self.get(row.name)
+
+    async def events(self, name: str, after: int, limit: int) -> list[Event]:
+        events = tables.events.c
+        query = tables.events.select().where(events.cluster == name, events.sequence > after)
+        query = query.order_by(events.sequence).limit(limit)
+        return await self._database.read(lambda connection: self._load_events(connection, query))
+
+    # Changing
+
+    async def add(
+        self, cluster: Cluster, request: RequestKey | None, admit: Edit[Result]
+    ) -> Result | None:
+        """Store a copy that `admit` has completed. Return None if its alias or key is taken."""
+
+        def edit(transaction: Transaction) -> Result:
+            result = admit(new := cluster.draft(), self.neighbours(transaction))
+            transaction.add(self, new, request=request)
+            return result
+
+        try:
+            return await self._store.write(edit)
+        except sa.exc.IntegrityError:
+            return None
+
+    async def update_among(self, name: str, edit: Edit[Result], term: int | None = None) -> Result:
+        """Like `update`, but `edit` is also given the other clusters."""
+
+        def among(draft: Cluster, transaction: Transaction | None) -> Result:
+            return edit(draft, self.neighbours(transaction) if transaction else Neighbours())
+
+        return await self._update(name, among, term)
+
+    async def amend_ended(self, name: str, edit: Callable[[Cluster], Result]) -> Result:
+        """Change who may read an ended cluster. No other change to an ended record is allowed."""
+        request_id = REQUEST_ID.get()
+
+        def amend(connection: sa.Connection) -> Result:
+            for old in self.rows.load_keys(connection, [name]):
+                result = edit(new := old.draft())
+                _stamp_events(new, request_id)
+                sequence = connection.execute(tables.head.select()).one().sequence
+                self.rows.save(connection, [Change(old, new)], sequence)
+                return result
+            raise self.missing(name)
+
+        return await self._database.write(amend)
+
+    async def forget_ended(self, before: float) -> None:
+        await forget_clusters(self._database, _clusters.ended_at < before)
+
+    async def trim_ended(self, limit: int) -> None:
+        await trim_clusters(self._database, limit)
+
+    # What the store calls
+
+    def copy(self, record: Cluster) -> Cluster:
+        return record.draft()
+
+    def prepare(self, change: Change[Cluster]) -> None:
+        super().prepare(change)
+        _stamp_events(change.new, REQUEST_ID.get())
+        if change.old:  # An earlier edit of the same batch may have left events.
+            change.new.unsaved_events[:0] = change.old.unsaved_events
+
+    def new_pending(self) -> Pending[Cluster]:
+        return _PendingClusters(self.cached, self._claims)
+
+    def publish(self, key: str, record: Cluster | None) -> None:
+        if record:
+            for event in record.unsaved_events:
+                notify(record_event, record, event)
+            record.unsaved_events = []
+        if known := record or self.get_live(key):
+            self._claims.note(known, is_gone=record is None)
+        super().publish(key, record)
+
+    def _is_listed(self) -> sa.ColumnElement[bool]:
+        return _clusters.drives.is_(None)
+
+
+def _stamp_events(cluster: Cluster, request_id: str | None) -> None:
+    for event in cluster.unsaved_events:
+        event.request_id = request_id
