@@ -6,7 +6,6 @@ client = cluster.get_client()
 """
 
 from ._auth import BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
-from ._cluster import GatewayCluster
 from ._errors import (
     ClusterNotFoundError,
     GatewayAuthError,
@@ -23,9 +22,10 @@ from ._errors import (
     QuotaError,
     WorkerStartError,
 )
-from ._gateway import Gateway
-from ._job import Job
+from ._gateway.cluster_handle import GatewayCluster
+from ._gateway.gateway import Gateway
 from ._job_reports import Attempt, JobReport, JobStatus
+from ._jobs.job import Job
 from ._options import Options
 from ._reports import ClusterReport, ClusterStatus, Event, Quota, Reason, Share, WorkerGroup
 from ._version import __version__

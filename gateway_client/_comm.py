@@ -16,9 +16,9 @@ from distributed.comm.tcp import TLSBackend, TLSConnector
 
 from gateway_agent.dask_comm import dask_comm
 
-from ._background import background
 from ._errors import GatewayError, GatewayRequestError
-from ._streams import PASSING_ERRORS, Streams
+from ._transport.background import background
+from ._transport.streams import PASSING_ERRORS, Streams
 
 
 class _Connector(Connector):

@@ -66,7 +66,7 @@ class Options(MutableMapping[str, Any]):
         return f"Options<{', '.join(f'{name}={value!r}' for name, value in self.items())}>"
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        from ._notebook import mime_bundle, options_form
+        from ._clusters.panel import mime_bundle, options_form
 
         return mime_bundle(repr(self), None, lambda: options_form(self))
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
     from distributed import Security
 
-    from ._streams import Streams
+    from ._transport.streams import Streams
 
 _Record = TypeVar("_Record", bound="DataclassInstance")
 

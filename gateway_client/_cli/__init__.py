@@ -1,6 +1,6 @@
 """The `gateway` command."""
 
-from . import clusters, identity, jobs, outside, site
+from . import clusters, external_tools, identity, jobs, site
 from .app import main
 
-__all__ = ["clusters", "identity", "jobs", "main", "outside", "site"]
+__all__ = ["clusters", "external_tools", "identity", "jobs", "main", "site"]

@@ -11,8 +11,8 @@ import click
 from .. import _settings
 from .._api import Api
 from .._auth import BasicAuth
-from .._background import background
 from .._errors import GatewayError
+from .._transport.background import background
 from .._version import __version__
 from . import output
 

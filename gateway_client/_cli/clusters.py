@@ -5,12 +5,12 @@ import codecs
 import click
 
 from .._api import Api
-from .._cluster_request import create_request
+from .._clusters.request import create_request
+from .._clusters.waiting import until_running, until_workers
 from .._reports import ClusterReport
-from .._waiting import until_running, until_workers
 from . import output
 from .app import command, json_option, name_argument
-from .choices import parse_choices, parse_groups, parse_pairs
+from .option_parsing import parse_choices, parse_groups, parse_pairs
 
 _group_option = click.option("-g", "--group", help="Which group of workers. By default the first.")
 _COUNT = click.IntRange(min=0)

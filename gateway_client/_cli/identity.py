@@ -13,7 +13,7 @@ from .. import _settings
 from .._api import Api
 from .._auth import BasicAuth, TokenAuth
 from .._errors import GatewayAuthError
-from .._logins import save_login, saved_logins
+from .._settings.logins import save_login, saved_logins
 from . import output
 from .app import command, connect, explained, json_option, main, wait_for
 

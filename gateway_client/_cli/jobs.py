@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from .._api import Api
-from .._gateway_jobs import GatewayJobs
-from .._job_api import require_done
+from .._api.jobs import require_done
+from .._gateway.job_methods import GatewayJobs
 from .._job_reports import JobReport
-from .._job_request import ResultOf
+from .._jobs.request import ResultOf
 from .._settings import seconds
 from . import app, output
 from .app import command, json_option
-from .choices import parse_choices, parse_groups, parse_pairs
+from .option_parsing import parse_choices, parse_groups, parse_pairs
 
 _COUNT = click.IntRange(min=0)
 _id_argument = click.argument("job_id", metavar="JOB")

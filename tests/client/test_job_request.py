@@ -14,8 +14,8 @@ import cloudpickle
 import pytest
 
 from gateway_client import GatewayRequestError
-from gateway_client._job import Job
-from gateway_client._job_request import JobWish
+from gateway_client._jobs.job import Job
+from gateway_client._jobs.request import JobWish
 from gateway_server._api.models.jobs import NewJob, ResultArgument
 
 MANIFEST = """

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from gateway_agent.spark import sizes
 from gateway_client import GatewayRequestError, GatewayWarning
-from gateway_client._manifest import manifest_request
+from gateway_client._jobs.manifest import manifest_request
 from gateway_server._api.models.jobs import NewJob
 
 HEAD = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\n"

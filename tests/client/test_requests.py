@@ -24,7 +24,7 @@ from gateway_client import (
     GatewayTimeoutError,
     GatewayWarning,
 )
-from gateway_client._attachment import Attachment
+from gateway_client._clusters.session import Attachment
 from gateway_server.backends import Observation, Role, State
 from tests.rigs.certificates import self_signed
 from tests.rigs.simulation import PASSWORD
@@ -295,7 +295,7 @@ async def test_the_notebook_view_scales_and_keeps_text_as_text(sim):
 
 
 async def test_the_options_form_and_its_object_follow_each_other(sim):
-    from gateway_client._notebook import options_form
+    from gateway_client._clusters.panel import options_form
 
     options = await sim.client().cluster_options()
     grid, notice = options_form(options).children

@@ -4,7 +4,7 @@ import dask
 import pytest
 
 from gateway_client import BasicAuth, Gateway, GatewayRequestError, JupyterHubAuth
-from gateway_client._settings import default_options, resolve
+from gateway_client._settings.resolution import default_options, resolve
 
 
 @pytest.mark.parametrize(

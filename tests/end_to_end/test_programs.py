@@ -68,7 +68,7 @@ def test_ctrl_c_stops_the_cluster_quietly(server, code):
 
 def test_a_host_name_is_still_looked_up_at_exit(server):
     code = f"""
-from gateway_client._background import background
+from gateway_client._transport.background import background
 cluster = Gateway("http://localhost:{server.port}").new_cluster()
 background().session.connector.clear_dns_cache()
 """

@@ -36,7 +36,7 @@ def test_futures_datasets_and_a_gather_survive_a_killed_gateway(launch):
 
 
 def test_pass_through_is_an_option_and_needs_no_websocket(server, monkeypatch):
-    monkeypatch.delattr("gateway_client._http.Http.websocket")
+    monkeypatch.delattr("gateway_client._transport.http.Http.websocket")
     with server.client(resumable="No ").new_cluster() as cluster, cluster.get_client() as client:
         assert cluster.scheduler_address.startswith("gateway://")
         assert client.run_on_scheduler(abs, -1) == 1

@@ -38,7 +38,7 @@ def test_a_reverse_proxy_that_passes_no_websocket_is_named(server, tmp_path):
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_through_the_proxy_that_a_variable_names(server, tmp_path, monkeypatch, scheme):
     # The client never sends the usual names of loopback to a proxy.
-    monkeypatch.setattr("gateway_client._settings._LOOPBACK", ())
+    monkeypatch.setattr("gateway_client._settings.resolution._LOOPBACK", ())
     with contextlib.ExitStack() as stack:
         proxy, url, ca_file = stack.enter_context(forward_proxy(tmp_path)), server.url, None
         if scheme == "https":

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from gateway_client import BasicAuth, Gateway, GatewayConnectionError, GatewayRequestError
-from gateway_client._background import background
+from gateway_client._transport.background import background
 from gateway_server._errors import StartupError
 
 # Windows lets a Kerberos ticket grow to 65,535 bytes, which base64 makes a third longer.

@@ -7,7 +7,7 @@ import pytest
 
 from gateway_agent import handshake
 from gateway_client import GatewayClusterError
-from gateway_client._background import background
+from gateway_client._transport.background import background
 from tests.rigs.simulation import basic
 
 

@@ -11,8 +11,8 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
-from ._background import background
-from ._settings import Settings
+from .._settings import Settings
+from .background import background
 
 _LONGEST_DIAL = 15
 

@@ -1,7 +1,7 @@
 import tempfile
 from pathlib import Path
 
-from ._errors import GatewayRequestError
+from .._errors import GatewayRequestError
 
 
 def write_private(path: Path, text: str) -> None:

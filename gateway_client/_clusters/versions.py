@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from importlib.metadata import PackageNotFoundError, version
 
-from ._errors import GatewayWarning
+from .._errors import GatewayWarning
 
 _PACKAGES = {"dask": "dask", "distributed": "distributed", "spark": "pyspark"}
 

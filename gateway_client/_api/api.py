@@ -10,18 +10,18 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from ._errors import (
+from .._errors import (
     ClusterNotFoundError,
     GatewayConnectionError,
     GatewayRequestError,
     GatewayWarning,
 )
-from ._http import Http
-from ._job_api import JobApi
-from ._progress import LONGEST_HOLD
-from ._reports import ClusterReport, ClusterStatus, Event, cluster_report, event
-from ._settings import Settings
-from ._streams import Streams
+from .._reports import ClusterReport, ClusterStatus, Event, cluster_report, event
+from .._settings import Settings
+from .._transport.http import Http
+from .._transport.streams import Streams
+from .jobs import JobApi
+from .progress import LONGEST_HOLD
 
 
 class Api:

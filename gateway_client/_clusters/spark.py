@@ -11,10 +11,10 @@ from typing import Any
 
 from gateway_agent.spark.keys import Keys
 
-from ._background import background
-from ._errors import GatewayError
-from ._reports import ClusterReport
-from ._settings import Settings
+from .._errors import GatewayError
+from .._reports import ClusterReport
+from .._settings import Settings
+from .._transport.background import background
 
 try:
     import grpc

@@ -11,10 +11,10 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from ._errors import GatewayTimeoutError, GatewayWarning, JobError, JobNotFoundError
-from ._http import Http
-from ._job_reports import JobReport, JobStatus, job_report
-from ._progress import Progress
+from .._errors import GatewayTimeoutError, GatewayWarning, JobError, JobNotFoundError
+from .._job_reports import JobReport, JobStatus, job_report
+from .._transport.http import Http
+from .progress import Progress
 
 _LONGEST_TRANSFER = 600
 _OVERLAP = 4096

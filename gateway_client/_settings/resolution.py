@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-from ._auth import TOKEN_VARIABLE, BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
-from ._errors import GatewayRequestError
-from ._logins import saved_logins, state_directory
+from .._auth import TOKEN_VARIABLE, BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
+from .._errors import GatewayRequestError
+from .logins import saved_logins, state_directory
 
 _AUTH_TYPES = {
     "basic": BasicAuth,

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from .._errors import GatewayRequestError
+from ..._errors import GatewayRequestError
 
 _LARGEST = 1024**2
 _MOST_VALUES = 20_000

@@ -10,17 +10,17 @@ from collections.abc import Callable, Coroutine, Mapping
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from ._api import Api
-from ._background import background
-from ._errors import ClusterNotFoundError, GatewayAuthError, GatewayClusterError, GatewayError
-from ._reports import ClusterReport
-from ._versions import warn_of_other_versions
-from ._waiting import until_running
+from .._api import Api
+from .._errors import ClusterNotFoundError, GatewayAuthError, GatewayClusterError, GatewayError
+from .._reports import ClusterReport
+from .._transport.background import background
+from .versions import warn_of_other_versions
+from .waiting import until_running
 
 if TYPE_CHECKING:
     from distributed import Security
 
-    from ._spark import SparkLink
+    from .spark import SparkLink
 
 log = logging.getLogger("gateway_client")
 
@@ -145,7 +145,7 @@ class Attachment:
         report = await asyncio.shield(finding)
         self.tend_lease()
         if report.engine == "dask":
-            importlib.import_module("._comm", __package__)  # Dask loads while the cluster starts.
+            importlib.import_module("gateway_client._comm")  # Dask loads meanwhile.
         self.report = await self.api.with_credentials(await until_running(self.api, report))
         self.with_credentials = self.report
         self.scheduler_address, self.security = self.report.scheduler_address, self.report.security

@@ -12,10 +12,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from . import _errors as errors
-from ._auth import BasicAuth, FixedHeaderAuth
-from ._background import background, most_connections
-from ._settings import Settings
+from .. import _errors as errors
+from .._auth import BasicAuth, FixedHeaderAuth
+from .._settings import Settings
+from .background import background, most_connections
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientWebSocketResponse
@@ -160,7 +160,7 @@ class Http:
         """One attempt."""
         import aiohttp
 
-        from ._websockets import NotUpgraded, connect
+        from .websockets import NotUpgraded, connect
 
         async def send(headers: dict[str, str]) -> Any:
             try:

@@ -15,11 +15,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ._api import Api
-from ._errors import GatewayRequestError
-from ._job import Job
-from ._settings import default_options
-from ._uploads import AnyPath, Paths, Uploads, local_path, merged_settings
+from .._api import Api
+from .._errors import GatewayRequestError
+from .._settings import default_options
+from .job import Job
+from .uploads import AnyPath, Paths, Uploads, local_path, merged_settings
 
 
 class JobWish:
@@ -56,7 +56,7 @@ class JobWish:
         backend = (await api.get(cluster)).backend if cluster else request["options"].get("backend")
         fields = await _fields_of_one_backend(api, backend)
         if self._manifest:
-            from ._manifest import manifest_request
+            from .manifest import manifest_request
 
             how = {"has_own_cluster": cluster is None, "is_strict": is_strict}
             base = await asyncio.to_thread(manifest_request, self._manifest, fields, **how)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from . import _settings
-from ._errors import GatewayRequestError
-from ._options import Options
+from .. import _settings
+from .._errors import GatewayRequestError
+from .._options import Options
 
 WorkerGroups: TypeAlias = Mapping[str, Mapping[str, Any]]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from gateway_agent.spark import sizes
 
-from .._errors import GatewayRequestError
+from ..._errors import GatewayRequestError
 from .document import Section
 
 _USUAL_GPU = "nvidia.com/gpu"

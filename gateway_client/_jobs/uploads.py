@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from gateway_agent.spark.installation import LISTS
 
-from ._errors import GatewayRequestError
+from .._errors import GatewayRequestError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]

@@ -9,8 +9,8 @@ from typing import Any
 from gateway_agent.spark import sizes
 from gateway_agent.spark.installation import RESERVED
 
-from .._errors import GatewayRequestError, GatewayWarning
-from .._uploads import Uploads
+from ..._errors import GatewayRequestError, GatewayWarning
+from ..uploads import Uploads
 from .document import Section, load
 from .members import Wishes, environment_of, take_gpus, take_member
 

@@ -4,15 +4,15 @@ import functools
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._api import Api
-from ._background import background
-from ._cluster_request import WorkerGroups, create_request
-from ._job import Job
-from ._job_request import JobWish, job_ids
-from ._uploads import AnyPath, Paths
+from .._api import Api
+from .._clusters.request import WorkerGroups, create_request
+from .._jobs.job import Job
+from .._jobs.request import JobWish, job_ids
+from .._jobs.uploads import AnyPath, Paths
+from .._transport.background import background
 
 if TYPE_CHECKING:
-    from ._cluster import GatewayCluster
+    from .cluster_handle import GatewayCluster
 
 
 class GatewayJobs:

@@ -7,21 +7,21 @@ import os
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _settings
-from ._api import Api
-from ._auth import GatewayAuth
-from ._background import background
-from ._cluster_request import WorkerGroups, create_request
-from ._errors import ClusterNotFoundError, GatewayClusterError, GatewayRequestError
-from ._gateway_jobs import GatewayJobs
-from ._options import Options
-from ._reports import ClusterReport, ClusterStatus, Quota, quota
-from ._version import __version__
+from .. import _settings
+from .._api import Api
+from .._auth import GatewayAuth
+from .._clusters.request import WorkerGroups, create_request
+from .._errors import ClusterNotFoundError, GatewayClusterError, GatewayRequestError
+from .._options import Options
+from .._reports import ClusterReport, ClusterStatus, Quota, quota
+from .._transport.background import background
+from .._version import __version__
+from .job_methods import GatewayJobs
 
 if TYPE_CHECKING:
     from tornado.ioloop import IOLoop
 
-    from ._cluster import GatewayCluster
+    from .cluster_handle import GatewayCluster
 
 
 class Gateway(GatewayJobs):
@@ -353,7 +353,7 @@ class Gateway(GatewayJobs):
         return f"Gateway<{self.address}>"
 
     def _attach(self, target: str | Mapping[str, Any], shutdown_on_close: bool) -> GatewayCluster:
-        from ._cluster import GatewayCluster
+        from .cluster_handle import GatewayCluster
 
         return GatewayCluster._attached(self, target, shutdown_on_close)
 

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from gateway_agent.resumable import Stream, socket_pair
 
-from ._background import background
-from ._errors import (
+from .._errors import (
     ClusterNotFoundError,
     GatewayClusterError,
     GatewayConnectionError,
@@ -23,7 +22,8 @@ from ._errors import (
     LoginThrottled,
     OverLimitError,
 )
-from ._http import Http
+from .background import background
+from .http import Http
 
 if TYPE_CHECKING:
     from aiohttp import ClientWebSocketResponse

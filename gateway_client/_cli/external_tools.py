@@ -13,11 +13,11 @@ import click
 from gateway_agent.resumable import first_of
 
 from .._api import Api
+from .._clusters.waiting import until_running
 from .._errors import GatewayClusterError
-from .._files import write_private
 from .._reports import ClusterReport
-from .._streams import PASSING_ERRORS
-from .._waiting import until_running
+from .._settings.files import write_private
+from .._transport.streams import PASSING_ERRORS
 from . import app, output
 from .app import command, json_option, name_argument
 

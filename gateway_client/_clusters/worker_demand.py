@@ -10,7 +10,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 
-from ._attachment import Attachment
+from .session import Attachment
 
 log = logging.getLogger("gateway_client")
 

@@ -6,8 +6,8 @@ import json
 import os
 from pathlib import Path
 
-from ._errors import GatewayRequestError
-from ._files import write_private
+from .._errors import GatewayRequestError
+from .files import write_private
 
 
 def state_directory() -> Path:

@@ -8,16 +8,16 @@ import weakref
 from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from ._asking import asking_for_workers
-from ._attachment import Attachment
-from ._auth import GatewayAuth
-from ._background import background
-from ._cluster_request import WorkerGroups, create_request
-from ._errors import GatewayClusterError, GatewayRequestError
-from ._gateway import Gateway
-from ._reports import ClusterReport
-from ._settings import seconds
-from ._waiting import until_workers
+from .._auth import GatewayAuth
+from .._clusters.request import WorkerGroups, create_request
+from .._clusters.session import Attachment
+from .._clusters.waiting import until_workers
+from .._clusters.worker_demand import asking_for_workers
+from .._errors import GatewayClusterError, GatewayRequestError
+from .._reports import ClusterReport
+from .._settings import seconds
+from .._transport.background import background
+from .gateway import Gateway
 
 if TYPE_CHECKING:
     from distributed import Client, Security
@@ -139,7 +139,7 @@ class GatewayCluster:
     def get_client(self, set_as_default: bool = True) -> Client:
         """A `distributed.Client` of this cluster. It is closed with the cluster."""
         self._running("dask", "get_spark_session")
-        from ._comm import ClusterClient
+        from .._comm import ClusterClient
 
         client = ClusterClient(self, set_as_default=set_as_default, asynchronous=self.asynchronous)
         self._clients.add(client)
@@ -150,7 +150,7 @@ class GatewayCluster:
         report, attachment = self._running("spark", "get_client"), self._attachment
         if report.job:
             raise GatewayRequestError(f"The cluster of the job {report.job!r} has no Connect.")
-        from ._spark import SparkLink
+        from .._clusters.spark import SparkLink
 
         attachment.spark = attachment.spark or SparkLink(report, self.gateway._api.settings)
         return attachment.spark.session()
@@ -264,12 +264,12 @@ class GatewayCluster:
         return f"GatewayCluster<{self.name}, status={self.status}>"
 
     def _repr_html_(self) -> str:
-        from ._notebook import cluster_html
+        from .._clusters.panel import cluster_html
 
         return cluster_html(self._attachment)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        from ._notebook import cluster_panel, mime_bundle
+        from .._clusters.panel import cluster_panel, mime_bundle
 
         def panel() -> Any:
             self._panel = self._panel or cluster_panel(self._attachment)

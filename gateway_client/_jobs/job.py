@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from gateway_agent.job import results
 
-from ._background import background
-from ._job_reports import JobStatus
-from ._settings import seconds
+from .._job_reports import JobStatus
+from .._settings import seconds
+from .._transport.background import background
 
 if TYPE_CHECKING:
-    from ._gateway_jobs import GatewayJobs
+    from .._gateway.job_methods import GatewayJobs
 
 
 class Job:

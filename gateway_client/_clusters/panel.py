@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from dask.utils import format_bytes
 
-from ._background import background
-from ._errors import GatewayError
+from .._errors import GatewayError
+from .._transport.background import background
 
 if TYPE_CHECKING:
-    from ._attachment import Attachment
-    from ._options import Options
-    from ._reports import ClusterReport, WorkerGroup
+    from .._options import Options
+    from .._reports import ClusterReport, WorkerGroup
+    from .session import Attachment
 
 
 def mime_bundle(text: str, html: str | None, widget: Callable[[], Any]) -> dict[str, Any]:

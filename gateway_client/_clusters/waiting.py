@@ -5,10 +5,15 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-from ._api import Api
-from ._errors import GatewayClusterError, GatewayRequestError, GatewayTimeoutError, WorkerStartError
-from ._progress import Progress
-from ._reports import ClusterReport, ClusterStatus, WorkerGroup
+from .._api import Api
+from .._api.progress import Progress
+from .._errors import (
+    GatewayClusterError,
+    GatewayRequestError,
+    GatewayTimeoutError,
+    WorkerStartError,
+)
+from .._reports import ClusterReport, ClusterStatus, WorkerGroup
 
 
 async def until_running(api: Api, report: ClusterReport) -> ClusterReport:

@@ -1,0 +1,5 @@
+"""The routes of `/api/v2` as coroutines. They run on the background loop."""
+
+from .api import Api
+
+__all__ = ["Api"]

@@ -1,0 +1,1 @@
+"""`Gateway` and `GatewayCluster`, the objects that a program starts from."""

@@ -1,0 +1,1 @@
+"""`Job`, and turning a program and its files into the request that submits one."""

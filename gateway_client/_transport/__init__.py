@@ -1,0 +1,1 @@
+"""HTTP requests and resumable streams to a gateway, and the thread that runs them."""
