@@ -1,10 +1,13 @@
-"""The client of cluster-gateway.
+"""The client of cluster-gateway. Start from `Gateway`:
 
-cluster = Gateway().new_cluster()
-cluster.scale(2)
-client = cluster.get_client()
+```python
+with Gateway().new_cluster() as cluster:
+    cluster.scale(2)
+    client = cluster.get_client()
+```
 """
 
+from . import _moved
 from ._auth import BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
 from ._errors import (
     ClusterNotFoundError,
@@ -22,17 +25,20 @@ from ._errors import (
     QuotaError,
     WorkerStartError,
 )
-from ._gateway.cluster_handle import GatewayCluster
-from ._gateway.gateway import Gateway
+from ._gateway import Gateway, GatewayCluster
 from ._job_reports import Attempt, JobReport, JobStatus
 from ._jobs.job import Job
+from ._modes import Asynchronous, Blocking
 from ._options import Options
-from ._reports import ClusterReport, ClusterStatus, Event, Quota, Reason, Share, WorkerGroup
+from ._reason import Reason
+from ._reports import ClusterReport, ClusterStatus, Event, Quota, Share, WorkerGroup
 from ._version import __version__
 
 __all__ = [
+    "Asynchronous",
     "Attempt",
     "BasicAuth",
+    "Blocking",
     "ClusterNotFoundError",
     "ClusterReport",
     "ClusterStatus",
@@ -66,3 +72,5 @@ __all__ = [
     "WorkerStartError",
     "__version__",
 ]
+
+_moved.register_old_modules()

@@ -1,3 +1,5 @@
+"""The classes that supply credentials to a gateway."""
+
 from __future__ import annotations
 
 import base64
@@ -16,28 +18,57 @@ TOKEN_VARIABLE = "CLUSTER_GATEWAY_TOKEN"
 
 
 class GatewayAuth:
-    """A way to log in. Subclass it for a scheme of your own."""
+    """The base of all login schemes. Subclass it for one of your own, and pass that as `auth`.
+
+    The client sends each request without credentials. If the gateway answers 401, the client calls
+    `pre_request`, sends the request once more, and calls `post_response`. Both are plain methods,
+    even for an asynchronous `Gateway`, and the caller gets whatever they raise.
+    """
 
     def pre_request(self, resp: ClientResponse) -> tuple[dict[str, str] | None, Any]:
-        """Given a 401, return the headers to try again with, and a context for `post_response`."""
+        """Supply the credentials that a 401 asks for. This runs in a thread, so it may block.
+
+        Args:
+            resp: The gateway's 401 reply.
+
+        Returns:
+            The headers to add, or None, and any object that `post_response` will need.
+        """
         return None, None
 
     def post_response(self, resp: ClientResponse, context: Any = None) -> None:
-        """See the reply to that second attempt."""
+        """Check the reply to the request that had credentials. This must not block.
+
+        It is not called for a WebSocket that has opened.
+
+        Args:
+            resp: That reply, whose body has not been read.
+            context: The object that `pre_request` returned.
+        """
 
 
 class FixedHeaderAuth(GatewayAuth):
-    """Needs nothing from a 401, so it is sent with the first attempt."""
+    """A scheme that needs nothing from a 401, so its header is sent with the first attempt."""
 
     def authorization(self) -> str:
+        """Return the value of the `Authorization` header."""
         raise NotImplementedError
 
     def pre_request(self, resp: ClientResponse | None) -> tuple[dict[str, str], None]:
+        """Return the `Authorization` header, and no context. `resp` is ignored."""
         return {"Authorization": self.authorization()}, None
 
 
 class BasicAuth(FixedHeaderAuth):
-    """A user name, by default your login, and a password."""
+    """Logs in with a user name and a password.
+
+    Args:
+        username: By default the name of your account on this machine.
+        password: By default none, or the password of a gateway that you run on this machine.
+
+    Raises:
+        GatewayRequestError: The name contains a colon.
+    """
 
     def __init__(self, username: str | None = None, password: str | None = None) -> None:
         # Dask reads `1234` from the environment as a number.
@@ -51,7 +82,14 @@ class BasicAuth(FixedHeaderAuth):
 
 
 class JupyterHubAuth(FixedHeaderAuth):
-    """A JupyterHub API token, by default the one in `$JUPYTERHUB_API_TOKEN`."""
+    """Logs in with a JupyterHub API token.
+
+    Args:
+        api_token: By default `$JUPYTERHUB_API_TOKEN`, which JupyterHub sets in your notebook.
+
+    Raises:
+        GatewayRequestError: There is no token.
+    """
 
     def __init__(self, api_token: str | None = None) -> None:
         self.api_token = api_token or os.environ.get("JUPYTERHUB_API_TOKEN")
@@ -63,10 +101,15 @@ class JupyterHubAuth(FixedHeaderAuth):
 
 
 class TokenAuth(FixedHeaderAuth):
-    """One of the gateway's API tokens, or an OpenID Connect token.
+    """Logs in with one of the gateway's API tokens, or with an OpenID Connect token.
 
-    By default the one in `$CLUSTER_GATEWAY_TOKEN`. For a token that must be renewed, pass a
-    function that quickly returns the current one.
+    Args:
+        token: By default `$CLUSTER_GATEWAY_TOKEN`. For a token that must be renewed, pass a
+            function that returns the current one. It is called for each request, and must be quick.
+
+    Raises:
+        GatewayRequestError: There is no token. A request raises this too if the token is not one
+            line of ASCII.
     """
 
     def __init__(self, token: str | Callable[[], str] | None = None) -> None:
@@ -82,9 +125,14 @@ class TokenAuth(FixedHeaderAuth):
 
 
 class KerberosAuth(GatewayAuth):
-    """Your Kerberos ticket, from `kinit`. The gateway must prove who it is too."""
+    """Logs in with your Kerberos ticket from `kinit`, and has the gateway prove its identity too.
+
+    It needs the extra `kerberos`, without which a request raises `GatewayRequestError`. A request
+    raises `GatewayAuthError` if you have no ticket, or the gateway's proof fails.
+    """
 
     def pre_request(self, resp: ClientResponse) -> tuple[dict[str, str], Any]:
+        """Return the header with a ticket for the gateway's host, and the Kerberos context."""
         try:
             import gssapi
         except ModuleNotFoundError:
@@ -97,6 +145,7 @@ class KerberosAuth(GatewayAuth):
         return {"Authorization": f"Negotiate {ticket}"}, context
 
     def post_response(self, resp: ClientResponse, context: Any = None) -> None:
+        """Raise `GatewayAuthError` unless a successful reply proves the gateway's identity."""
         if resp.ok:
             proof = resp.headers.get("WWW-Authenticate", "").partition(" ")[2]
             with _kerberos_errors(unproven := "The gateway did not prove who it is."):

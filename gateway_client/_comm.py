@@ -2,6 +2,9 @@
 
 gateway://host:port/name      passes through the gateway, with the cluster's name as SNI
 gateway+ws://host:port/name   rides on a resumable stream
+
+Pickled credentials name `_Security` in this module, and go to processes that may have another
+release of the client, so that class must keep its name and its module.
 """
 
 from __future__ import annotations
@@ -18,7 +21,7 @@ from gateway_agent.dask_comm import dask_comm
 
 from ._errors import GatewayError, GatewayRequestError
 from ._transport.background import background
-from ._transport.streams import PASSING_ERRORS, Streams
+from ._transport.streams import TRANSIENT_ERRORS, Streams
 
 
 class _Connector(Connector):
@@ -40,8 +43,8 @@ class _StreamConnector(_Connector):
         if streams is None:  # The credentials came from another process, without the login.
             return await super().connect(address, deserialize, **arguments)
         try:
-            local = await background().run(streams.open, asynchronous=True)
-        except PASSING_ERRORS as error:
+            local = await background().run_async(streams.open)
+        except TRANSIENT_ERRORS as error:
             raise CommClosedError(str(error)) from None
         except GatewayError as error:
             raise FatalCommClosedError(str(error)) from None
@@ -78,6 +81,8 @@ backends["gateway+ws"] = _Backend(_StreamConnector())
 
 
 class ClusterClient(distributed.Client):
+    """A Dask client whose `shutdown()` stops the gateway's cluster."""
+
     def shutdown(self) -> Any:
         # Dask only closes the cluster object, which need not stop the cluster.
         if self.cluster is not None:
@@ -86,11 +91,11 @@ class ClusterClient(distributed.Client):
 
 
 class _Security(distributed.Security):
-    """Unpickling this class is what teaches another process the addresses."""
+    """Unpickling these credentials imports this module, which registers the two schemes."""
 
 
 def security(chain: str, key: str, streams: Streams | None) -> distributed.Security:
-    """`chain` is the client's certificate followed by the cluster's CA."""
+    """Make Dask's credentials. `chain` is the client's certificate and then the cluster's CA."""
     return _Security(
         tls_ca_file=chain,
         tls_client_cert=chain,

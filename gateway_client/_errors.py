@@ -1,13 +1,10 @@
-from __future__ import annotations
+"""The client's exceptions and its warning."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ._reports import Reason
+from ._reason import Reason
 
 
 class GatewayWarning(UserWarning):
-    """The gateway did something other than what was asked, or versions differ."""
+    """The gateway did not do quite what you asked, or your versions differ from a cluster's."""
 
 
 class GatewayError(Exception):
@@ -15,11 +12,11 @@ class GatewayError(Exception):
 
 
 class GatewayRequestError(GatewayError, ValueError):
-    """A value was refused, by the gateway or before it was sent."""
+    """The gateway refused a value, or this client did before sending it."""
 
 
 class ClusterNotFoundError(GatewayRequestError):
-    """There is no cluster of that name."""
+    """There is no cluster of that name, or the cluster has no such scheduler or worker."""
 
 
 class JobNotFoundError(GatewayRequestError):
@@ -27,7 +24,7 @@ class JobNotFoundError(GatewayRequestError):
 
 
 class GatewayAuthError(GatewayError):
-    """The credentials were refused, or do not permit this."""
+    """The gateway refused your credentials, or they do not permit what you asked for."""
 
 
 class LoginThrottled(GatewayAuthError):
@@ -55,7 +52,12 @@ class GatewayTimeoutError(GatewayError, TimeoutError):
 
 
 class GatewayClusterError(GatewayError):
-    """A cluster failed or has stopped. `reason` has the code, exit status and log tail."""
+    """A cluster failed or has stopped, or its state does not allow what you asked for.
+
+    Attributes:
+        cluster_name: The cluster's name, if it is known.
+        reason: Why the cluster ended, with the exit status and the last output, if it is known.
+    """
 
     def __init__(
         self, message: str, cluster_name: str | None = None, reason: Reason | None = None
@@ -66,11 +68,19 @@ class GatewayClusterError(GatewayError):
 
 
 class WorkerStartError(GatewayClusterError):
-    """Workers keep failing to start. The cluster lives, and the gateway goes on trying."""
+    """Workers keep failing to start, and `reason` says why the latest did.
+
+    The cluster is still running, and the gateway goes on trying.
+    """
 
 
 class JobError(GatewayError):
-    """A job failed or was stopped, and `reason` says why. Or it cannot be deleted yet."""
+    """A job failed or was stopped, so it has no result. Or a job cannot be deleted yet.
+
+    Attributes:
+        job_id: The id of the job that failed or was stopped.
+        reason: Why that job ended, with the program's last output.
+    """
 
     def __init__(
         self, message: str, job_id: str | None = None, reason: Reason | None = None

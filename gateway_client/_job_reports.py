@@ -8,10 +8,21 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from ._reports import Reason, local_time, reason_of, record
+from ._reason import Reason
+from ._reports import from_json, local_time, parse_reason
 
 
 class JobStatus(StrEnum):
+    """The stage of a job's life. Each equals its name in lower case, such as `"done"`.
+
+    Attributes:
+        WAITING: The job waits for other jobs, for quota, for its cluster or driver, or to retry.
+        RUNNING: The program has started.
+        DONE: The program exited with 0.
+        FAILED: The job failed, and will not be tried again.
+        STOPPED: Somebody stopped the job, and all its processes have ended.
+    """
+
     WAITING = "waiting"
     RUNNING = "running"
     DONE = "done"
@@ -21,7 +32,16 @@ class JobStatus(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Attempt:
-    """One try at a job. `started_at` is None if its program never started."""
+    """One try at running a job. Times are local.
+
+    Attributes:
+        cluster: The name of the cluster that the attempt used.
+        created_at: When the attempt began.
+        started_at: When the program started, or None if it has not.
+        ended_at: When the attempt ended, or None if it has not.
+        exit_code: The program's exit code, if it is known. A signal gives a negative one.
+        reason: Why the attempt ended, if it has.
+    """
 
     cluster: str
     created_at: datetime
@@ -33,7 +53,24 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class JobReport:
-    """A job at one moment. Times are local."""
+    """A job's state at one moment. It does not change afterwards. Times are local.
+
+    Attributes:
+        id: The job's id, which is unique among its owner's jobs.
+        owner: The user who submitted it.
+        title: What lists show.
+        backend: The name of the backend on which it runs.
+        engine: What its cluster runs, such as `dask` or `spark`.
+        status: The stage of its life.
+        after: The ids of the jobs that must be done before it starts.
+        created_at: When it was submitted.
+        ended_at: When it ended, or None if it has not.
+        waiting: What it is waiting for, if it is.
+        cluster: The name of the latest attempt's cluster, if there has been an attempt.
+        exit_code: The program's exit code, once the job has ended. A signal gives a negative one.
+        reason: Why the job ended, if it has.
+        attempts: Its attempts, oldest first.
+    """
 
     id: str
     owner: str
@@ -55,12 +92,14 @@ class JobReport:
         return f"JobReport<id={self.id}, status={self.status}>"
 
 
-def job_report(raw: Mapping[str, Any]) -> JobReport:
-    attempts = [record(Attempt, one, **_parsed(one)) for one in raw["attempts"]]
+def parse_job(raw: Mapping[str, Any]) -> JobReport:
+    attempts = [from_json(Attempt, one, **_times_and_reason(one)) for one in raw["attempts"]]
     status = JobStatus(raw["status"])
-    return record(JobReport, raw, status=status, attempts=attempts, _raw=raw, **_parsed(raw))
+    return from_json(
+        JobReport, raw, status=status, attempts=attempts, _raw=raw, **_times_and_reason(raw)
+    )
 
 
-def _parsed(raw: Mapping[str, Any]) -> dict[str, Any]:
+def _times_and_reason(raw: Mapping[str, Any]) -> dict[str, Any]:
     times = {name: local_time(text) for name, text in raw.items() if name.endswith("_at") and text}
-    return {**times, "reason": reason_of(raw["reason"])}
+    return {**times, "reason": parse_reason(raw["reason"])}

@@ -1,3 +1,5 @@
+"""`Options`, which checks each value as it is assigned."""
+
 from __future__ import annotations
 
 import copy
@@ -5,15 +7,34 @@ import difflib
 import numbers
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._errors import GatewayRequestError
+
+if TYPE_CHECKING:
+    from ipywidgets import Widget
 
 _SIZE = re.compile(r"\s*[\d.]+(e[+-]?\d+)?\s*([kmgtp]i?)?(b|bytes?)?\s*", re.IGNORECASE)
 
 
 class Options(MutableMapping[str, Any]):
-    """The choices for a new cluster, by key or by attribute. In a notebook it shows as a form."""
+    """The options of a new cluster. Get them from `Gateway.cluster_options`.
+
+    Read and assign them by key or by attribute, and then pass the object to `new_cluster`. In a
+    notebook with ipywidgets, it shows as a form.
+
+    ```python
+    options = gateway.cluster_options()
+    options.worker_cores = 2
+    cluster = gateway.new_cluster(options)
+    ```
+
+    An unknown name raises `KeyError` or `AttributeError`, a value of the wrong type or out of
+    bounds raises `GatewayRequestError`, and removing an option raises `TypeError`.
+
+    Args:
+        fields: The gateway's description of each option.
+    """
 
     _fields: dict[str, Mapping[str, Any]]
     _values: dict[str, Any]
@@ -27,12 +48,12 @@ class Options(MutableMapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._values:
-            raise KeyError(self._no_such(name))
+            raise KeyError(self._unknown_option_message(name))
         return self._values[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name not in self._values:
-            raise KeyError(self._no_such(name))
+            raise KeyError(self._unknown_option_message(name))
         self._values[name] = _checked(self._fields[name], value)
         self._assigned.add(name)
         for observer in self._observers:
@@ -45,12 +66,12 @@ class Options(MutableMapping[str, Any]):
         if name.startswith("_"):
             raise AttributeError(name)
         if name not in self._values:
-            raise AttributeError(self._no_such(name))
+            raise AttributeError(self._unknown_option_message(name))
         return self._values[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self._values:
-            raise AttributeError(self._no_such(name))
+            raise AttributeError(self._unknown_option_message(name))
         self[name] = value
 
     def __iter__(self) -> Iterator[str]:
@@ -65,26 +86,33 @@ class Options(MutableMapping[str, Any]):
     def __repr__(self) -> str:
         return f"Options<{', '.join(f'{name}={value!r}' for name, value in self.items())}>"
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        from ._clusters.panel import mime_bundle, options_form
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        from ._notebook import mime_bundle
 
-        return mime_bundle(repr(self), None, lambda: options_form(self))
+        return mime_bundle(repr(self), None, self._form)
+
+    def _form(self) -> Widget:
+        from ._notebook import OptionsForm
+
+        form = OptionsForm(self._fields, self)
+        self._observers.append(form.show)
+        return form.widget
 
     def _choices(self) -> dict[str, Any]:
-        """Without what was left alone, which may be the default of another backend."""
+        """Return the values that the user set. An untouched default may be another backend's."""
         return {
             name: value
             for name, value in self._values.items()
             if name in self._assigned or value != self._fields[name]["default"]
         }
 
-    def _no_such(self, name: str) -> str:
+    def _unknown_option_message(self, name: str) -> str:
         near = difflib.get_close_matches(str(name), self._values, n=1)
         return f"There is no option {name!r}." + (f" Did you mean {near[0]!r}?" if near else "")
 
 
-def _checked(field: Mapping[str, Any], value: Any) -> Any:
-    """Catches a slip where it is made. The gateway has the last word."""
+def _checked(field: Mapping[str, Any], value: Any) -> object:
+    """Return the value to store, or raise where the mistake is made. The gateway checks again."""
     spec, kind = field["spec"], field["spec"]["type"]
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if kind in ("int", "float"):

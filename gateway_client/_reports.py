@@ -1,4 +1,4 @@
-"""What the gateway says about a cluster."""
+"""What the gateway says about a cluster, and how its JSON becomes these classes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ._reason import Reason
 from ._settings import Settings
 
 if TYPE_CHECKING:
@@ -20,6 +21,16 @@ _Record = TypeVar("_Record", bound="DataclassInstance")
 
 
 class ClusterStatus(IntEnum):
+    """The stage of a cluster's life. Later stages compare as greater.
+
+    Attributes:
+        PENDING: The scheduler is starting.
+        RUNNING: The scheduler is up. Workers may still be starting.
+        STOPPING: The scheduler and the workers are being stopped.
+        STOPPED: The cluster has ended in an orderly way.
+        FAILED: The cluster has ended because something went wrong.
+    """
+
     PENDING = 1
     RUNNING = 2
     STOPPING = 3
@@ -31,24 +42,17 @@ class ClusterStatus(IntEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Reason:
-    """Why a cluster or worker ended."""
-
-    code: str
-    message: str
-    failure: bool
-    member: str | None
-    exit_status: int | None
-    log_tail: str | None
-
-    def __str__(self) -> str:
-        tail = f"\nIts last output:\n{self.log_tail.rstrip()}" if self.log_tail else ""
-        return self.message + tail
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
-    """One line of a cluster's history."""
+    """One line of a cluster's history.
+
+    Attributes:
+        sequence: A number that grows with each event of the cluster.
+        time: When it happened, in local time.
+        level: `info`, `warning` or `error`.
+        code: A fixed word for programs to test, such as `scaled`.
+        message: A sentence for people.
+        member: The name of the scheduler or worker that it is about, if any.
+    """
 
     sequence: int
     time: datetime
@@ -63,7 +67,27 @@ class Event:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WorkerGroup:
-    """Workers of one shape. `minimum` and `maximum` are None unless it adapts."""
+    """A cluster's workers of one size, which are scaled together.
+
+    Attributes:
+        name: The group's name. A cluster without `worker_groups` has one, called `default`.
+        cores: The cores of each worker.
+        memory: The memory of each worker, in bytes.
+        gpus: The GPUs of each worker.
+        processes: How many processes each worker runs.
+        threads: How many threads each process has.
+        resources: The Dask resources of each process, which tasks can ask for.
+        target: How many workers the group should have now.
+        limit: The most workers that the admin's caps allow.
+        minimum: The fewest workers while the group adapts, and otherwise None.
+        maximum: The most workers while the group adapts, and otherwise None.
+        running: How many workers have joined the scheduler.
+        starting: How many workers are on their way.
+        waiting: Why a worker has not started yet, if the backend says.
+        problem: Why the latest worker failed to start. It is cleared when one succeeds.
+        failing: Whether workers have failed to start several times in a row.
+        limited: The quota that keeps an adaptive group smaller than its load asks for, if any.
+    """
 
     name: str
     cores: float
@@ -86,7 +110,13 @@ class WorkerGroup:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Share:
-    """`kind` is `user` or `group`, and `access` is `view` or `use`."""
+    """Access to a cluster that its owner has given to others.
+
+    Attributes:
+        kind: `user`, or `group` for a group of users.
+        name: The name of that user or group.
+        access: `view` or `use`.
+    """
 
     kind: str
     name: str
@@ -95,7 +125,15 @@ class Share:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quota:
-    """The limits of a `user`, `group` or `backend`, and what is used of them."""
+    """One set of limits, and how much of each is in use.
+
+    Attributes:
+        kind: `user`, `backend`, or `group` for a pool that a group's users share.
+        name: The name of that user, backend or group.
+        limits: Amounts by any of `clusters`, `workers`, `cores`, `memory` (in bytes) and `gpus`.
+            What is missing has no limit.
+        used: The amounts in use, by the same names.
+    """
 
     kind: str
     name: str
@@ -105,7 +143,30 @@ class Quota:
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class ClusterReport:
-    """A cluster at one moment. Times are local."""
+    """A cluster's state at one moment. It does not change afterwards.
+
+    Attributes:
+        name: The name that the gateway gave the cluster.
+        alias: The name that its owner chose, if any.
+        owner: The user who created it.
+        shares: Who else has access to it.
+        backend: The name of the backend on which it runs.
+        engine: What it runs, such as `dask` or `spark`.
+        job: The id of the job that it was made for, if any.
+        status: The stage of its life.
+        options: The values of its options. They are hidden if you may only view the cluster.
+        scheduler_address: The address for `distributed.Client`, while a Dask cluster runs.
+        dashboard_link: The dashboard's URL while it runs. Whoever has it can view the dashboard.
+        start_time: When it was created, in local time.
+        stop_time: When it ended, in local time, or None if it has not.
+        waiting: Why the scheduler has not started yet, if that is known.
+        reason: Why it is stopping or has ended, and otherwise None.
+        groups: Its worker groups.
+        versions: The versions of Python and of the engine's packages on its scheduler.
+        tls_cert: A client certificate and the cluster's CA, as PEM. Only the report of a running
+            cluster that you may use, and asked for by name, has it.
+        tls_key: The private key of that certificate. Whoever has it can run code on the cluster.
+    """
 
     name: str
     alias: str | None
@@ -131,7 +192,7 @@ class ClusterReport:
 
     @property
     def security(self) -> Security | None:
-        """For `distributed.Client`. Given for a running cluster that was asked for by name."""
+        """The credentials for `distributed.Client`, if this is a Dask cluster with `tls_cert`."""
         if not (self.tls_cert and self.tls_key and self.engine == "dask"):
             return None
         from ._comm import security
@@ -142,10 +203,10 @@ class ClusterReport:
         return f"ClusterReport<name={self.name}, status={self.status}>"
 
 
-def cluster_report(raw: Mapping[str, Any], settings: Settings) -> ClusterReport:
+def parse_cluster(raw: Mapping[str, Any], settings: Settings) -> ClusterReport:
     status, route = ClusterStatus[raw["status"].upper()], raw["dashboard_route"]
     has_scheduler = status is ClusterStatus.RUNNING and raw["engine"] == "dask"
-    return record(
+    return from_json(
         ClusterReport,
         raw,
         status=status,
@@ -153,32 +214,32 @@ def cluster_report(raw: Mapping[str, Any], settings: Settings) -> ClusterReport:
         dashboard_link=route and settings.public_address + route,
         start_time=local_time(raw["created_at"]),
         stop_time=raw["ended_at"] and local_time(raw["ended_at"]),
-        reason=reason_of(raw["reason"]),
-        groups=[_group(group) for group in raw["groups"]],
-        shares=[record(Share, share) for share in raw["shares"]],
+        reason=parse_reason(raw["reason"]),
+        groups=[_parse_group(group) for group in raw["groups"]],
+        shares=[from_json(Share, share) for share in raw["shares"]],
         _raw=raw,
     )
 
 
-def event(raw: Mapping[str, Any]) -> Event:
-    return record(Event, raw, time=local_time(raw["time"]))
+def parse_event(raw: Mapping[str, Any]) -> Event:
+    return from_json(Event, raw, time=local_time(raw["time"]))
 
 
-def quota(raw: Mapping[str, Any]) -> Quota:
-    return record(Quota, raw)
+def parse_quota(raw: Mapping[str, Any]) -> Quota:
+    return from_json(Quota, raw)
 
 
-def _group(raw: Mapping[str, Any]) -> WorkerGroup:
+def _parse_group(raw: Mapping[str, Any]) -> WorkerGroup:
     bounds = raw["adaptive"] or {"minimum": None, "maximum": None}
-    return record(WorkerGroup, raw, problem=reason_of(raw["problem"]), **bounds)
+    return from_json(WorkerGroup, raw, problem=parse_reason(raw["problem"]), **bounds)
 
 
-def reason_of(raw: Mapping[str, Any] | None) -> Reason | None:
-    return record(Reason, raw) if raw else None
+def parse_reason(raw: Mapping[str, Any] | None) -> Reason | None:
+    return from_json(Reason, raw) if raw else None
 
 
-def record(cls: type[_Record], raw: Mapping[str, Any], **derived: Any) -> _Record:
-    """Keys that a newer gateway adds are passed over."""
+def from_json(cls: type[_Record], raw: Mapping[str, Any], **derived: Any) -> _Record:
+    """Make a `cls` from `raw` and `derived`, ignoring the keys that a newer gateway adds."""
     values = {**raw, **derived}
     return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})
 

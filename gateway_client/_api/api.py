@@ -1,4 +1,4 @@
-"""The routes of `/api/v2` as coroutines. They run on the background loop."""
+"""`Api`: the routes for clusters and for the site, and the access to those for jobs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .._errors import (
     GatewayRequestError,
     GatewayWarning,
 )
-from .._reports import ClusterReport, ClusterStatus, Event, cluster_report, event
+from .._reports import ClusterReport, ClusterStatus, Event, parse_cluster, parse_event
 from .._settings import Settings
 from .._transport.http import Http
 from .._transport.streams import Streams
@@ -25,20 +25,29 @@ from .progress import LONGEST_HOLD
 
 
 class Api:
+    """One gateway's REST API. Where a method takes a cluster's `name`, an alias works too."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._http = Http(settings)
         self.jobs = JobApi(self._http)
 
-    async def version(self) -> Any:
-        return await self._http.json("GET", "/version")
+    def __getstate__(self) -> dict[str, Settings]:
+        return {"settings": self.settings}
 
-    async def call(self, method: str, route: str, *parts: str, **details: Any) -> Any:
-        """For the routes whose replies are used as they come."""
+    def __setstate__(self, state: Mapping[str, Settings]) -> None:
+        """Make the parts anew, so that a pickle of any release gives a whole object."""
+        Api.__init__(self, state["settings"])
+
+    async def version(self) -> dict[str, str]:
+        return dict(await self._http.json("GET", "/version"))
+
+    async def call(self, method: str, route: str, *parts: str, **details: Any) -> dict[str, Any]:
+        """Call any route, with `parts` quoted and added to its path, and return its JSON."""
         if not all(part.strip(". ") for part in parts):
             raise GatewayRequestError("A name or an id cannot be empty.")
         path = "/".join([f"/v2{route}", *(quote(part, safe="") for part in parts)])
-        return await self._http.json(method, path, **details)
+        return dict(await self._http.json(method, path, **details))
 
     async def revoke_tokens(self, owner: str) -> list[dict[str, Any]]:
         return list((await self.call("DELETE", "/tokens", query={"owner": owner}))["items"])
@@ -54,35 +63,36 @@ class Api:
     async def list_clusters(
         self, status: str | None, scope: str | None = None, owner: str | None = None
     ) -> list[ClusterReport]:
-        """Oldest first."""
+        """Return the matching clusters, oldest first."""
         found = await self._http.pages(
             "/v2/clusters", {"status": status, "scope": scope, "owner": owner}
         )
-        return [cluster_report(raw, self.settings) for raw in reversed(found)]
+        return [parse_cluster(raw, self.settings) for raw in reversed(found)]
 
-    async def create(self, wish: Mapping[str, Any]) -> ClusterReport:
+    async def create(self, request: Mapping[str, Any]) -> ClusterReport:
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         return self._report(
-            await self._http.json("POST", "/v2/clusters", body=wish, headers=headers)
+            await self._http.json("POST", "/v2/clusters", body=request, headers=headers)
         )
 
     async def get(self, name: str) -> ClusterReport:
         return self._report(await self._http.json("GET", _path(name)))
 
-    async def changed(self, seen: ClusterReport, hold: float = LONGEST_HOLD) -> ClusterReport:
-        """The next report after `seen`, or the same again after `hold` seconds."""
+    async def next_report(self, seen: ClusterReport, hold: float = LONGEST_HOLD) -> ClusterReport:
+        """Wait for a report that is newer than `seen`. After `hold` seconds, return any."""
         revision = seen._raw["revision"]
-        return self._report(await self._http.changed(_path(seen.name), {}, revision, hold))
+        return self._report(await self._http.long_poll(_path(seen.name), {}, revision, hold))
 
     async def with_credentials(self, report: ClusterReport) -> ClusterReport:
+        """Add the TLS credentials to the report of a running cluster."""
         if report.status is not ClusterStatus.RUNNING:
             return report
-        issued, streams = await self.access(report.name)
+        issued, streams = await self.credentials(report.name)
         chain = issued["certificate"] + issued["ca"]
         return replace(report, tls_cert=chain, tls_key=issued["key"], _streams=streams)
 
-    async def access(self, name: str) -> tuple[dict[str, Any], Streams]:
-        """A running cluster's TLS credentials, and the way to its scheduler."""
+    async def credentials(self, name: str) -> tuple[dict[str, Any], Streams]:
+        """Return a running cluster's TLS credentials, and the streams to its scheduler."""
         issued = await self._http.json("GET", _path(name, "/credentials"))
         return issued, Streams(self._http, name, issued["resume_timeout"])
 
@@ -96,12 +106,19 @@ class Api:
         return await self._change("PUT", name, "/shares", body)
 
     async def unshare(self, name: str, user: str | None, group: str | None) -> ClusterReport:
-        whom = {"user": user, "group": group}
-        return self._report(await self._http.json("DELETE", _path(name, "/shares"), query=whom))
+        query = {"user": user, "group": group}
+        return self._report(await self._http.json("DELETE", _path(name, "/shares"), query=query))
 
-    async def scale(self, name: str, count: int | None, **more: Any) -> ClusterReport:
-        """`more` has any of cores, memory and group."""
-        return await self._change("POST", name, "/scale", {"count": count, **more})
+    async def scale(
+        self,
+        name: str,
+        count: int | None,
+        cores: float | str | None = None,
+        memory: int | str | None = None,
+        group: str | None = None,
+    ) -> ClusterReport:
+        body = {"count": count, "cores": cores, "memory": memory, "group": group}
+        return await self._change("POST", name, "/scale", body)
 
     async def adapt(
         self,
@@ -117,7 +134,7 @@ class Api:
         return await self._change("POST", name, "/adapt", body)
 
     async def renew_lease(self, name: str) -> float:
-        """Returns how many seconds it lasts."""
+        """Renew the cluster's lease, and return how many seconds it now lasts."""
         return float((await self._change("PUT", name, "/lease"))._raw["lease_timeout"])
 
     async def release_lease(self, name: str) -> None:
@@ -133,19 +150,19 @@ class Api:
         found, position = [], after
         while position is not None:
             page = await self._http.json("GET", _path(name, "/events"), query={"after": position})
-            found += [event(raw) for raw in page["items"]]
+            found += [parse_event(raw) for raw in page["items"]]
             position = page["next"]
         return found
 
     async def follow_events(self, name: str) -> AsyncIterator[Event]:
         report, after = await self.get(name), 0
         while True:
-            for happened in await self.events(report.name, after):
-                after = happened.sequence
-                yield happened
+            for event in await self.events(report.name, after):
+                after = event.sequence
+                yield event
             if report.stop_time:
                 return
-            report = await self.changed(report)
+            report = await self.next_report(report)
 
     async def log(self, name: str, member: str, tail: int | None) -> str:
         query = {"member": member, "tail": tail}
@@ -179,7 +196,7 @@ class Api:
     def _report(self, raw: Mapping[str, Any]) -> ClusterReport:
         if raw.get("warning"):
             warnings.warn(raw["warning"], GatewayWarning, stacklevel=1)
-        return cluster_report(raw, self.settings)
+        return parse_cluster(raw, self.settings)
 
 
 def _path(name: str, route: str = "") -> str:

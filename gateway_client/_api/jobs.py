@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import builtins
 import codecs
 import contextlib
 import uuid
@@ -12,18 +13,18 @@ from typing import Any
 from urllib.parse import quote
 
 from .._errors import GatewayTimeoutError, GatewayWarning, JobError, JobNotFoundError
-from .._job_reports import JobReport, JobStatus, job_report
+from .._job_reports import JobReport, JobStatus, parse_job
 from .._transport.http import Http
 from .progress import Progress
 
-_LONGEST_TRANSFER = 600
+_TRANSFER_TIMEOUT = 600
 _OVERLAP = 4096
 _FOLLOW = {"follow": True}
 _GAP = "\n[The connection to the gateway broke. Some output may be missing here.]\n"
 
 
 class JobApi:
-    """`owner` is for admins."""
+    """The routes under `/jobs`. Admins pass `owner` to reach another user's job."""
 
     def __init__(self, http: Http) -> None:
         self._http = http
@@ -31,25 +32,27 @@ class JobApi:
     async def submit(self, request: Mapping[str, Any]) -> JobReport:
         # With an id, the request is safe to repeat.
         body = {"id": f"job-{uuid.uuid4().hex[:10]}", **request}
-        raw = await self._http.json("POST", "/v2/jobs", body=body, hold=_LONGEST_TRANSFER)
+        raw = await self._http.json("POST", "/v2/jobs", body=body, hold=_TRANSFER_TIMEOUT)
         if raw["warning"]:
             warnings.warn(raw["warning"], GatewayWarning, stacklevel=1)
-        return job_report(raw)
+        return parse_job(raw)
 
-    async def list(self, status: str | None, scope: str | None, owner: str | None) -> Any:
-        """Oldest first."""
+    async def list(
+        self, status: str | None, scope: str | None, owner: str | None
+    ) -> builtins.list[JobReport]:
+        """Return the matching jobs, oldest first."""
         query = {"status": status, "scope": scope, "owner": owner}
-        return [job_report(raw) for raw in reversed(await self._http.pages("/v2/jobs", query))]
+        return [parse_job(raw) for raw in reversed(await self._http.pages("/v2/jobs", query))]
 
     async def get(self, job: str, owner: str | None = None) -> JobReport:
-        return job_report(await self._http.json("GET", _path(job), query={"owner": owner}))
+        return parse_job(await self._http.json("GET", _path(job), query={"owner": owner}))
 
     async def stop(self, job: str, owner: str | None, reason: str | None) -> JobReport:
         query = {"owner": owner, "reason": reason}
-        return job_report(await self._http.json("POST", _path(job, "/stop"), query=query))
+        return parse_job(await self._http.json("POST", _path(job, "/stop"), query=query))
 
     async def delete(self, job: str, owner: str | None) -> JobReport:
-        return job_report(await self._http.json("DELETE", _path(job), query={"owner": owner}))
+        return parse_job(await self._http.json("DELETE", _path(job), query={"owner": owner}))
 
     async def until_ended(self, job: str, owner: str | None, timeout: float | None) -> JobReport:
         report, progress = await self.get(job, owner), Progress(self._http.settings.progress)
@@ -58,20 +61,20 @@ class JobApi:
                 while report.ended_at is None:
                     progress.show(_describe(report))
                     query, revision = {"owner": owner}, report._raw["revision"]
-                    raw = await self._http.changed(_path(job), query, revision, progress.hold)
-                    report = job_report(raw)
+                    raw = await self._http.long_poll(_path(job), query, revision, progress.hold)
+                    report = parse_job(raw)
         except TimeoutError:
             message = f"Gave up after {timeout:g} seconds. {_describe(report)}"
             raise GatewayTimeoutError(message) from None
         return report
 
     async def result(self, report: JobReport) -> tuple[str | None, bytes]:
-        """Its format and bytes. Raises `JobError` unless the job is done."""
+        """Return the result's format and bytes, or raise `JobError` if the job is not done."""
         require_done(report)
         if not (result := report._raw["result"]):
             return None, b""
         path, query = _path(report.id, "/result"), {"owner": report.owner}
-        reply = await self._http.request("GET", path, query=query, hold=_LONGEST_TRANSFER)
+        reply = await self._http.request("GET", path, query=query, hold=_TRANSFER_TIMEOUT)
         return result["format"], await reply.read()
 
     async def log(self, job: str, **query: Any) -> str:
@@ -79,7 +82,7 @@ class JobApi:
         return (await reply.read()).decode(errors="replace")
 
     async def follow_log(self, job: str, **query: Any) -> AsyncGenerator[str, None]:
-        """After a restart of the gateway it goes on where it was, if the log still has that."""
+        """Yield the job's output. After a break, go on from the last text that was yielded."""
         import aiohttp
 
         path, recent, skip = _path(job, "/logs"), "", 0

@@ -9,27 +9,32 @@ _SILENT_FOR = 3
 
 
 class Progress:
-    """Unless told otherwise, it speaks only to a person, and only when the wait is noticeable."""
+    """Reports each change during one wait.
+
+    By default it prints only in a terminal or notebook, and only once the wait is noticeable.
+    """
 
     def __init__(self, choice: bool | Callable[[str], object] | None) -> None:
         self._silent_until = time.monotonic() + (_SILENT_FOR if choice is None else 0)
         if choice is None:
             choice = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-        self._say = choice if callable(choice) else _print if choice else None
-        self._said: str | None = None
+        self._output = choice if callable(choice) else _print if choice else None
+        self._last_text: str | None = None
 
     @property
     def hold(self) -> float:
+        """How many seconds the next long poll may last without delaying the first message."""
         silence = self._silent_until - time.monotonic()
-        return silence if self._say and silence > 0 else LONGEST_HOLD
+        return silence if self._output and silence > 0 else LONGEST_HOLD
 
     def show(self, text: str) -> None:
-        if self._say and text != self._said and time.monotonic() >= self._silent_until:
-            self._said = text
-            self._say(text)
+        if self._output and text != self._last_text and time.monotonic() >= self._silent_until:
+            self._last_text = text
+            self._output(text)
 
     def finish(self, text: str) -> None:
-        if self._said:
+        """Report the end of the wait, unless nothing of it was reported."""
+        if self._last_text:
             self.show(text)
 
 

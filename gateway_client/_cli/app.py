@@ -4,7 +4,7 @@ import functools
 import getpass
 import warnings
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -16,17 +16,27 @@ from .._transport.background import background
 from .._version import __version__
 from . import output
 
+_Result = TypeVar("_Result")
+
 name_argument = click.argument("name", metavar="CLUSTER")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--address", help="The gateway's URL. By default from Dask's settings, or your own.")
-@click.option("--user", help="Log in with this name.")
-@click.option("--ask-password", is_flag=True, help="Ask for the password.")
+@click.option(
+    "--address",
+    metavar="URL",
+    help="The gateway's address. By default Dask's setting gateway.address, a gateway that you "
+    "run on this machine, or the one that you last logged in to.",
+)
+@click.option("--user", help="Log in with this user name, instead of the saved login.")
+@click.option("--ask-password", is_flag=True, help="Prompt for the password to log in with.")
 @click.version_option(__version__)
 def main(address: str | None, user: str | None, ask_password: bool) -> None:
-    """Create and manage your clusters and jobs. CLUSTER is a cluster's name or alias."""
+    """Create and manage your clusters and jobs on a gateway.
+
+    Start with `gateway login URL`. Where a command takes CLUSTER, give a cluster's name or alias.
+    """
 
 
 def command(
@@ -40,28 +50,31 @@ def command(
             api = connect(**click.get_current_context().find_root().params)
             wait_for(work(api, **arguments))
 
-        return group.command(name, cls=kind)(explained(run))
+        return group.command(name, cls=kind)(reporting_errors(run))
 
     return decorate
 
 
-def explained(function: Callable[..., None]) -> Callable[..., None]:
+def reporting_errors(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a command print warnings and a `GatewayError` as plain lines, with no traceback."""
+
     @functools.wraps(function)
     def run(**arguments: Any) -> None:
         warnings.showwarning = lambda text, *_, **__: click.echo(f"Warning: {text}", err=True)
         try:
             function(**arguments)
         except GatewayError as error:
-            raise click.ClickException(output.harmless(error)) from None
+            raise click.ClickException(output.printable(error)) from None
 
     return run
 
 
-def wait_for(work: Coroutine[Any, Any, Any]) -> Any:
-    return background().run(lambda: work, asynchronous=False)
+def wait_for(work: Coroutine[Any, Any, _Result]) -> _Result:
+    return background().run(lambda: work)
 
 
 def connect(address: str | None, user: str | None, ask_password: bool) -> Api:
+    """Make the `Api` that the options before the subcommand describe."""
     if not (user or ask_password):
         return Api(_settings.resolve(address))
     known = _settings.resolve(address, with_saved_login=False).auth

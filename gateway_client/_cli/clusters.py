@@ -10,23 +10,26 @@ from .._clusters.waiting import until_running, until_workers
 from .._reports import ClusterReport
 from . import output
 from .app import command, json_option, name_argument
-from .option_parsing import parse_choices, parse_groups, parse_pairs
+from .option_parsing import parse_groups, parse_options, parse_pairs
 
-_group_option = click.option("-g", "--group", help="Which group of workers. By default the first.")
+_group_option = click.option(
+    "-g", "--group", help="The worker group to change. By default the first."
+)
 _COUNT = click.IntRange(min=0)
 
 
 @command("create")
 @click.argument("alias", required=False)
 @click.option("-n", "--workers", type=_COUNT, default=0, help="How many workers to start with.")
-@click.option("-b", "--backend", help="Which backend, if there are several.")
+@click.option("-b", "--backend", help="Where it runs; see `gateway backends`.")
 @click.option(
     "-o",
     "--option",
     "assignments",
     multiple=True,
     metavar="NAME=VALUE",
-    help="A cluster option, or one key of a mapping as NAME.KEY=VALUE. Repeatable.",
+    help="Set a cluster option; see `gateway options`. For one key of a mapping, write "
+    "NAME.KEY=VALUE. Repeatable.",
 )
 @click.option(
     "-g",
@@ -34,11 +37,19 @@ _COUNT = click.IntRange(min=0)
     "groups",
     multiple=True,
     metavar="'NAME [COUNT] [OPTION=VALUE]...'",
-    help="A group of workers, with the options in which it differs. Repeatable.",
+    help="Add a group of workers with options of its own, as in 'gpu 2 worker_gpus=1'. Repeatable.",
 )
-@click.option("--engine", default="dask", help="dask or spark.")
-@click.option("--conf", multiple=True, metavar="NAME=VALUE", help="For Spark: a setting.")
-@click.option("--wait/--no-wait", default=True, help="Wait for the scheduler and the workers.")
+@click.option(
+    "--engine", default="dask", help="What the cluster runs: dask (the default) or spark."
+)
+@click.option(
+    "--conf", multiple=True, metavar="NAME=VALUE", help="Set one of Spark's settings. Repeatable."
+)
+@click.option(
+    "--wait/--no-wait",
+    default=True,
+    help="Whether to wait until the scheduler and the workers are ready. By default it does.",
+)
 @json_option
 async def create(
     api: Api,
@@ -52,9 +63,13 @@ async def create(
     wait: bool,
     as_json: bool,
 ) -> None:
-    """Create a cluster and print its name. With an ALIAS that you already use, get that one."""
+    """Create a cluster and print its name.
+
+    ALIAS is a name of your choice for it. If you already have a cluster with that alias, you get
+    that cluster and no new one. A cluster runs until you stop it or it has been idle for too long.
+    """
     fields = await api.option_fields(backend) if assignments or groups else []
-    chosen = parse_choices(assignments, fields)
+    chosen = parse_options(assignments, fields)
     chosen |= {"backend": backend} if backend else {}
     chosen |= {"engine": engine, "spark_conf": parse_pairs("--conf", conf)}
     request = create_request(None, chosen, workers, parse_groups(groups, fields))
@@ -68,19 +83,23 @@ async def create(
 
 
 @command("options")
-@click.option("-b", "--backend", help="Only this backend's.")
+@click.option("-b", "--backend", help="List only the options of this backend.")
 @json_option
 async def options(api: Api, backend: str | None, as_json: bool) -> None:
-    """List what you may choose with `create -o`."""
+    """List the cluster options that you may set with `create -o`."""
     (output.print_json if as_json else output.print_options)(await api.option_fields(backend))
 
 
 @command("list")
 @click.option("-a", "--all", "everything", is_flag=True, help="Include clusters that have ended.")
-@click.option("--status", help="Only these statuses, separated by commas.")
-@click.option("--shared", "scope", flag_value="shared", help="Those that are shared with you.")
-@click.option("--all-users", "scope", flag_value="all", help="For admins: everybody's.")
-@click.option("--owner", help="For admins: this user's.")
+@click.option("--status", help="List only these statuses, separated by commas.")
+@click.option(
+    "--shared", "scope", flag_value="shared", help="List the clusters that others share with you."
+)
+@click.option(
+    "--all-users", "scope", flag_value="all", help="For admins: list all users' clusters."
+)
+@click.option("--owner", help="For admins: list this user's clusters.")
 @json_option
 async def list_clusters(
     api: Api,
@@ -102,7 +121,7 @@ async def list_clusters(
 @name_argument
 @json_option
 async def show(api: Api, name: str, as_json: bool) -> None:
-    """Show a cluster, its members and, if it has ended, why."""
+    """Show a cluster, its scheduler and workers and, if it has ended, why."""
     report = await api.get(name)
     members = await api.members(report.name)
     if as_json:
@@ -114,24 +133,32 @@ async def show(api: Api, name: str, as_json: bool) -> None:
 @command("scale")
 @name_argument
 @click.argument("count", type=_COUNT, required=False)
-@click.option("--cores", help="Instead of COUNT: enough workers to have this many together.")
-@click.option("--memory", help="The same for memory, such as '200 GB'.")
+@click.option("--cores", help="Instead of COUNT: ask for enough workers to have this many cores.")
+@click.option(
+    "--memory",
+    help="Instead of COUNT: ask for enough workers to have this much memory, such as '200 GB'.",
+)
 @_group_option
 @click.option("--wait", is_flag=True, help="Wait until that many workers are ready.")
 @json_option
 async def scale(
     api: Api, name: str, count: int | None, wait: bool, as_json: bool, **more: str | None
 ) -> None:
-    """Ask for COUNT workers."""
+    """Set a cluster's number of workers to COUNT, and stop adapting."""
     report = await api.scale(name, count, **more)
     _print_one(await _until_scaled(api, report) if wait else report, as_json)
 
 
 @command("adapt")
 @name_argument
-@click.option("--minimum", "--min", type=_COUNT, help="The fewest workers.")
-@click.option("--maximum", "--max", type=_COUNT, help="The most workers.")
-@click.option("--off", is_flag=True, help="Stop adapting, and keep the present number.")
+@click.option("--minimum", "--min", type=_COUNT, help="The fewest workers. By default 0.")
+@click.option(
+    "--maximum",
+    "--max",
+    type=_COUNT,
+    help="The most workers. By default as many as the admin allows.",
+)
+@click.option("--off", is_flag=True, help="Stop adapting, and keep the present number of workers.")
 @_group_option
 @json_option
 async def adapt(
@@ -143,20 +170,23 @@ async def adapt(
     group: str | None,
     as_json: bool,
 ) -> None:
-    """Let the number of workers follow the load."""
+    """Let a cluster's number of workers follow its load."""
     _print_one(await api.adapt(name, minimum, maximum, not off, group), as_json)
 
 
 @command("logs")
 @name_argument
 @click.argument("member", default="scheduler")
-@click.option("-n", "--tail", type=_COUNT, help="Only this many of the last lines.")
-@click.option("-f", "--follow", is_flag=True, help="Keep printing until the member ends.")
+@click.option("-n", "--tail", type=_COUNT, help="Print only this many of the last lines.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until that process ends.")
 @json_option
 async def logs(
     api: Api, name: str, member: str, tail: int | None, follow: bool, as_json: bool
 ) -> None:
-    """Print the output of the scheduler, or of a MEMBER such as worker-1."""
+    """Print the output of a cluster's scheduler or of one worker.
+
+    MEMBER is scheduler (the default), or a worker's name such as worker-1; see `gateway show`.
+    """
 
     def emit(text: str) -> None:
         if as_json:
@@ -189,11 +219,12 @@ async def events(api: Api, name: str, follow: bool, as_json: bool) -> None:
 @command("share")
 @name_argument
 @click.argument("user", required=False)
-@click.option("--group", help="A group, instead of a USER.")
+@click.option("--group", help="The name of a group of users, instead of USER.")
 @click.option(
     "--use",
     is_flag=True,
-    help="Let them run code as you, not only view. Only a stop revokes their TLS credentials.",
+    help="Let them also scale the cluster and run code on it as you. Only stopping the cluster "
+    "revokes the credentials that they fetch.",
 )
 @json_option
 async def share(
@@ -206,28 +237,28 @@ async def share(
 @command("unshare")
 @name_argument
 @click.argument("user", required=False)
-@click.option("--group", help="A group, instead of a USER.")
+@click.option("--group", help="The name of a group of users, instead of USER.")
 @json_option
 async def unshare(api: Api, name: str, user: str | None, group: str | None, as_json: bool) -> None:
-    """Take a share back."""
+    """Take back USER's access to a cluster."""
     _print_shares(await api.unshare(name, user, group), as_json)
 
 
 @command("stop")
-@click.option("--reason", help="Why. The owner reads it.")
+@click.option("--reason", help="Why you stop it, for its owner to read.")
 @click.argument("names", metavar="CLUSTER...", nargs=-1, required=True)
-@click.option("--wait", is_flag=True, help="Wait until nothing of them runs.")
+@click.option("--wait", is_flag=True, help="Wait until the clusters have ended.")
 @json_option
 async def stop(
     api: Api, names: tuple[str, ...], reason: str | None, wait: bool, as_json: bool
 ) -> None:
     """Stop clusters. Their events and last output stay readable."""
-    # A slip in one name stops none of them.
+    # All are looked up first, so that a mistyped name stops none of them.
     found = [await api.get(name) for name in names]
     reports = [await api.stop(report.name, reason) for report in found]
     for index in range(len(reports)):
         while wait and reports[index].stop_time is None:
-            reports[index] = await api.changed(reports[index])
+            reports[index] = await api.next_report(reports[index])
     if as_json:
         output.print_json([output.cluster_json(report) for report in reports])
     else:
@@ -238,7 +269,7 @@ async def _until_scaled(api: Api, report: ClusterReport) -> ClusterReport:
     wanted = sum(group.target * group.processes for group in report.groups)
     report = await until_workers(api, report.name, wanted, None)
     while report.reason is None and any(g.running > g.target for g in report.groups):
-        report = await api.changed(report)
+        report = await api.next_report(report)
     return report
 
 
@@ -247,7 +278,7 @@ def _print_shares(report: ClusterReport, as_json: bool) -> None:
         output.print_json(output.cluster_json(report))
     else:
         shares = output.describe_shares(report) or "nobody"
-        click.echo(output.harmless(f"{report.name} is shared with {shares}."))
+        click.echo(output.printable(f"{report.name} is shared with {shares}."))
 
 
 def _print_one(report: ClusterReport, as_json: bool) -> None:

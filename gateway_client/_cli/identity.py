@@ -15,38 +15,50 @@ from .._auth import BasicAuth, TokenAuth
 from .._errors import GatewayAuthError
 from .._settings.logins import save_login, saved_logins
 from . import output
-from .app import command, connect, explained, json_option, main, wait_for
+from .app import command, connect, json_option, main, reporting_errors, wait_for
 
-_expires_option = click.option("--expires-in", metavar="TIME", help="By default '30 days'.")
-_auth_option = click.option("--auth", help="How to log in for this: basic, kerberos or jupyterhub.")
+_expires_option = click.option(
+    "--expires-in", metavar="TIME", help="How long the token lasts. By default '30 days'."
+)
+_auth_option = click.option(
+    "--auth", help="How to prove who you are: basic (a password), kerberos or jupyterhub."
+)
 _admin_option = click.option("--admin", is_flag=True, help="Let the token act as an admin.")
 
 
 @main.command()
 @click.argument("url", required=False)
 @_auth_option
-@click.option("--token", "has_token", is_flag=True, help="Paste a token, or pipe it in.")
+@click.option(
+    "--token",
+    "has_token",
+    is_flag=True,
+    help="Log in with a token that you have. Paste it, or pipe it in.",
+)
 @_expires_option
 @_admin_option
-@explained
-def login(url: str | None, auth: str | None, has_token: bool, **wish: Any) -> None:
-    """Get an API token and save it, for this command and for Python."""
+@reporting_errors
+def login(url: str | None, auth: str | None, has_token: bool, **request: Any) -> None:
+    """Log in to the gateway at URL.
+
+    This gets an API token and saves it. Later commands, and `Gateway()` in Python, then use it.
+    """
     settings, secret = _without_saved_login(url, auth), None
     if has_token:
         pasted = (getpass.getpass("Token: ") if sys.stdin.isatty() else sys.stdin.read()).strip()
         api = Api(replace(settings, auth=TokenAuth(pasted)))
         secret = pasted if wait_for(api.call("GET", "/user"))["token"] else None
     else:
-        api = _logged_in_afresh(settings)
+        api = _log_in_without_token(settings)
     if secret is None:
-        wish["note"] = f"gateway login on {socket.gethostname()}"
-        secret = wait_for(api.call("POST", "/tokens", body=wish))["token"]
+        request["note"] = f"gateway login on {socket.gethostname()}"
+        secret = wait_for(api.call("POST", "/tokens", body=request))["token"]
     caller = wait_for(Api(replace(settings, auth=TokenAuth(secret))).call("GET", "/user"))
     before = saved_logins().get(settings.address)
     path = save_login(settings.address, secret)
     if before != secret:
         _revoke(settings, before)
-    name = output.harmless(caller["name"])
+    name = output.printable(caller["name"])
     click.echo(f"Logged in to {settings.address} as {name}. The token is in {path}.")
 
 
@@ -55,8 +67,8 @@ def _without_saved_login(url: str | None, auth: str | None) -> _settings.Setting
     return _settings.resolve(address, auth=auth, with_saved_login=False)
 
 
-def _logged_in_afresh(settings: _settings.Settings) -> Api:
-    """To make a token, which no token may do."""
+def _log_in_without_token(settings: _settings.Settings) -> Api:
+    """Log in without the saved token, because a token may not make another token."""
     given, api = click.get_current_context().find_root().params, Api(settings)
     if not (given["user"] or given["ask_password"] or isinstance(settings.auth, BasicAuth)):
         return api
@@ -78,7 +90,7 @@ def _saved_name(settings: _settings.Settings) -> str | None:
 
 
 @main.command()
-@explained
+@reporting_errors
 def logout() -> None:
     """Revoke the token that `gateway login` saved, and forget it."""
     settings = _settings.resolve(click.get_current_context().find_root().params["address"])
@@ -92,7 +104,7 @@ def logout() -> None:
 def _revoke(settings: _settings.Settings, saved: str | None) -> None:
     if saved:
         api = Api(replace(settings, auth=TokenAuth(saved)))
-        with contextlib.suppress(GatewayAuthError):  # It has expired, or is revoked already.
+        with contextlib.suppress(GatewayAuthError):  # The token has expired, or is revoked already.
             token_id = wait_for(api.call("GET", "/user"))["token"]
             wait_for(api.call("DELETE", "/tokens", token_id))
 
@@ -100,14 +112,14 @@ def _revoke(settings: _settings.Settings, saved: str | None) -> None:
 @command("whoami")
 @json_option
 async def whoami(api: Api, as_json: bool) -> None:
-    """Show who the gateway takes you for."""
+    """Show the user name and groups that you are logged in with."""
     caller = await api.call("GET", "/user")
     if as_json:
         output.print_json(caller)
     else:
-        facts = {"Name": caller["name"], "Groups": ", ".join(caller["groups"])}
-        output.print_facts(
-            facts | {"Admin": caller["admin"] and "yes", "Gateway": api.settings.address}
+        fields = {"Name": caller["name"], "Groups": ", ".join(caller["groups"])}
+        output.print_fields(
+            fields | {"Admin": caller["admin"] and "yes", "Gateway": api.settings.address}
         )
 
 
@@ -120,15 +132,24 @@ def token() -> None:
 @click.argument("note", default="")
 @_expires_option
 @_admin_option
-@click.option("--service", metavar="NAME", help="For admins: make it for service:NAME.")
-@click.option("--group", "groups", multiple=True, help="A group of that service. Repeatable.")
+@click.option(
+    "--service",
+    metavar="NAME",
+    help="For admins: make the token for a service, whose user name is service:NAME.",
+)
+@click.option(
+    "--group", "groups", multiple=True, help="Put that service in this group of users. Repeatable."
+)
 @_auth_option
 @json_option
-@explained
-def create_token(auth: str | None, as_json: bool, **wish: Any) -> None:
-    """Make a token and print it. It is not shown again."""
-    api = _logged_in_afresh(_without_saved_login(None, auth))
-    issued = wait_for(api.call("POST", "/tokens", body=wish))
+@reporting_errors
+def create_token(auth: str | None, as_json: bool, **request: Any) -> None:
+    """Make an API token and print it.
+
+    The token is never shown again. NOTE reminds you what it is for, in `gateway token list`.
+    """
+    api = _log_in_without_token(_without_saved_login(None, auth))
+    issued = wait_for(api.call("POST", "/tokens", body=request))
     if as_json:
         output.print_json(issued)
     else:
@@ -136,7 +157,7 @@ def create_token(auth: str | None, as_json: bool, **wish: Any) -> None:
 
 
 @command("list", token)
-@click.option("--all-users", is_flag=True, help="For admins: everybody's.")
+@click.option("--all-users", is_flag=True, help="For admins: list all users' tokens.")
 @json_option
 async def list_tokens(api: Api, all_users: bool, as_json: bool) -> None:
     """List your tokens and browser sessions."""
@@ -162,13 +183,13 @@ def _kind(report: dict[str, Any]) -> str:
 @click.argument("owner", metavar="USER")
 @json_option
 async def revoke_all_tokens(api: Api, owner: str, as_json: bool) -> None:
-    """End a user's tokens and sessions, and the tokens that they made for services.
+    """Revoke all of a user's tokens and browser sessions.
 
-    Only an admin may name another user.
+    The tokens that the user made for services are revoked too. Only an admin may name another user.
     """
     ended = await api.revoke_tokens(owner)
     rows = ((t["id"], t["owner"], t["kind"], t["note"]) for t in ended)
-    nothing = f"{output.harmless(owner)} has no tokens or sessions."
+    nothing = f"{output.printable(owner)} has no tokens or sessions."
     output.print_list(ended, as_json, ("REVOKED", "OWNER", "KIND", "NOTE"), rows, nothing)
 
 

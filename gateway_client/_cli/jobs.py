@@ -1,32 +1,39 @@
 """The commands for jobs."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from .._api import Api
 from .._api.jobs import require_done
-from .._gateway.job_methods import GatewayJobs
+from .._gateway.job_methods import JobMethods
 from .._job_reports import JobReport
 from .._jobs.request import ResultOf
+from .._modes import Asynchronous
 from .._settings import seconds
 from . import app, output
 from .app import command, json_option
-from .option_parsing import parse_choices, parse_groups, parse_pairs
+from .option_parsing import parse_groups, parse_options, parse_pairs
 
 _COUNT = click.IntRange(min=0)
 _id_argument = click.argument("job_id", metavar="JOB")
-_owner_option = click.option("--owner", help="For admins: whose job it is.")
+_owner_option = click.option("--owner", help="For admins: the user whose job it is.")
 
 
 @app.main.group("job")
 def job() -> None:
-    """Run work with nobody attending. JOB is a job's id."""
+    """Submit and manage jobs.
+
+    A job is a program that runs beside a cluster, and goes on when you disconnect. Where a command
+    takes JOB, give a job's id.
+    """
 
 
 class _Submit(click.Command):
+    """With `--command`, leaves all words after the program's name to the program."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.allow_interspersed_args = "--command" not in args or "--" in args
         try:
@@ -43,44 +50,105 @@ class _Submit(click.Command):
     "--command",
     "is_command",
     is_flag=True,
-    help="PROGRAM is one that members have, and all words after it are its own.",
+    help="PROGRAM is a command that is installed on the cluster, not a file to upload. All words "
+    "after it are passed to it.",
 )
-@click.option("--id", help="If you have a job of this id, you get that one and nothing runs again.")
-@click.option("--title", help="What lists show in place of the program's name.")
-@click.option("--file", "files", multiple=True, help="Send a file or directory along. Repeatable.")
-@click.option("--py-file", "py_files", multiple=True, help="One that workers can import too.")
 @click.option(
-    "-e", "--env", multiple=True, metavar="NAME=VALUE", help="For the program and its own cluster."
+    "--id", help="The job's id. If you already have a job with this id, nothing runs again."
 )
-@click.option("--after", multiple=True, metavar="JOB", help="Wait until that job is done.")
+@click.option("--title", help="What lists show. By default the program's name.")
 @click.option(
-    "--result-of", "inputs", multiple=True, metavar="JOB", help="Add it as the last argument."
+    "--file",
+    "files",
+    multiple=True,
+    help="Upload a file or directory into the program's working directory. Repeatable.",
 )
-@click.option("-c", "--cluster", help="One that exists. By default the job gets its own.")
-@click.option("-n", "--workers", "n_workers", type=_COUNT, help="By default 1.")
-@click.option("--max-workers", type=_COUNT, help="Adapt between --workers and this.")
-@click.option("-b", "--backend", help="Which backend, if there are several.")
+@click.option(
+    "--py-file",
+    "py_files",
+    multiple=True,
+    help="Upload a module or zip file that the program and the workers can import. Repeatable.",
+)
+@click.option(
+    "-e",
+    "--env",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Set an environment variable for the program and the job's own cluster. Repeatable.",
+)
+@click.option(
+    "--after", multiple=True, metavar="JOB", help="Start only after JOB is done. Repeatable."
+)
+@click.option(
+    "--result-of",
+    "inputs",
+    multiple=True,
+    metavar="JOB",
+    help="Start only after JOB is done, and append its result to ARGUMENTS. Repeatable.",
+)
+@click.option(
+    "-c",
+    "--cluster",
+    help="Run on this existing cluster. By default the job gets a cluster of its own.",
+)
+@click.option(
+    "-n",
+    "--workers",
+    "n_workers",
+    type=_COUNT,
+    help="How many workers the job's own cluster has. By default 1.",
+)
+@click.option(
+    "--max-workers", type=_COUNT, help="Let that cluster adapt between --workers and this many."
+)
+@click.option("-b", "--backend", help="Where it runs; see `gateway backends`.")
 @click.option(
     "-o",
     "--option",
     "assignments",
     multiple=True,
     metavar="NAME=VALUE",
-    help="A cluster option, or the driver's as in driver_memory=4GiB.",
+    help="Set a cluster option; see `gateway options`. For the process that runs the program, "
+    "write driver_ in place of worker_, as in driver_memory=4GiB. Repeatable.",
 )
-@click.option("-g", "--group", "groups", multiple=True, help="As for `gateway create`.")
-@click.option("--time-limit", help="For each run of the program, such as '2 hours'.")
-@click.option("--retries", type=_COUNT, help="How often to try again after the program fails.")
-@click.option("--retry-interval", help="The pause before that. By default 5 seconds.")
-@click.option("--submit-retries", type=_COUNT, help="The same, after it could not be started.")
-@click.option("--submit-retry-interval", help="The pause before that.")
-@click.option("--engine", help="dask or spark.")
+@click.option(
+    "-g",
+    "--group",
+    "groups",
+    multiple=True,
+    help="Add a group of workers, as for `gateway create`. Repeatable.",
+)
+@click.option("--time-limit", help="How long each run of the program may take, such as '2 hours'.")
+@click.option(
+    "--retries",
+    type=_COUNT,
+    help="How many times to try again after the program fails. By default 0.",
+)
+@click.option("--retry-interval", help="The pause before each of --retries. By default 5 seconds.")
+@click.option(
+    "--submit-retries",
+    type=_COUNT,
+    help="How many times to try again if the job cannot be started. By default 0.",
+)
+@click.option(
+    "--submit-retry-interval",
+    help="The pause before each of --submit-retries. By default 5 seconds.",
+)
+@click.option("--engine", help="What the job's cluster runs: dask or spark.")
 @click.option("--class", "main_class", help="For Spark: a jar's main class.")
-@click.option("--jar", "jars", multiple=True, help="For Spark: a jar that it needs.")
-@click.option("--conf", multiple=True, metavar="NAME=VALUE", help="For Spark: a setting.")
+@click.option(
+    "--jar", "jars", multiple=True, help="For Spark: a jar that the program needs. Repeatable."
+)
+@click.option(
+    "--conf", multiple=True, metavar="NAME=VALUE", help="Set one of Spark's settings. Repeatable."
+)
 @click.option("--lenient", is_flag=True, help="Skip a manifest's unsupported fields.")
-@click.option("--wait", is_flag=True, help="Wait for its end, and fail unless it is done.")
-@click.option("--follow", is_flag=True, help="The same, and print its output meanwhile.")
+@click.option(
+    "--wait", is_flag=True, help="Wait until the job ends, and exit with 1 unless it succeeded."
+)
+@click.option(
+    "--follow", is_flag=True, help="Wait as --wait does, and print the job's output meanwhile."
+)
 @json_option
 async def submit(
     api: Api,
@@ -96,7 +164,7 @@ async def submit(
     wait: bool,
     follow: bool,
     as_json: bool,
-    **choices: Any,
+    **keywords: Any,
 ) -> None:
     """Submit a job and print its id.
 
@@ -104,16 +172,16 @@ async def submit(
     with a hyphen.
     """
     fields = await api.option_fields(backend) if assignments or groups else []
-    options = parse_choices(assignments, _with_drivers(fields))
+    options = parse_options(assignments, _with_driver_options(fields))
     options |= {"backend": backend} if backend else {}
-    submitted = await GatewayJobs(api, asynchronous=True).submit_job(
+    submitted = await JobMethods[Asynchronous](api, asynchronous=True).submit_job(
         [program] if is_command else program,
         [*arguments, *map(ResultOf, inputs)],
         environment=parse_pairs("--env", env),
         spark_conf=parse_pairs("--conf", conf),
         worker_groups=parse_groups(groups, fields) or None,
         cluster_options=options,
-        **choices,
+        **keywords,
     )
     if not as_json:
         click.echo(submitted.id, err=follow)
@@ -127,9 +195,9 @@ async def submit(
 
 
 @command("list", job)
-@click.option("--status", help="Only these statuses, separated by commas.")
-@click.option("--all-users", "scope", flag_value="all", help="For admins: everybody's.")
-@click.option("--owner", help="For admins: this user's.")
+@click.option("--status", help="List only these statuses, separated by commas.")
+@click.option("--all-users", "scope", flag_value="all", help="For admins: list all users' jobs.")
+@click.option("--owner", help="For admins: list this user's jobs.")
 @json_option
 async def list_jobs(
     api: Api, status: str | None, scope: str | None, owner: str | None, as_json: bool
@@ -149,8 +217,12 @@ async def show(api: Api, job_id: str, owner: str | None, as_json: bool) -> None:
 
 @command("logs", job)
 @_id_argument
-@click.option("-n", "--tail", type=_COUNT, help="Only this many of the last lines.")
-@click.option("--attempt", type=click.IntRange(min=1), help="By default the latest.")
+@click.option("-n", "--tail", type=_COUNT, help="Print only this many of the last lines.")
+@click.option(
+    "--attempt",
+    type=click.IntRange(min=1),
+    help="Which attempt's output, counted from 1. By default the latest.",
+)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
 @_owner_option
 async def logs(api: Api, job_id: str, follow: bool, **query: Any) -> None:
@@ -163,13 +235,15 @@ async def logs(api: Api, job_id: str, follow: bool, **query: Any) -> None:
 
 @command("wait", job)
 @_id_argument
-@click.option("--timeout", help="Give up after this long. The job goes on.")
+@click.option(
+    "--timeout", help="Stop waiting after this long, such as '10 minutes'. The job goes on."
+)
 @_owner_option
 @json_option
 async def wait(
     api: Api, job_id: str, timeout: str | None, owner: str | None, as_json: bool
 ) -> None:
-    """Wait for a job's end, and fail unless it is done."""
+    """Wait until a job ends, and exit with 1 unless it succeeded."""
     report = await api.jobs.until_ended(job_id, owner, seconds("--timeout", timeout))
     if as_json:
         output.print_json(report._raw)
@@ -179,27 +253,30 @@ async def wait(
 @command("result", job)
 @_id_argument
 async def result(api: Api, job_id: str) -> None:
-    """Wait for a job, and write its result as it is stored: as bytes, JSON or a pickle."""
+    """Wait for a job, and print its result.
+
+    The result is written as it is stored: as bytes, JSON or a pickle.
+    """
     format, data = await api.jobs.result(await api.jobs.until_ended(job_id, None, None))
     if not sys.stdout.isatty():
         click.echo(data, nl=format == "json")
     elif format == "pickle":
         raise click.ClickException("The result is a pickle. Send it to a file, or use Python.")
     else:
-        click.echo(output.harmless(data.decode(errors="replace")).removesuffix("\n"))
+        click.echo(output.printable(data.decode(errors="replace")).removesuffix("\n"))
 
 
 @command("stop", job)
 @click.argument("ids", metavar="JOB...", nargs=-1, required=True)
-@click.option("--reason", help="Why. The owner reads it.")
-@click.option("--wait", is_flag=True, help="Wait until they have ended.")
+@click.option("--reason", help="Why you stop it, for its owner to read.")
+@click.option("--wait", is_flag=True, help="Wait until the jobs have ended.")
 @_owner_option
 @json_option
 async def stop(
     api: Api, ids: tuple[str, ...], reason: str | None, wait: bool, owner: str | None, as_json: bool
 ) -> None:
     """Stop jobs, with all their processes."""
-    # A slip in one id stops none of them.
+    # All are looked up first, so that a mistyped id stops none of them.
     found = [await api.jobs.get(job_id, owner) for job_id in ids]
     reports = [await api.jobs.stop(report.id, owner, reason) for report in found]
     if wait:
@@ -217,9 +294,9 @@ async def delete(api: Api, ids: tuple[str, ...], owner: str | None) -> None:
         click.echo(f"Deleted {job_id}.")
 
 
-def _with_drivers(fields: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    twins = [{**f, "field": f"driver_{f['field'].removeprefix('worker_')}"} for f in fields]
-    return twins + fields
+def _with_driver_options(fields: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    for_driver = [{**f, "field": f"driver_{f['field'].removeprefix('worker_')}"} for f in fields]
+    return for_driver + fields
 
 
 async def _follow(api: Api, job_id: str, *, err: bool = False, **query: Any) -> None:
@@ -227,12 +304,11 @@ async def _follow(api: Api, job_id: str, *, err: bool = False, **query: Any) -> 
         output.print_log(text, err=err)
 
 
-def _print_jobs(reports: Iterable[JobReport], as_json: bool, with_owners: bool = False) -> None:
-    rows = [
-        (r.id, *[r.owner] * with_owners, r.title, r.status, output.age(r.created_at), _note(r))
-        for r in reports
-    ]
-    headings = "ID", *["OWNER"] * with_owners, "TITLE", "STATUS", "AGE", "NOTE"
+def _print_jobs(reports: Sequence[JobReport], as_json: bool, with_owners: bool = False) -> None:
+    headings = ["ID", "TITLE", "STATUS", "AGE", "NOTE"]
+    rows = [[r.id, r.title, r.status, output.age(r.created_at), _note(r)] for r in reports]
+    if with_owners:
+        output.insert_owners(headings, rows, [r.owner for r in reports])
     output.print_list([r._raw for r in reports], as_json, headings, rows, "No jobs.")
 
 
@@ -247,7 +323,7 @@ def _print_job(report: JobReport, as_json: bool) -> None:
         output.print_json(report._raw)
         return
     raw, result = report._raw, report._raw["result"]
-    facts = {
+    fields = {
         "Id": report.id,
         "Title": report.title,
         "Engine": report.engine,
@@ -261,7 +337,7 @@ def _print_job(report: JobReport, as_json: bool) -> None:
         "Result": result and f"{result['size']:,} bytes ({result['format']})",
         "Reason": report.status != "done" and report.reason,
     }
-    output.print_facts(facts)
+    output.print_fields(fields)
     rows = [
         (
             str(n),

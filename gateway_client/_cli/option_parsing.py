@@ -14,7 +14,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def parse_choices(
+def parse_options(
     assignments: Iterable[str], fields: Iterable[Mapping[str, Any]]
 ) -> dict[str, Any]:
     kinds = {field["field"]: field["spec"]["type"] for field in fields}
@@ -51,11 +51,11 @@ def parse_groups(texts: Iterable[str], fields: Sequence[Mapping[str, Any]]) -> d
         if name in groups:
             raise click.UsageError(f"The group {name!r} is given twice.")
         count = int(words.pop(0)) if words and words[0].isdecimal() else 0
-        groups[name] = parse_choices(words, fields) | {"n_workers": count}
+        groups[name] = parse_options(words, fields) | {"n_workers": count}
     return groups
 
 
-def _typed(name: str, kind: str, text: str) -> Any:
+def _typed(name: str, kind: str, text: str) -> object:
     if kind == "mapping":
         try:
             return _as_mapping(name, json.loads(text))

@@ -15,8 +15,8 @@ from .._reports import ClusterReport, Event, WorkerGroup
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def harmless(text: object) -> str:
-    """Text from a cluster, without the characters that would steer the terminal."""
+def printable(text: object) -> str:
+    """Remove the control characters with which others' text could steer the terminal."""
     return _CONTROL.sub("", str(text))
 
 
@@ -30,7 +30,7 @@ def print_json_line(value: Any) -> None:
 
 def print_log(text: str, *, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
-    click.echo(harmless(text) if stream.isatty() else text, nl=False, color=True, err=err)
+    click.echo(printable(text) if stream.isatty() else text, nl=False, color=True, err=err)
 
 
 def cluster_json(report: ClusterReport) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def print_event(event: Event, as_json: bool) -> None:
     if as_json:
         print_json_line(asdict(event) | {"time": event.time.astimezone().isoformat()})
     else:
-        click.echo(harmless(event))
+        click.echo(printable(event))
 
 
 def print_list(
@@ -56,10 +56,10 @@ def print_list(
         click.echo(if_empty)
 
 
-def print_facts(facts: Mapping[str, object]) -> None:
-    for label, value in facts.items():
+def print_fields(fields: Mapping[str, object]) -> None:
+    for label, value in fields.items():
         if value:
-            click.echo(f"{label:<11}{harmless(value).strip()}")
+            click.echo(f"{label:<11}{printable(value).strip()}")
 
 
 def local_time(text: str | None) -> str:
@@ -75,24 +75,31 @@ def print_clusters(reports: Sequence[ClusterReport], *, with_owners: bool = Fals
         click.echo("No clusters.")
         return
     rows = [
-        (
+        [
             r.name,
-            *[r.owner] * with_owners,
             r.alias or (f"(job {r.job})" if r.job else ""),
             r.status.name.lower(),
             r.backend,
             _workers(r),
             age(r.start_time),
-        )
+        ]
         for r in reports
     ]
-    _print_table(
-        ("NAME", *["OWNER"] * with_owners, "ALIAS", "STATUS", "BACKEND", "WORKERS", "AGE"), rows
-    )
+    headings = ["NAME", "ALIAS", "STATUS", "BACKEND", "WORKERS", "AGE"]
+    if with_owners:
+        insert_owners(headings, rows, [r.owner for r in reports])
+    _print_table(headings, rows)
+
+
+def insert_owners(headings: list[str], rows: Iterable[list[str]], owners: Iterable[str]) -> None:
+    """Add the owners to a table, as its second column."""
+    headings.insert(1, "OWNER")
+    for row, owner in zip(rows, owners, strict=True):
+        row.insert(1, owner)
 
 
 def print_cluster(report: ClusterReport, members: Sequence[Mapping[str, Any]]) -> None:
-    facts = {
+    fields = {
         "Name": report.name,
         "Alias": report.alias,
         "Owner": report.owner,
@@ -103,13 +110,15 @@ def print_cluster(report: ClusterReport, members: Sequence[Mapping[str, Any]]) -
         "For job": report.job,
         "Created": f"{report.start_time:%Y-%m-%d %H:%M:%S}",
         "Ended": report.stop_time and f"{report.stop_time:%Y-%m-%d %H:%M:%S}",
-        "Workers": f"\n{'':11}".join(_named(report, g) + _describe_group(g) for g in report.groups),
+        "Workers": f"\n{'':11}".join(
+            _group_prefix(report, g) + _describe_group(g) for g in report.groups
+        ),
         "Limited": next((group.limited for group in report.groups if group.limited), None),
         "Dashboard": report.dashboard_link,
         "Reason": report.reason,
         "Problem": next((group.problem for group in report.groups if group.problem), None),
     }
-    print_facts(facts)
+    print_fields(fields)
     if members:
         click.echo()
         notes = [m["reason"]["message"] if m["reason"] else m["waiting"] or "" for m in members]
@@ -135,20 +144,21 @@ def _describe_group(group: WorkerGroup) -> str:
 
     bounds = "" if group.minimum is None else f", adapting from {group.minimum} to {group.maximum}"
     cores = "1 core" if group.cores == 1 else f"{group.cores:g} cores"
-    gpus = f", {group.gpus} GPU{'s' * (group.gpus > 1)}" if group.gpus else ""
-    shape = f"{cores}{gpus} and {format_bytes(group.memory)}"
+    gpus = "1 GPU" if group.gpus == 1 else f"{group.gpus} GPUs"
+    processors = f"{cores}, {gpus}" if group.gpus else cores
+    shape = f"{processors} and {format_bytes(group.memory)}"
     return f"{group.running} of {group.target}{bounds}; each has {shape}"
 
 
-def _named(report: ClusterReport, group: WorkerGroup) -> str:
-    return f"{group.name}: " * (len(report.groups) > 1)
+def _group_prefix(report: ClusterReport, group: WorkerGroup) -> str:
+    return f"{group.name}: " if len(report.groups) > 1 else ""
 
 
 def _workers(report: ClusterReport) -> str:
     if report.reason:
         return ""
     return ", ".join(
-        f"{_named(report, g)}{g.running}/{g.target}"
+        f"{_group_prefix(report, g)}{g.running}/{g.target}"
         + ("" if g.minimum is None else f" ({g.minimum}-{g.maximum})")
         for g in report.groups
     )
@@ -171,7 +181,7 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None
     columns = [Column(first, no_wrap=True), *(Column(name, overflow="fold") for name in others)]
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(harmless(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console()
     # A pipe has no width, and a row should stay one line for grep.
     (console if console.is_terminal else Console(width=10_000)).print(table)

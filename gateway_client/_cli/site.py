@@ -9,13 +9,13 @@ from .._api import Api
 from . import output
 from .app import command, json_option
 
-_user_option = click.option("--of", "user", metavar="USER", help="For admins: only this user's.")
+_user_option = click.option("--of", "user", metavar="USER", help="For admins: show only this user.")
 
 
 @command("quota")
 @json_option
 async def quota(api: Api, as_json: bool) -> None:
-    """Show what you hold, and the limits that bind you."""
+    """Show the quotas that apply to you, and how much of each is in use."""
     quotas = (await api.call("GET", "/quotas"))["items"]
 
     def cell(one: Mapping[str, Any], key: str) -> str:
@@ -28,7 +28,11 @@ async def quota(api: Api, as_json: bool) -> None:
 
 
 @command("usage")
-@click.option("--by", help="Any of user (the default), group, backend, day, week, month, year.")
+@click.option(
+    "--by",
+    help="What to total by, separated by commas: user (the default), group, backend, day, "
+    "week, month or year.",
+)
 @click.option(
     "--since", metavar="YYYY-MM-DD", help="The first day, in UTC. By default 29 days ago."
 )
@@ -37,7 +41,10 @@ async def quota(api: Api, as_json: bool) -> None:
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @json_option
 async def usage(api: Api, as_csv: bool, as_json: bool, **query: str | None) -> None:
-    """Show hours of cores, memory and GPUs: yours or, for an admin, everybody's."""
+    """Show the hours of cores, memory and GPUs that you have used.
+
+    An admin sees those of all users.
+    """
     if as_csv:
         click.echo(await api.usage_csv(query), nl=False)
         return
@@ -51,11 +58,20 @@ async def usage(api: Api, as_csv: bool, as_json: bool, **query: str | None) -> N
 
 @command("audit")
 @_user_option
-@click.option("--cluster", help="Only this cluster's, by its name.")
-@click.option("-n", "--limit", type=click.IntRange(min=1), default=50, help="By default 50.")
+@click.option("--cluster", help="Show only the changes to the cluster of this name.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=1),
+    default=50,
+    help="How many of the latest entries to show. By default 50.",
+)
 @json_option
 async def audit(api: Api, limit: int, as_json: bool, **query: Any) -> None:
-    """Show who changed what lately: of yours or, for an admin, of everybody's."""
+    """Show who has lately changed your clusters, jobs and tokens.
+
+    An admin sees the changes for all users.
+    """
     entries: list[Any] = []
     while len(entries) < limit:
         page = await api.call("GET", "/audit", query=query | {"limit": min(limit, 1000)})
@@ -73,18 +89,18 @@ async def audit(api: Api, limit: int, as_json: bool, **query: Any) -> None:
 @command("backends")
 @json_option
 async def backends(api: Api, as_json: bool) -> None:
-    """List the backends that you may use."""
+    """List the backends on which you may run clusters."""
     _print_backends((await api.call("GET", "/backends"))["items"], as_json)
 
 
 @command("drain")
 @click.argument("backend")
-@click.option("--reason", default="", help="Users read it when they are refused.")
-@click.option("--stop", is_flag=True, help="Stop its clusters too.")
-@click.option("--off", is_flag=True, help="Let it take work again.")
+@click.option("--reason", default="", help="Why it is drained, for the users who are refused.")
+@click.option("--stop", is_flag=True, help="Also stop the clusters that run on it.")
+@click.option("--off", is_flag=True, help="End the drain, so that it takes work again.")
 @json_option
 async def drain(api: Api, backend: str, reason: str, stop: bool, off: bool, as_json: bool) -> None:
-    """For admins: let BACKEND take no new clusters or workers."""
+    """For admins: stop BACKEND from taking new clusters and workers."""
     if off and (stop or reason):
         raise click.UsageError("--off takes neither --stop nor --reason.")
     method, body = ("DELETE", None) if off else ("PUT", {"reason": reason, "stop": stop})

@@ -1,4 +1,4 @@
-"""From what a user gives to the body that creates a cluster."""
+"""Turns a user's arguments into the body of the request that creates a cluster."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -16,7 +16,7 @@ def create_request(
     workers: int | None,
     groups: WorkerGroups | None = None,
 ) -> dict[str, Any]:
-    """Two of the `overrides` are no options: `engine` and `spark_conf`."""
+    """Return the body. `overrides` are cluster options, except for `engine` and `spark_conf`."""
     overrides = dict(overrides)
     engine = {name: overrides.pop(name, None) for name in ("engine", "spark_conf")}
     chosen = _settings.default_options() if options is None else options

@@ -7,7 +7,6 @@ import contextlib
 import os
 import socket
 import threading
-from typing import Any
 
 from gateway_agent.spark.keys import Keys
 
@@ -24,41 +23,44 @@ except ImportError as error:
     message = f"A Spark session needs the extra: pip install '.[spark]', in a clone. {error}"
     raise GatewayError(message) from None
 
-_LONGEST_RELEASE = 5
+_STOP_TIMEOUT = 5
 
 
-class SparkLink:
+class SparkSessions:
+    """Makes the Spark sessions of one cluster, and stops them when it closes."""
+
     def __init__(self, report: ClusterReport, settings: Settings) -> None:
         self._report = report
-        self._sessions: list[Any] = []
-        self._admitting = None
+        self._sessions: list[SparkSession] = []
+        self._forwarding = None
         self._address = settings.proxy_address.rpartition("://")[2]
         if settings.is_resumable and report._streams:
-            # gRPC can only dial, so it is given a port. It is no use without the certificate.
+            # gRPC takes no open socket, so it gets a port, which is useless without the TLS key.
             listener = socket.create_server(("127.0.0.1", 0))
             self._address = "{}:{}".format(*listener.getsockname())
-            self._admitting = background().submit(report._streams.admit(listener))
+            self._forwarding = background().submit(report._streams.forward(listener))
 
-    def session(self) -> Any:
+    def session(self) -> SparkSession:
         chain, key = str(self._report.tls_cert).encode(), str(self._report.tls_key)
         credentials = grpc.ssl_channel_credentials(chain, key.encode(), chain)
 
         class Channel(DefaultChannelBuilder):  # type: ignore[misc]
-            def toChannel(self) -> Any:
+            def toChannel(self) -> grpc.Channel:
+                # Despite its underscore, pyspark documents this as the method to call here.
                 return self._secure_channel(self.endpoint, credentials)
 
         url = f"sc://{self._address}/;authorization=Bearer%20{Keys.of(key).connect}"
         options = [
             ("grpc.ssl_target_name_override", f"daskgateway-{self._report.name}"),
-            ("grpc.enable_http_proxy", int(self._admitting is None)),
+            ("grpc.enable_http_proxy", int(self._forwarding is None)),
         ]
-        # As pyspark's own builder does. Its functions would otherwise look for a JVM here.
+        # pyspark's own builder sets this too. Without it, its functions look for a JVM here.
         os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
         self._sessions.append(SparkSession.builder.channelBuilder(Channel(url, options)).create())
         return self._sessions[-1]
 
     async def close(self, *, is_running: bool) -> None:
-        """Otherwise pyspark would go on trying a cluster that is gone for ten minutes."""
+        """Stop the sessions, or pyspark would retry a cluster that is gone for ten minutes."""
         sessions, self._sessions = self._sessions, []
         loop, stopped = asyncio.get_running_loop(), asyncio.Event()
 
@@ -71,9 +73,10 @@ class SparkLink:
                     session.stop()
             loop.call_soon_threadsafe(stopped.set)
 
-        # Its requests pass through this loop. And an exiting Python starts no thread.
+        # `stop` needs a thread, because its requests pass through this loop. A Python that is
+        # exiting refuses to start one, with a RuntimeError.
         with contextlib.suppress(TimeoutError, RuntimeError):
             threading.Thread(target=stop, daemon=True).start()
-            await asyncio.wait_for(stopped.wait(), _LONGEST_RELEASE)
-        if self._admitting:
-            self._admitting.cancel()
+            await asyncio.wait_for(stopped.wait(), _STOP_TIMEOUT)
+        if self._forwarding:
+            self._forwarding.cancel()

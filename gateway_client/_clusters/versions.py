@@ -1,4 +1,4 @@
-"""One warning for all that differs between this program and its cluster."""
+"""Warns, in one message, of the versions that differ between this program and its cluster."""
 
 import contextlib
 import platform

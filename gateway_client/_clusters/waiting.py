@@ -17,6 +17,8 @@ from .._reports import ClusterReport, ClusterStatus, WorkerGroup
 
 
 async def until_running(api: Api, report: ClusterReport) -> ClusterReport:
+    """Return the cluster's report once it runs. Raise if it ends or `start_timeout` passes."""
+
     def is_ready(report: ClusterReport) -> bool:
         return report.status is ClusterStatus.RUNNING
 
@@ -24,12 +26,16 @@ async def until_running(api: Api, report: ClusterReport) -> ClusterReport:
 
 
 async def until_workers(
-    api: Api, name: str, count: int, timeout: float | None, only: str | None = None
+    api: Api, name: str, count: int, timeout: float | None, group_name: str | None = None
 ) -> ClusterReport:
+    """Return the cluster's report once `count` processes run, in `group_name` or in all groups."""
+
     def groups(report: ClusterReport) -> list[WorkerGroup]:
-        found = [g for g in report.groups if only is None or g.name == only.strip().lower()]
+        found = [
+            g for g in report.groups if group_name is None or g.name == group_name.strip().lower()
+        ]
         if not found:
-            raise GatewayRequestError(f"The cluster has no group {only!r}.")
+            raise GatewayRequestError(f"The cluster has no group {group_name!r}.")
         return found
 
     def running(report: ClusterReport) -> int:
@@ -76,12 +82,12 @@ async def _wait(
         async with asyncio.timeout(timeout):
             while report.reason is None and not is_ready(report):
                 progress.show(describe(report))
-                report = await api.changed(report, progress.hold)
+                report = await api.next_report(report, progress.hold)
     except TimeoutError:
-        evidence = [
+        log_tails = [
             f"\n{g.problem.log_tail}" for g in report.groups if g.problem and g.problem.log_tail
         ]
-        message = f"Gave up after {timeout:g} seconds. {describe(report)}{''.join(evidence)}"
+        message = f"Gave up after {timeout:g} seconds. {describe(report)}{''.join(log_tails)}"
         raise GatewayTimeoutError(message) from None
     if reason := report.reason:
         verb = "failed" if reason.failure else "was stopped"

@@ -1,160 +1,73 @@
+"""The methods of `GatewayCluster`."""
+
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import inspect
-import os
-import weakref
-from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Coroutine, Generator, Iterable
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from .._auth import GatewayAuth
-from .._clusters.request import WorkerGroups, create_request
-from .._clusters.session import Attachment
 from .._clusters.waiting import until_workers
-from .._clusters.worker_demand import asking_for_workers
+from .._clusters.worker_demand import signalling_demand
 from .._errors import GatewayClusterError, GatewayRequestError
-from .._reports import ClusterReport
+from .._modes import ModeT, blocking_or_async
+from .._reports import ClusterReport, Event
 from .._settings import seconds
 from .._transport.background import background
-from .gateway import Gateway
+from .cluster_state import ClusterState
 
 if TYPE_CHECKING:
-    from distributed import Client, Security
-    from tornado.ioloop import IOLoop
+    from distributed import Client
+    from pyspark.sql.connect.session import SparkSession
 
-_LONGEST_CLIENT_CLOSE = 5
+_CLIENT_CLOSE_TIMEOUT = 5
 
 
-class GatewayCluster:
-    """A cluster on a gateway. For the arguments, see `Gateway` and its `new_cluster`.
-
-    Other keywords are cluster options, so `ca_file` and the timeouts come from Dask's settings.
-    With `asynchronous=True`, await the cluster itself and whatever its methods return.
-    """
-
-    def __init__(
-        self,
-        address: str | None = None,
-        proxy_address: str | int | None = None,
-        public_address: str | None = None,
-        auth: GatewayAuth | str | None = None,
-        cluster_options: Mapping[str, Any] | None = None,
-        shutdown_on_close: bool = True,
-        asynchronous: bool = False,
-        loop: IOLoop | None = None,
-        *,
-        n_workers: int = 0,
-        worker_groups: WorkerGroups | None = None,
-        **kwargs: Any,
-    ) -> None:
-        gateway = Gateway(address, proxy_address, public_address, auth, asynchronous, loop)
-        request = create_request(cluster_options, kwargs, n_workers, worker_groups)
-        self._attach(gateway, request, shutdown_on_close)
-
-    @classmethod
-    def from_name(
-        cls,
-        cluster_name: str,
-        shutdown_on_close: bool = False,
-        address: str | None = None,
-        proxy_address: str | int | None = None,
-        public_address: str | None = None,
-        auth: GatewayAuth | str | None = None,
-        asynchronous: bool = False,
-        loop: IOLoop | None = None,
-    ) -> Self:
-        """Connect to one of your clusters by its name or alias."""
-        gateway = Gateway(address, proxy_address, public_address, auth, asynchronous, loop)
-        return cls._attached(gateway, str(cluster_name), shutdown_on_close)
-
-    @classmethod
-    def _attached(
-        cls, gateway: Gateway, target: str | Mapping[str, Any], shutdown_on_close: bool
-    ) -> Self:
-        cluster = cls.__new__(cls)
-        cluster._attach(gateway, target, shutdown_on_close)
-        return cluster
-
-    def _attach(
-        self, gateway: Gateway, target: str | Mapping[str, Any], shutdown_on_close: bool
-    ) -> None:
-        self.gateway = gateway
-        self._attachment = Attachment(gateway._api, target, shutdown_on_close)
-        self._clients = weakref.WeakSet["Client"]()
-        self._panel: Any = None
-        # At exit the background thread closes what is open; a finalizer could not wait for it.
-        weakref.finalize(self, _close_soon, self._attachment, os.getpid()).atexit = False
-        if not gateway.asynchronous:
-            gateway._run(self._attachment.start)
-
-    @property
-    def name(self) -> str | None:
-        return self._attachment.name
-
-    @property
-    def status(self) -> str:
-        """`created`, `starting`, `running`, `closing` or `closed`."""
-        return self._attachment.state
-
-    @property
-    def report(self) -> ClusterReport | None:
-        """The gateway's latest word, kept up to date while the cluster is open."""
-        return self._attachment.report
-
-    @property
-    def scheduler_address(self) -> str | None:
-        return self._attachment.scheduler_address
-
-    @property
-    def scheduler_info(self) -> dict[str, Any]:
-        return self._attachment.scheduler_info
-
-    @property
-    def dashboard_link(self) -> str | None:
-        """Whoever has this link can view the dashboard."""
-        return self.report.dashboard_link if self.report else None
-
-    @property
-    def security(self) -> Security | None:
-        return self._attachment.security
-
-    @property
-    def shutdown_on_close(self) -> bool:
-        return self._attachment.shutdown_on_close
-
-    @shutdown_on_close.setter
-    def shutdown_on_close(self, value: bool) -> None:
-        self._attachment.shutdown_on_close = value
-        background().loop.call_soon_threadsafe(self._attachment.tend_lease)
-
-    @property
-    def asynchronous(self) -> bool:
-        return self.gateway.asynchronous
-
-    @property
-    def loop(self) -> IOLoop:
-        return self.gateway.loop
+class ClusterHandle(ClusterState[ModeT]):
+    """All of `GatewayCluster` but its constructors."""
 
     def get_client(self, set_as_default: bool = True) -> Client:
-        """A `distributed.Client` of this cluster. It is closed with the cluster."""
-        self._running("dask", "get_spark_session")
+        """Make a `distributed.Client` of this cluster. It is closed when the cluster is.
+
+        Args:
+            set_as_default: Whether `compute()` uses this client unless it is told otherwise.
+
+        Returns:
+            The client. If the cluster is asynchronous, await it or use `async with`.
+
+        Raises:
+            GatewayClusterError: The cluster is not running.
+            GatewayRequestError: The cluster's engine is not Dask.
+            OSError: The scheduler cannot be reached.
+        """
+        self._require_running("dask", "get_spark_session")
         from .._comm import ClusterClient
 
         client = ClusterClient(self, set_as_default=set_as_default, asynchronous=self.asynchronous)
         self._clients.add(client)
         return client
 
-    def get_spark_session(self) -> Any:
-        """A new Spark Connect session of this cluster. It is stopped with the cluster."""
-        report, attachment = self._running("spark", "get_client"), self._attachment
+    def get_spark_session(self) -> SparkSession:
+        """Make a Spark Connect session of this cluster. It is stopped when the cluster is closed.
+
+        Returns:
+            The session. It blocks even if the cluster is asynchronous, so do not await it.
+
+        Raises:
+            GatewayClusterError: The cluster is not running.
+            GatewayRequestError: The cluster's engine is not Spark, or it was made for a job.
+            GatewayError: The extra `spark` is not installed.
+        """
+        report, tracker = self._require_running("spark", "get_client"), self._tracker
         if report.job:
             raise GatewayRequestError(f"The cluster of the job {report.job!r} has no Connect.")
-        from .._clusters.spark import SparkLink
+        from .._clusters.spark import SparkSessions
 
-        attachment.spark = attachment.spark or SparkLink(report, self.gateway._api.settings)
-        return attachment.spark.session()
+        tracker.spark = tracker.spark or SparkSessions(report, self.gateway._api.settings)
+        return tracker.spark.session()
 
+    @blocking_or_async
     def scale(
         self,
         n: int | None = None,
@@ -163,14 +76,27 @@ class GatewayCluster:
         memory: int | str | None = None,
         group: str | None = None,
         **kwargs: Any,
-    ) -> Any:
-        """Ask for `n` workers, or enough for `cores` or `memory`, and stop adapting.
+    ) -> None:
+        """Set the number of workers and stop adapting, without waiting for the workers.
 
-        It applies to `group`, by default the first. Surplus workers first hand over their results.
+        A number above the admin's caps or your quota is lowered, with a `GatewayWarning`. Surplus
+        Dask workers first hand over their results. If the cluster is asynchronous, await the call.
+
+        Args:
+            n: The number of workers.
+            cores: Instead of `n`: ask for enough workers to have this many cores together.
+            memory: Instead of `n`: the same for memory, as bytes or text such as `"200 GB"`.
+            group: The worker group to scale. By default the first.
+            **kwargs: Ignored.
+
+        Raises:
+            GatewayRequestError: The size is missing or not valid, or the group is unknown.
+            GatewayClusterError: The cluster is stopping or has ended.
         """
-        more = {"cores": cores, "memory": memory, "group": group}
-        return self._change(lambda name: self.gateway._api.scale(name, n, **more))
+        api = self.gateway._api
+        return self._change(lambda name: api.scale(name, n, cores, memory, group))
 
+    @blocking_or_async
     def adapt(
         self,
         minimum: int | None = None,
@@ -179,49 +105,109 @@ class GatewayCluster:
         *,
         group: str | None = None,
         **kwargs: Any,
-    ) -> Any:
-        """Let the number of workers follow the load, between bounds."""
-        return self._change(
-            lambda name: self.gateway._api.adapt(name, minimum, maximum, active, group)
-        )
+    ) -> None:
+        """Let the number of workers follow the load, also after this program has ended.
 
+        If the cluster is asynchronous, await the call.
+
+        Args:
+            minimum: The fewest workers. By default 0.
+            maximum: The most workers. By default as many as the admin allows.
+            active: Pass False to stop adapting and keep the present number of workers.
+            group: The worker group that adapts. By default the first.
+            **kwargs: Ignored.
+
+        Raises:
+            GatewayRequestError: `minimum` is above `maximum`, or the group is unknown.
+            GatewayClusterError: The cluster is stopping or has ended.
+        """
+        api = self.gateway._api
+        return self._change(lambda name: api.adapt(name, minimum, maximum, active, group))
+
+    @blocking_or_async
     def wait_for_workers(
         self, n_workers: int, timeout: float | str | None = None, *, group: str | None = None
-    ) -> Any:
-        """Wait until this many worker processes are ready, in `group` or in all together.
+    ) -> None:
+        """Wait until enough workers are ready. If the cluster is asynchronous, await the call.
 
-        A Dask cluster that adapts grows to that many meanwhile, within its maximum.
-        Raises `WorkerStartError` if they keep failing, and `GatewayTimeoutError` after `timeout`.
+        An adaptive Dask cluster grows to that many meanwhile, within its maximum.
+
+        Args:
+            n_workers: How many worker processes to wait for.
+            timeout: Seconds, or text such as `"5 minutes"`. By default there is no limit.
+            group: Count only this worker group. By default all count together.
+
+        Raises:
+            WorkerStartError: Workers keep failing to start.
+            GatewayClusterError: The cluster is stopping or has ended.
+            GatewayRequestError: The cluster may not have that many, or the group is unknown.
+            GatewayTimeoutError: The workers were not ready within `timeout`.
         """
         limit = seconds("timeout", timeout)
 
         async def wait(name: str) -> ClusterReport:
-            async with asking_for_workers(self._attachment, n_workers, group):
+            async with signalling_demand(self._tracker, n_workers, group):
                 return await until_workers(self.gateway._api, name, n_workers, limit, group)
 
         return self._change(wait)
 
-    def reset_dashboard_link(self) -> Any:
-        """Revoke `dashboard_link`, closing the pages that use it, and make a new one."""
+    @blocking_or_async
+    def reset_dashboard_link(self) -> None:
+        """Revoke `dashboard_link`, close the pages that use it, and make a new link.
+
+        If the cluster is asynchronous, await the call.
+
+        Raises:
+            GatewayClusterError: The cluster is stopping or has ended.
+        """
         return self._change(self.gateway._api.reset_dashboard_link)
 
+    @blocking_or_async
     def share(
         self, user: str | None = None, *, group: str | None = None, access: str = "view"
-    ) -> Any:
-        """Let a user or a group `view` the cluster, or `use` it.
+    ) -> None:
+        """Share the cluster with a user or a group of users, or change what they may do.
 
-        Whoever may use it can run code as you, and only stopping it revokes their credentials.
+        Whoever may use a cluster can run code as you, and only stopping the cluster revokes the
+        credentials that they have fetched. If the cluster is asynchronous, await the call.
+
+        Args:
+            user: The user to share it with.
+            group: Instead of `user`: the group of users to share it with.
+            access: `"view"` for its report, events, logs and dashboard, or `"use"` to let them
+                also scale it and run code on it.
+
+        Raises:
+            GatewayRequestError: You gave both `user` and `group` or neither, or an unknown access.
+            GatewayClusterError: The cluster has ended, or has as many shares as it can have.
         """
         return self._change(lambda name: self.gateway._api.share(name, user, group, access))
 
-    def unshare(self, user: str | None = None, *, group: str | None = None) -> Any:
-        """Take a share back. Their requests, dashboard link and connections end at once."""
+    @blocking_or_async
+    def unshare(self, user: str | None = None, *, group: str | None = None) -> None:
+        """Take a share back, which ends its requests, dashboard link and connections at once.
+
+        If the cluster is asynchronous, await the call.
+
+        Args:
+            user: The user who loses access.
+            group: Instead of `user`: the group of users that loses access.
+
+        Raises:
+            GatewayRequestError: You gave both `user` and `group`, or neither.
+        """
         return self._change(lambda name: self.gateway._api.unshare(name, user, group))
 
-    def events(self) -> Any:
-        """The cluster's history, as a list of `Event`."""
-        return self.gateway.events(str(self.name))
+    @blocking_or_async
+    def events(self) -> list[Event]:
+        """Fetch the cluster's history, also after it has ended.
 
+        Returns:
+            The events, oldest first. If the cluster is asynchronous, await it.
+        """
+        return cast("list[Event]", self.gateway.events(str(self.name)))
+
+    @blocking_or_async
     def get_logs(
         self,
         cluster: bool = True,
@@ -229,17 +215,46 @@ class GatewayCluster:
         workers: bool | Iterable[str] = True,
         *,
         tail: int | None = None,
-    ) -> Any:
-        """Text by name: `cluster` (its events), `scheduler`, `worker-1` and so on."""
-        return self.gateway.get_logs(str(self.name), cluster, scheduler, workers, tail=tail)
+    ) -> dict[str, str]:
+        """Fetch the output of the scheduler and the workers, also after they have ended.
 
-    def close(self, shutdown: bool | None = None) -> Any:
-        """Close this object and its clients. `shutdown` overrides `shutdown_on_close`."""
-        return self._close_with(lambda: self._attachment.close(shutdown))
+        Args:
+            cluster: Whether to include the cluster's events, as text.
+            scheduler: Whether to include the scheduler's output.
+            workers: Whether to include all workers' output, or the names of the workers to include.
+            tail: Keep only this many of the last lines of each member's output.
 
-    def shutdown(self) -> Any:
-        """Close this object and its clients, and stop the cluster."""
-        return self._close_with(self._attachment.stop_cluster)
+        Returns:
+            Text by name: `cluster` for the events, `scheduler`, `worker-1` and so on. If the
+            cluster is asynchronous, await it.
+
+        Raises:
+            ClusterNotFoundError: The cluster has no worker that you named.
+        """
+        logs = self.gateway.get_logs(str(self.name), cluster, scheduler, workers, tail=tail)
+        return cast("dict[str, str]", logs)
+
+    @blocking_or_async
+    def close(self, shutdown: bool | None = None) -> None:
+        """Close this object and its clients. If the cluster is asynchronous, await the call.
+
+        Closing twice is harmless. If the gateway cannot be reached, this only logs a warning.
+
+        Args:
+            shutdown: Whether to stop the cluster too. By default `shutdown_on_close` decides.
+        """
+        return self._close_with(lambda: self._tracker.close(shutdown))
+
+    @blocking_or_async
+    def shutdown(self) -> None:
+        """Close this object and its clients, and ask the gateway to stop the cluster.
+
+        If the cluster is asynchronous, await the call.
+
+        Raises:
+            GatewayError: The gateway could not be reached, or refused.
+        """
+        return self._close_with(self._tracker.stop_cluster)
 
     def __enter__(self) -> Self:
         if self.asynchronous:
@@ -250,7 +265,7 @@ class GatewayCluster:
         self.close()
 
     async def __aenter__(self) -> Self:
-        await background().run(self._attachment.start, asynchronous=True)
+        await background().run_async(self._tracker.start)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -260,55 +275,32 @@ class GatewayCluster:
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
 
-    def __repr__(self) -> str:
-        return f"GatewayCluster<{self.name}, status={self.status}>"
-
-    def _repr_html_(self) -> str:
-        from .._clusters.panel import cluster_html
-
-        return cluster_html(self._attachment)
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        from .._clusters.panel import cluster_panel, mime_bundle
-
-        def panel() -> Any:
-            self._panel = self._panel or cluster_panel(self._attachment)
-            return self._panel
-
-        return mime_bundle(repr(self), self._repr_html_(), panel)
-
-    def _running(self, engine: str, otherwise: str) -> ClusterReport:
-        """The report with the credentials."""
-        report = self._attachment.with_credentials
+    def _require_running(self, engine: str, other_method: str) -> ClusterReport:
+        """Return the report that has the credentials, if the cluster runs and has this engine."""
+        report = self._tracker.with_credentials
         if self.status != "running" or report is None:
             reason = self.report.reason if self.report else None
             message = f"The cluster is {self.status}, not running. {reason or ''}"
             raise GatewayClusterError(message.strip(), self.name, reason)
         if report.engine != engine:
             raise GatewayRequestError(
-                f"This cluster's engine is {report.engine}. Use {otherwise}()."
+                f"This cluster's engine is {report.engine}. Use {other_method}()."
             )
         return report
 
-    def _change(self, request: Callable[[str], Coroutine[Any, Any, ClusterReport]]) -> Any:
-        return self.gateway._run(self._attachment.change, request)
+    def _change(self, request: Callable[[str], Coroutine[Any, Any, ClusterReport]]) -> None:
+        return self.gateway._run(self._tracker.change, request)
 
-    def _close_with(self, finish: Callable[[], Coroutine[Any, Any, None]]) -> Any:
+    def _close_with(self, finish: Callable[[], Coroutine[Any, Any, None]]) -> None:
         async def close_on_loop() -> None:
             for client in list(self._clients):
                 with contextlib.suppress(OSError):
-                    await asyncio.wait_for(client.close(), _LONGEST_CLIENT_CLOSE)
-            await self.gateway._run(finish)
+                    await asyncio.wait_for(client.close(), _CLIENT_CLOSE_TIMEOUT)
+            await background().run_async(finish)
 
         if self.asynchronous or background().is_current:
-            return close_on_loop()
+            return cast(None, close_on_loop())
         for client in list(self._clients):
             with contextlib.suppress(OSError):
-                client.close(timeout=_LONGEST_CLIENT_CLOSE)
-        return self.gateway._run(finish)
-
-
-def _close_soon(attachment: Attachment, owner_pid: int) -> None:
-    """Never waits: the collector may call it on any thread, also inside an event loop."""
-    if os.getpid() == owner_pid:
-        background().submit(attachment.close())
+                client.close(timeout=_CLIENT_CLOSE_TIMEOUT)
+        return background().run(finish)

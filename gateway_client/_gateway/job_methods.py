@@ -1,27 +1,24 @@
+"""The methods of `Gateway` that submit and find jobs."""
+
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-from .._api import Api
+from .._api import ApiClient
 from .._clusters.request import WorkerGroups, create_request
+from .._job_reports import JobReport
 from .._jobs.job import Job
-from .._jobs.request import JobWish, job_ids
+from .._jobs.request import JobRequest, job_ids
 from .._jobs.uploads import AnyPath, Paths
-from .._transport.background import background
-
-if TYPE_CHECKING:
-    from .cluster_handle import GatewayCluster
+from .._modes import ModeT, blocking_or_async
+from .cluster_handle import ClusterHandle
 
 
-class GatewayJobs:
-    """The half of `Gateway` that is for jobs."""
+class JobMethods(ApiClient[ModeT]):
+    """The `gateway job submit` command uses this part of `Gateway` by itself."""
 
-    def __init__(self, api: Api, asynchronous: bool) -> None:
-        self._api = api
-        self._asynchronous = asynchronous
-
+    @blocking_or_async
     def submit_job(
         self,
         program: AnyPath | Sequence[Any] | Callable[..., Any],
@@ -34,7 +31,7 @@ class GatewayJobs:
         py_files: Paths = (),
         environment: Mapping[str, Any] | None = None,
         after: Job | str | Iterable[Job | str] = (),
-        cluster: GatewayCluster | str | None = None,
+        cluster: ClusterHandle | str | None = None,
         cluster_options: Mapping[str, Any] | None = None,
         n_workers: int | None = None,
         max_workers: int | None = None,
@@ -50,29 +47,63 @@ class GatewayJobs:
         spark_conf: Mapping[str, Any] | None = None,
         lenient: bool = False,
         **options: Any,
-    ) -> Any:
-        """Submit a job and return its `Job` at once. Other keywords are cluster options.
+    ) -> Job[ModeT]:
+        """Submit a job, without waiting for it to run.
 
-        program: a callable, a command as a list, or the path of a script, jar or manifest.
-        args, kwargs: a `Job` among them is waited for, and stands for its result.
-        id: if you have a job of this id, you get that one, and nothing runs again.
-        title: what lists show in place of the program's name.
-        files: files or directories for the program's working directory, or a mapping by name.
-        py_files: modules or archives that workers can import too.
-        environment: for the program and, if the admin offers that option, its own cluster.
-        after: jobs that must be done first.
-        cluster: one that exists. By default each attempt gets a new one, with one worker.
-        max_workers: adapt between `n_workers` and this.
-        time_limit: for each run of the program.
-        retries: how often to try again after the program has failed.
-        submit_retries: the same, after its cluster or driver has failed to start.
-        lenient: leave out, with warnings, the fields of a manifest that cannot be honoured.
-        driver_cores, driver_memory and so on: for the driver, what `worker_cores` is for a worker.
+        Files are read and a callable is pickled during this call, so later changes to them do not
+        reach the job. Times are seconds, or text such as `"2 hours"`.
+
+        Args:
+            program: A callable, a command as a list of words, or the path of a script, a jar or a
+                SparkApplication manifest.
+            args: The program's arguments. A `Job` among them is waited for, and replaced by its
+                result.
+            kwargs: A callable's keyword arguments, which may hold a `Job` too.
+            id: The job's id. If you already have a job with this id, you get that job, and
+                nothing runs again. By default a random one.
+            title: What lists show. By default the program's name.
+            files: Files or directories to put in the program's working directory, or a mapping
+                from their names there to paths or bytes.
+            py_files: Modules or zip files that both the program and the workers can import.
+            environment: Environment variables for the program. If the admin offers the option
+                `environment`, the job's own cluster gets them too.
+            after: Jobs, or their ids, that must be done before this one starts.
+            cluster: A cluster that exists, or its name or alias. By default each attempt gets a
+                new cluster, which stops when the attempt ends.
+            cluster_options: The options of the job's own cluster, as for `new_cluster`.
+            n_workers: How many workers that cluster has. By default 1, or 0 with `max_workers`.
+            max_workers: Let that cluster adapt between `n_workers` and this many.
+            worker_groups: That cluster's kinds of workers, as for `new_cluster`.
+            time_limit: How long each run of the program may take. By default there is no limit.
+            retries: How many times to try again after the program has failed. By default 0.
+            retry_interval: The pause before such a retry. By default 5 seconds.
+            submit_retries: How many times to try again after the cluster or the driver has failed
+                to start. By default 0.
+            submit_retry_interval: The pause before such a retry. By default 5 seconds.
+            engine: `"dask"` or `"spark"`. By default Dask, unless you give something that only
+                Spark takes.
+            main_class: For Spark: the main class of a jar.
+            jars: For Spark: jars that the program needs, as paths or URLs.
+            spark_conf: For Spark: its settings by name.
+            lenient: Skip, with a warning each, a manifest's fields that cannot be honoured.
+            **options: Single cluster options. The driver is the process that runs the program:
+                you can set `driver_memory` if your admin lets you set `worker_memory`, within
+                the same limits, and so too for cores and GPUs.
+
+        Returns:
+            The job. If the gateway is asynchronous, await it.
+
+        Raises:
+            GatewayRequestError: An argument or option is not valid, a file cannot be read or is
+                too large, or the callable cannot be pickled.
+            ClusterNotFoundError: There is no such `cluster`.
+            QuotaError: The job could never fit a quota, or you hold as many jobs or as much
+                storage as one user may.
         """
         cluster = cluster if isinstance(cluster, str | None) else str(cluster.name)
-        wish = JobWish(program, args, kwargs, files, py_files, jars, spark_conf)
-        wish.add(create_request(cluster_options or {}, options, n_workers, worker_groups))
-        wish.add(
+        request = JobRequest(program, args, kwargs, files, py_files, jars, spark_conf)
+        request.add(create_request(cluster_options or {}, options, n_workers, worker_groups))
+        request.add(
             {
                 "id": id,
                 "title": title,
@@ -90,33 +121,55 @@ class GatewayJobs:
             }
         )
 
-        async def submit() -> Job:
-            report = await self._api.jobs.submit(await wish.request(self._api, not lenient))
+        async def submit() -> Job[ModeT]:
+            report = await self._api.jobs.submit(await request.body(self._api, not lenient))
             return Job(self, report.id, report.owner)
 
         return self._run(submit)
 
-    def get_job(self, id: str, *, owner: str | None = None) -> Any:
-        """The `Job` of this id. Admins may name its owner."""
+    @blocking_or_async
+    def get_job(self, id: str, *, owner: str | None = None) -> Job[ModeT]:
+        """Find a job, which may have been submitted by another program or have ended.
 
-        async def fetch() -> Job:
+        Args:
+            id: The job's id. Letter case does not count.
+            owner: For admins: the user whose job it is.
+
+        Returns:
+            The job. If the gateway is asynchronous, await it.
+
+        Raises:
+            JobNotFoundError: There is no such job.
+            GatewayAuthError: You named another user and are not an admin.
+        """
+
+        async def fetch() -> Job[ModeT]:
             report = await self._api.jobs.get(id, owner)
             return Job(self, report.id, report.owner)
 
         return self._run(fetch)
 
+    @blocking_or_async
     def list_jobs(
         self,
         status: str | Iterable[str] | None = None,
         *,
         scope: str = "mine",
         owner: str | None = None,
-    ) -> Any:
-        """A `JobReport` for each of your jobs. Admins may pass `scope="all"`, or `owner`."""
+    ) -> list[JobReport]:
+        """List jobs.
+
+        Args:
+            status: One `JobStatus` or its name, or several. By default all.
+            scope: `"mine"` or, for admins, `"all"`.
+            owner: For admins: list this user's jobs.
+
+        Returns:
+            A report for each job, oldest first. If the gateway is asynchronous, await it.
+
+        Raises:
+            GatewayRequestError: A status or the scope is unknown.
+            GatewayAuthError: You asked for other users' jobs and are not an admin.
+        """
         names = status if isinstance(status, str | None) else ",".join(status)
         return self._run(self._api.jobs.list, names or None, scope, owner)
-
-    def _run(self, work: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any) -> Any:
-        return background().run(
-            functools.partial(work, *arguments), asynchronous=self._asynchronous
-        )

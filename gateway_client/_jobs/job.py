@@ -1,105 +1,198 @@
+"""`Job`, through which a program follows a job and fetches its result."""
+
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from typing import Any, overload
 
 from gateway_agent.job import results
 
-from .._job_reports import JobStatus
+from .._api import ApiClient
+from .._api.jobs import JobApi
+from .._job_reports import JobReport, JobStatus
+from .._modes import Asynchronous, Blocking, HasMode, ModeT, blocking_or_async
 from .._settings import seconds
 from .._transport.background import background
 
-if TYPE_CHECKING:
-    from .._gateway.job_methods import GatewayJobs
 
+class Job(HasMode[ModeT]):
+    """A job on a gateway. Get one from `Gateway.submit_job` or `Gateway.get_job`.
 
-class Job:
-    """A job on a gateway, from its `submit_job` or `get_job`. It goes on without this object.
+    The job goes on without this object, and without this program. Every method sends a request,
+    so it can raise the same errors as those of `Gateway`, and `JobNotFoundError` once the job has
+    been deleted.
 
-    If the gateway is asynchronous, await whatever a method returns.
+    Attributes:
+        id: The job's id, which is unique among its owner's jobs.
+        owner: The name of the user who submitted it.
     """
 
-    def __init__(self, gateway: GatewayJobs, id: str, owner: str) -> None:
-        self._gateway, self.id, self.owner = gateway, id, owner
-        self._api = gateway._api.jobs
+    def __init__(self, gateway: ApiClient[ModeT], id: str, owner: str) -> None:
+        self._gateway = gateway
+        self.id = id
+        self.owner = owner
 
-    def report(self) -> Any:
-        """A fresh `JobReport`."""
+    @property
+    def _api(self) -> JobApi:
+        return self._gateway._api.jobs
+
+    @blocking_or_async
+    def report(self) -> JobReport:
+        """Fetch the job's present state.
+
+        Returns:
+            A new report. If the gateway is asynchronous, await it.
+        """
         return self._gateway._run(self._api.get, self.id, self.owner)
 
-    def status(self) -> Any:
-        """`waiting`, `running`, `done`, `failed` or `stopped`."""
+    @blocking_or_async
+    def status(self) -> JobStatus:
+        """Fetch the job's status.
+
+        Returns:
+            `waiting`, `running`, `done`, `failed` or `stopped`. If the gateway is asynchronous,
+            await it.
+        """
 
         async def fetch() -> JobStatus:
             return (await self._api.get(self.id, self.owner)).status
 
         return self._gateway._run(fetch)
 
-    def wait(self, timeout: float | str | None = None) -> Any:
-        """Its `JobReport`, once it has ended in any way. Raises `GatewayTimeoutError`."""
+    @blocking_or_async
+    def wait(self, timeout: float | str | None = None) -> JobReport:
+        """Wait until the job has ended. A job that failed or was stopped raises no error here.
+
+        Args:
+            timeout: Seconds, or text such as `"5 minutes"`. By default there is no limit.
+
+        Returns:
+            The final report. If the gateway is asynchronous, await it.
+
+        Raises:
+            GatewayTimeoutError: The job had not ended within `timeout`. It goes on.
+        """
         limit = seconds("timeout", timeout)
         return self._gateway._run(self._api.until_ended, self.id, self.owner, limit)
 
+    @blocking_or_async
     def result(self, timeout: float | str | None = None) -> Any:
-        """Wait, and return what the callable returned, or the bytes of a script's result file.
+        """Wait until the job is done, and fetch its result.
 
-        Raises `JobError` if the job failed or was stopped.
+        Args:
+            timeout: Seconds, or text such as `"5 minutes"`. By default there is no limit.
+
+        Returns:
+            What the callable returned. For a script or a command, the bytes that it wrote to the
+            file `$CLUSTER_GATEWAY_RESULT`, or None if it wrote no such file. If the gateway is
+            asynchronous, await it.
+
+        Raises:
+            JobError: The job failed or was stopped.
+            GatewayTimeoutError: The job had not ended within `timeout`. It goes on.
+            GatewayAuthError: The job is another user's. Not even an admin may read its result.
         """
         limit = seconds("timeout", timeout)
 
         async def fetch() -> tuple[str | None, bytes]:
             return await self._api.result(await self._api.until_ended(self.id, self.owner, limit))
 
-        async def load(fetching: Any) -> Any:
+        async def load(fetching: Awaitable[tuple[str | None, bytes]]) -> object:
             return results.load(*await fetching)
 
-        # Not on the background thread, where unpickling could hold up leases.
+        # The caller's thread unpickles, because on the background thread that could delay leases.
         fetched = self._gateway._run(fetch)
         return results.load(*fetched) if isinstance(fetched, tuple) else load(fetched)
 
-    def logs(self, *, tail: int | None = None, attempt: int | None = None) -> Any:
-        """The program's output as text: of the latest attempt, or of one counted from 1."""
-        query = {"owner": self.owner, "tail": tail, "attempt": attempt}
-        return self._gateway._run(lambda: self._api.log(self.id, **query))
+    @blocking_or_async
+    def logs(self, *, tail: int | None = None, attempt: int | None = None) -> str:
+        """Fetch what the program has printed so far.
 
-    def follow_logs(self, *, tail: int | None = None) -> Any:
-        """Pieces of the output, until the job ends. If asynchronous, use `async for`."""
+        Args:
+            tail: Keep only this many of the last lines.
+            attempt: Which attempt's output, counted from 1. By default the latest.
+
+        Returns:
+            The output. If the gateway is asynchronous, await it.
+
+        Raises:
+            GatewayRequestError: The job has not had that many attempts.
+        """
+        query = {"owner": self.owner, "tail": tail, "attempt": attempt}
+        return self._gateway._run(self._api.log, self.id, **query)
+
+    @overload
+    def follow_logs(self: Job[Blocking], *, tail: int | None = None) -> Iterator[str]: ...
+
+    @overload
+    def follow_logs(self: Job[Asynchronous], *, tail: int | None = None) -> AsyncIterator[str]: ...
+
+    @overload
+    def follow_logs(self, *, tail: int | None = None) -> Any: ...
+
+    def follow_logs(self, *, tail: int | None = None) -> Iterator[str] | AsyncIterator[str]:
+        """Follow the program's output until the job ends, also across a restart of the gateway.
+
+        Args:
+            tail: Begin with only this many of the last lines.
+
+        Returns:
+            An iterator over pieces of text, which need not be whole lines. If the gateway is
+            asynchronous, read it with `async for`.
+        """
         pieces = self._api.follow_log(self.id, owner=self.owner, tail=tail)
 
-        async def take() -> str | None:
+        async def next_piece() -> str | None:
             return await anext(pieces, None)
 
         async def close() -> None:
-            with contextlib.suppress(RuntimeError):  # It is being cancelled, which closes it too.
+            # This fails while a read is being cancelled, but that closes the generator too.
+            with contextlib.suppress(RuntimeError):
                 await pieces.aclose()
 
         def blocking() -> Iterator[str]:
             try:
-                yield from filter(None, iter(lambda: self._gateway._run(take), None))
-            finally:
-                background().submit(close())
-
-        async def awaited() -> AsyncIterator[str]:
-            try:
-                while (piece := await self._gateway._run(take)) is not None:
+                while (piece := self._gateway._run(next_piece)) is not None:
                     if piece:
                         yield piece
             finally:
                 background().submit(close())
 
-        return awaited() if self._gateway._asynchronous else blocking()
+        async def asynchronous() -> AsyncIterator[str]:
+            try:
+                while (piece := await background().run_async(next_piece)) is not None:
+                    if piece:
+                        yield piece
+            finally:
+                background().submit(close())
 
-    def stop(self, reason: str | None = None) -> Any:
-        """Have it stopped, with all its processes. One that has ended is no error."""
+        return asynchronous() if self._gateway._asynchronous else blocking()
+
+    @blocking_or_async
+    def stop(self, reason: str | None = None) -> None:
+        """Ask the gateway to stop the job and all its processes, without waiting until it has.
+
+        It is no error if the job has ended. If the gateway is asynchronous, await the call.
+
+        Args:
+            reason: Why you stop it, for its owner to read.
+        """
 
         async def stop() -> None:
             await self._api.stop(self.id, self.owner, reason)
 
         return self._gateway._run(stop)
 
-    def delete(self) -> Any:
-        """Delete a job that has ended, with its result and logs. Its id can then be used again."""
+    @blocking_or_async
+    def delete(self) -> None:
+        """Delete a job that has ended, with its result and logs. Its id can then be used again.
+
+        If the gateway is asynchronous, await the call.
+
+        Raises:
+            JobError: The job has not ended, or an unfinished job still needs its result.
+        """
 
         async def delete() -> None:
             await self._api.delete(self.id, self.owner)

@@ -1,4 +1,4 @@
-"""From what a user gives to the body that submits a job."""
+"""Turns a user's arguments into the body of the request that submits a job."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from .job import Job
 from .uploads import AnyPath, Paths, Uploads, local_path, merged_settings
 
 
-class JobWish:
-    """Files are read and callables pickled at once, so that later changes to them do not count."""
+class JobRequest:
+    """A job to submit. Files are read and callables pickled at once, so later edits miss it."""
 
     def __init__(
         self,
@@ -37,19 +37,19 @@ class JobWish:
     ) -> None:
         uploads = Uploads()
         self._manifest = local_path(program) if _is_manifest(program) else None
-        self._request = _program_request(program, args, kwargs, uploads)
+        self._given = _program_request(program, args, kwargs, uploads)
         self.add({"py_files": uploads.add_each(py_files), "jars": uploads.add_each(jars)})
         uploads.add_data(files)
         self.add(uploads.request(spark_conf or {}))
 
     def add(self, more: Mapping[str, Any]) -> None:
-        self._request = _merged(self._request, more)
+        self._given = _merged(self._given, more)
 
-    async def request(self, api: Api, is_strict: bool) -> dict[str, Any]:
-        """What was given overrides a manifest, which overrides one's defaults for new clusters."""
-        cluster = self._request.get("cluster")
+    async def body(self, api: Api, is_strict: bool) -> dict[str, Any]:
+        """Return the body: arguments override a manifest, which overrides the user's defaults."""
+        cluster = self._given.get("cluster")
         defaults = {"options": {} if cluster else default_options()}
-        request = _merged(defaults, self._request)
+        request = _merged(defaults, self._given)
         environment = None if cluster else request.get("environment")
         if not (self._manifest or environment):
             return request
@@ -60,14 +60,17 @@ class JobWish:
 
             how = {"has_own_cluster": cluster is None, "is_strict": is_strict}
             base = await asyncio.to_thread(manifest_request, self._manifest, fields, **how)
-            request = _merged(_merged(defaults, base), self._request)
+            request = _merged(_merged(defaults, base), self._given)
         if environment:
             _share_with_cluster(environment, request["options"], fields)
         return request
 
 
 async def _fields_of_one_backend(api: Api, backend: str | None) -> list[dict[str, Any]]:
-    """Those of all backends are merged, and name the default one."""
+    """Fetch the option fields of `backend`, or else of the default one.
+
+    Without a backend the gateway merges the fields of all, but names the default backend in them.
+    """
     fields = await api.option_fields(backend)
     default = next((one["default"] for one in fields if one["field"] == "backend"), None)
     if backend is None and default:
@@ -79,7 +82,7 @@ async def _fields_of_one_backend(api: Api, backend: str | None) -> list[dict[str
 def _share_with_cluster(
     environment: Mapping[str, Any], options: dict[str, Any], fields: list[dict[str, Any]]
 ) -> None:
-    """So that `environment` means what it does for `new_cluster`, where the admin offers it."""
+    """Give the job's variables to its cluster too, if the admin offers the option for that."""
     for field in fields:
         chosen = options.get("environment", field["default"])
         if field["field"] == "environment" and isinstance(chosen, Mapping):
@@ -121,7 +124,7 @@ def job_ids(jobs: Job | str | Iterable[Job | str]) -> list[str]:
 
 
 def _merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
-    """Lists and mappings are added to, and None changes nothing."""
+    """Lay `more` over `base`. Lists and mappings are added to, and None changes nothing."""
     request = dict(base)
     for name, value in more.items():
         if name == "spark_conf":
@@ -182,7 +185,7 @@ def _call_request(
 
 @contextlib.contextmanager
 def _by_value(module: ModuleType | None) -> Iterator[None]:
-    """The cluster cannot be expected to have a module that is not installed here."""
+    """Pickle `module` by value unless it is installed, since the cluster will not have it."""
     import cloudpickle
 
     file = getattr(module, "__file__", None)

@@ -18,12 +18,12 @@ AnyPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/.*", re.IGNORECASE)
-# Far above any gateway's limit. It keeps a slip, such as a home directory, out of memory.
+# These are far above any gateway's limits. They keep a whole home directory out of memory.
 _MOST_BYTES, _MOST_FILES = 1024**3, 10_000
 
 
 class Uploads:
-    """A URL is never fetched here: it stays as it is, for Spark."""
+    """Collects a job's files. A URL is never fetched here: it stays as it is, for Spark."""
 
     def __init__(self, directory: Path = Path()) -> None:
         self._directory = directory
@@ -32,7 +32,7 @@ class Uploads:
         self._size = 0
 
     def add_file(self, given: AnyPath) -> str:
-        """Returns its name in the job."""
+        """Add one file, and return its name in the job."""
         if _URL.fullmatch(str(given)):
             return str(given)
         path = self._directory / local_path(given)
@@ -44,7 +44,7 @@ class Uploads:
         return [self.add_file(path) for path in _several(paths)]
 
     def add_data(self, files: Paths | Mapping[str, AnyPath | bytes]) -> None:
-        """Files or directories, under their own names or those of a mapping."""
+        """Add files or directories, under their own names or under the keys of a mapping."""
         named = (
             files.items() if isinstance(files, Mapping) else ((None, p) for p in _several(files))
         )
@@ -91,7 +91,7 @@ class Uploads:
 
 
 def merged_settings(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
-    """Spark's lists of dependencies are added to. Any other setting is replaced."""
+    """Merge Spark settings. Lists of dependencies are added to, and the others are replaced."""
     settings = {**base, **more}
     for name in filter(LISTS.fullmatch, base.keys() & more.keys()):
         if not (isinstance(base[name], str) and isinstance(more[name], str)):
@@ -102,13 +102,13 @@ def merged_settings(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[st
 
 
 def local_path(given: object) -> Path:
-    # An empty one would stand for the whole directory.
+    # An empty path would stand for the whole directory.
     if not (isinstance(given, str | os.PathLike) and given):
         raise GatewayRequestError(f"{given!r:.80} is not a file's path.")
     try:
         return Path(given).expanduser()
     except (RuntimeError, ValueError):
-        return Path(given)  # No such user, so the tilde is part of the name.
+        return Path(given)  # There is no such user, so the tilde is part of the name.
 
 
 @contextlib.contextmanager

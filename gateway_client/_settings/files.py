@@ -1,3 +1,5 @@
+"""Writes the files that hold secrets."""
+
 import tempfile
 from pathlib import Path
 
@@ -5,7 +7,7 @@ from .._errors import GatewayRequestError
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace the file at once, with one that only its owner can read."""
+    """Replace the file atomically, with one that only its owner can read."""
     try:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:

@@ -24,7 +24,7 @@ def saved_logins() -> dict[str, str]:
 
 
 def save_login(address: str, token: str | None) -> Path:
-    """None forgets the address."""
+    """Save the token for `address`, or forget it if `token` is None. Return the file's path."""
     logins = {known: saved for known, saved in saved_logins().items() if known != address}
     path = state_directory() / "logins.json"
     write_private(path, json.dumps(logins | ({address: token} if token else {}), indent=2))

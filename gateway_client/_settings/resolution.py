@@ -1,4 +1,4 @@
-"""Where the gateway is and how to talk to it: arguments first, then Dask's `gateway.*` settings."""
+"""Resolves a client's settings: its arguments come first, then Dask's `gateway.*` settings."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import os
 import pkgutil
 import ssl
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -27,8 +27,13 @@ _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Settings:
+    """All that is needed to talk to one gateway.
+
+    A pickled `Gateway` holds this, so a new field goes last and has a default.
+    """
+
     address: str
     public_address: str
     proxy_address: str
@@ -39,10 +44,15 @@ class Settings:
     is_resumable: bool
     timeout: float
     retry_time: float
-    max_header_size: int
-    max_headers: int
     start_timeout: float | None
     progress: bool | Callable[[str], object] | None
+    max_header_size: int = 128 * 1024
+    max_headers: int = 256
+
+    def __setstate__(self, state: dict[str, object] | list[object]) -> None:
+        if isinstance(state, list):  # The first release pickled only the values, in their order.
+            state = {field.name: value for field, value in zip(fields(self), state, strict=False)}
+        vars(self).update(state)
 
     def scheduler_address(self, cluster: str) -> str:
         scheme = "gateway+ws" if self.is_resumable else "gateway"
@@ -63,11 +73,12 @@ def resolve(
     progress: bool | Callable[[str], object] | None = None,
     with_saved_login: bool = True,
 ) -> Settings:
+    """Fill in the arguments that `Gateway` documents, or raise `GatewayRequestError`."""
     local, logins = _local_gateway(), saved_logins()
     latest = next(reversed(logins), None)
     url = _gateway_url(_setting("address", address) or local.get("address") or latest)
-    if not (local and _is_same_place(url, _gateway_url(local["address"]))):
-        local = {}  # Its password is for that gateway alone.
+    if not (local and _is_same_server(url, _gateway_url(local["address"]))):
+        local = {}  # The local gateway's password must not go to any other.
     address = url.geturl().rstrip("/")
     ca_file = _setting("http-client.ca-file", ca_file)
     saved = None
@@ -75,7 +86,7 @@ def resolve(
         given = os.environ.get(TOKEN_VARIABLE)
         saved = None if given else logins.get(address)
         if given or saved:
-            # Read each time, since a new login revokes the token before it.
+            # The token is read for each request, since a new login revokes the old one.
             auth = TokenAuth(given or (lambda: saved_logins().get(address) or str(saved)))
     return Settings(
         address=address,
@@ -91,18 +102,20 @@ def resolve(
         timeout=seconds("timeout", _setting("http-client.timeout", timeout, 60)) or 60,
         retry_time=seconds("retry_time", _setting("http-client.retry-time", retry_time, 60)) or 0,
         max_header_size=_amount("http-client.max-header-size", "128 KiB"),
-        max_headers=_amount("http-client.max-headers", 256),
+        max_headers=_amount("http-client.max-headers", Settings.max_headers),
         start_timeout=seconds("start_timeout", _setting("start-timeout", start_timeout)),
         progress=_setting("progress", progress),
     )
 
 
 def default_options() -> dict[str, Any]:
+    """Return the user's own defaults for cluster options."""
     options = _setting("cluster.options", None, {})
     return {name.replace("-", "_"): _expanded(value) for name, value in options.items()}
 
 
 def seconds(name: str, value: Any) -> float | None:
+    """Parse a duration. `name` is the argument to blame if that fails."""
     from dask.utils import parse_timedelta
 
     try:
@@ -131,13 +144,15 @@ def _flag(name: str, value: Any) -> bool:
 
 
 def _setting(key: str, given: Any, default: Any = None) -> Any:
+    """Return the first of `given`, Dask's setting `gateway.<key>` and `default` that is set."""
     import dask.config
 
     value = _expanded(dask.config.get(f"gateway.{key}", None)) if given is None else given
     return default if value is None else value
 
 
-def _expanded(value: Any) -> Any:
+def _expanded(value: object) -> object:
+    """Replace each `{NAME}` in a text by that environment variable."""
     if not isinstance(value, str):
         return value
     try:
@@ -150,7 +165,7 @@ def _expanded(value: Any) -> Any:
 
 
 def _local_gateway() -> dict[str, Any]:
-    """What a gateway that this account runs on this machine has announced."""
+    """Return the address and password of a gateway that this account runs on this machine."""
     try:
         return dict(json.loads((state_directory() / "connection.json").read_bytes()))
     except (OSError, RuntimeError):
@@ -189,7 +204,7 @@ def _port(url: SplitResult) -> int:
     return url.port or (443 if url.scheme == "https" else 80)
 
 
-def _is_same_place(url: SplitResult, other: SplitResult) -> bool:
+def _is_same_server(url: SplitResult, other: SplitResult) -> bool:
     same_host = url.hostname == other.hostname or {url.hostname, other.hostname} == {
         "localhost",
         "127.0.0.1",
@@ -233,7 +248,7 @@ def _auth(auth: Any, local_password: str | None) -> GatewayAuth:
                 variable = f"DASK_GATEWAY__AUTH__KWARGS__{name.upper()}"
                 configured[name] = os.environ.get(variable, configured[name])
         auth = auth(**{name: _expanded(value) for name, value in configured.items()})
-    # Not by type, so that classes written for dask-gateway work.
+    # This checks for the method and not the type, so that classes written for dask-gateway work.
     if not hasattr(auth, "pre_request"):
         raise GatewayRequestError(
             f"auth takes a GatewayAuth such as BasicAuth(...), not a {type(auth).__name__}."

@@ -1,4 +1,4 @@
-"""One thread does all talking to gateways, so that a busy or absent event loop costs no lease."""
+"""The one thread that talks to gateways. It renews leases even while the program is busy."""
 
 from __future__ import annotations
 
@@ -17,18 +17,20 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 
-_LONGEST_EXIT = 15
+_EXIT_TIMEOUT = 15
 
 
 class Background:
+    """An event loop in a daemon thread, with the HTTP sessions that all gateways share."""
+
     def __init__(self) -> None:
         self.closers: set[Callable[[], Awaitable[None]]] = set()
-        """What must run before the process exits."""
+        """These functions run before the process exits."""
         self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(_LastingExecutor(thread_name_prefix="gateway"))
+        self.loop.set_default_executor(_ExitSafeExecutor(thread_name_prefix="gateway"))
         self._sessions: dict[Callable[[], ClientSession], ClientSession] = {}
-        self.waits = 0
-        """How many requests a gateway holds until something changes."""
+        self.long_polls = 0
+        """The number of open requests that wait for a report to change."""
         self.is_exiting = False
         self._thread = threading.Thread(target=self._run_loop, name="gateway", daemon=True)
         self._thread.start()
@@ -39,22 +41,26 @@ class Background:
         return self.session_of(_plain_session)
 
     def session_of(self, make: Callable[[], ClientSession]) -> ClientSession:
+        """Return the session that `make` made, calling it only the first time."""
         if make not in self._sessions:
             self._sessions[make] = make()
         return self._sessions[make]
 
     def submit(self, work: Coroutine[Any, Any, _Result]) -> concurrent.futures.Future[_Result]:
+        """Start `work` on the background loop, from any thread."""
         return asyncio.run_coroutine_threadsafe(work, self.loop)
 
-    def run(self, work: Callable[[], Coroutine[Any, Any, Any]], *, asynchronous: bool) -> Any:
-        """The result of `work()` or, for a caller that must not block, a coroutine for it."""
-        if asynchronous or self.is_current:
-            return self._awaited(work)
+    def run(self, work: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result:
+        """Run `work()` on the background loop, and block until it ends. Call from other threads."""
         future = self.submit(work())
         try:
             return future.result()
         finally:
-            future.cancel()  # After Ctrl-C.
+            future.cancel()  # Ctrl-C interrupts the wait, and must end the work too.
+
+    async def run_async(self, work: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result:
+        """Run `work()` on the background loop, and await it from any loop."""
+        return await asyncio.wrap_future(self.submit(work()))
 
     @property
     def is_current(self) -> bool:
@@ -62,13 +68,10 @@ class Background:
 
     def _run_loop(self) -> None:
         while True:
-            # The task that raised it has it too, and so passes it to whoever waits.
+            # The task that raised one of these keeps it too, and passes it to whoever waits.
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 self.loop.run_forever()
                 return
-
-    async def _awaited(self, work: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result:
-        return await asyncio.wrap_future(self.submit(work()))
 
     def _exit(self) -> None:
         async def close() -> None:
@@ -81,19 +84,19 @@ class Background:
 
         if self._thread.is_alive():
             with contextlib.suppress(TimeoutError, KeyboardInterrupt):
-                self.submit(close()).result(_LONGEST_EXIT)
+                self.submit(close()).result(_EXIT_TIMEOUT)
 
 
 def _plain_session() -> ClientSession:
     import aiohttp
 
-    # No cookies, because gateways and users share this session.
-    connector = aiohttp.TCPConnector(limit=most_connections())
+    # The session keeps no cookies, because all gateways and users share it.
+    connector = aiohttp.TCPConnector(limit=connection_limit())
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
-def most_connections() -> int:
-    """For requests to gateways. The program needs the rest of its open files for itself."""
+def connection_limit() -> int:
+    """Return how many connections requests may use, leaving the program some open files."""
     if sys.platform == "win32":
         return 16_384
     import resource
@@ -101,8 +104,11 @@ def most_connections() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 4
 
 
-class _LastingExecutor(concurrent.futures.ThreadPoolExecutor):
-    """Python shuts thread pools before `atexit`, where stopping a cluster needs a name look-up."""
+class _ExitSafeExecutor(concurrent.futures.ThreadPoolExecutor):
+    """Runs calls inline once Python is exiting.
+
+    Python shuts thread pools down before `atexit`, but stopping a cluster there needs a DNS lookup.
+    """
 
     def submit(
         self, function: Callable[..., _Result], /, *args: Any, **kwargs: Any
@@ -119,7 +125,7 @@ _creating = threading.Lock()
 
 
 def background() -> Background:
-    """This process's instance; a forked child gets its own."""
+    """Return this process's background thread. A forked child gets its own."""
     pid = os.getpid()
     if pid not in _instances:
         with _creating:

@@ -10,20 +10,22 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _errors as errors
 from .._auth import BasicAuth, FixedHeaderAuth
 from .._settings import Settings
-from .background import background, most_connections
+from .background import background, connection_limit
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientWebSocketResponse
 
-_LARGEST_PIECE = 512 * 1024
+_Reply = TypeVar("_Reply", bound="ClientResponse | ClientWebSocketResponse")
+
+_LARGEST_INLINE_BODY = 512 * 1024
 _POLL_PERIOD = 5
-_POLLS_A_SECOND = 20
-_PASSING_TROUBLE = (429, 502, 503, 504)
+_POLLS_PER_SECOND = 20
+_TRANSIENT_STATUSES = (429, 502, 503, 504)
 # A gateway that never answered is more likely mistyped than restarting.
 _RETRY_TIME_AT_FIRST_CONTACT = 2
 _ERRORS: dict[int, type[errors.GatewayError]] = {
@@ -42,9 +44,10 @@ _ERRORS_BY_CODE: dict[str, type[errors.GatewayError]] = {
 
 
 class Http:
-    """Every route of v2 is safe to repeat; a create has a key for that, and a job its id.
+    """Sends requests to one gateway, and retries those that fail for a passing reason.
 
-    A token that is made twice leaves one that nobody knows, and that expires.
+    Every route of v2 is safe to repeat: a create has an idempotency key, and a job has its id. A
+    token that is made twice leaves one that nobody knows, and that expires.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -53,35 +56,41 @@ class Http:
         self._polling = 0
 
     async def json(self, method: str, path: str, **details: Any) -> Any:
+        """Send a request as `request` does, and return its reply's parsed JSON."""
         reply = await self.request(method, path, **details)
         try:
             return json.loads(await reply.read())
         except ValueError:
             raise self._not_a_gateway(reply) from None
 
-    async def changed(self, path: str, query: Mapping[str, Any], after: int, hold: float) -> Any:
-        """The report at `path`, once its revision is past `after` or `hold` seconds have passed.
+    async def long_poll(
+        self, path: str, query: Mapping[str, Any], after: int, hold: float
+    ) -> dict[str, Any]:
+        """Fetch the report at `path` once its revision is past `after`, or after `hold` seconds.
 
-        If the gateway or this process can spare no connection for that, it pauses and looks.
+        If the gateway or this process can spare no connection for the wait, this method sleeps
+        and then makes a plain request.
         """
-        if background().waits < most_connections() * 2 // 3:
-            background().waits += 1
+        if background().long_polls < connection_limit() * 2 // 3:
+            background().long_polls += 1
             try:
                 held = {**query, "after": after, "wait": hold}
                 with contextlib.suppress(errors.OverLimitError):
-                    return await self.json("GET", path, query=held, hold=hold, waits_for_room=False)
+                    return dict(
+                        await self.json("GET", path, query=held, hold=hold, retry_over_limit=False)
+                    )
             finally:
-                background().waits -= 1
+                background().long_polls -= 1
         self._polling += 1
         try:
-            pause = max(_POLL_PERIOD, self._polling / _POLLS_A_SECOND)
+            pause = max(_POLL_PERIOD, self._polling / _POLLS_PER_SECOND)
             await asyncio.sleep(min(hold, pause) * random.uniform(0.5, 1))
         finally:
             self._polling -= 1
-        return await self.json("GET", path, query=query)
+        return dict(await self.json("GET", path, query=query))
 
     async def pages(self, path: str, query: Mapping[str, Any]) -> list[Any]:
-        """The items of all."""
+        """Fetch every page of a list, and return the items of all pages."""
         query, items = {**query, "limit": 500}, []
         while True:
             page = await self.json("GET", path, query=query)
@@ -100,13 +109,17 @@ class Http:
         headers: Mapping[str, str] | None = None,
         hold: float = 0,
         stream: bool = False,
-        waits_for_room: bool = True,
+        retry_over_limit: bool = True,
     ) -> ClientResponse:
-        """`hold` is how long the gateway may sit on the request. Close a `stream` after use."""
+        """Send a request, with retries, and return the reply or raise a `GatewayError`.
+
+        `hold` is how many seconds the request may take beyond the usual timeout. With `stream`,
+        there is no timeout, and the caller reads the body and must close the reply.
+        """
         import aiohttp
 
         limit = None if stream else self.settings.timeout + hold
-        data = None if body is None else _encoded(body)
+        data = None if body is None else _encode_json(body)
         details: dict[str, Any] = {
             "params": {k: str(v) for k, v in (query or {}).items() if v is not None},
             "timeout": aiohttp.ClientTimeout(total=limit, connect=self.settings.timeout),
@@ -119,16 +132,16 @@ class Http:
         headers = {"Content-Type": "application/json", **(headers or {})}
         url, failing_since, delay = f"{self.settings.address}/api{path}", None, 0.05
 
-        def send(headers: dict[str, str]) -> Any:
-            # aiohttp writes a file in pieces, so that a job's files hold up nothing else.
-            content = io.BytesIO(data) if data and len(data) > _LARGEST_PIECE else data
+        def send(headers: dict[str, str]) -> Awaitable[ClientResponse]:
+            # aiohttp writes a file object in pieces, so a large body does not block the loop.
+            content = io.BytesIO(data) if data and len(data) > _LARGEST_INLINE_BODY else data
             return background().session.request(
                 method, url, data=content, headers=headers, **details
             )
 
         while True:
             try:
-                reply: ClientResponse = await self._logged_in(send, headers)
+                reply = await self._send_with_login(send, headers)
                 self._has_answered = True
                 if not (stream and reply.status < 300):
                     await reply.read()
@@ -140,53 +153,58 @@ class Http:
                 if reply.status < 300:
                     return reply
                 failure = await self._refusal(reply)
-                if reply.status not in _PASSING_TROUBLE or isinstance(
+                if reply.status not in _TRANSIENT_STATUSES or isinstance(
                     failure, errors.LoginThrottled
                 ):
                     raise failure
-            patience, longest_delay = self._retry_time(), 1
+            retry_time, longest_delay = self._retry_time(), 1
             if isinstance(failure, errors.OverLimitError):
-                if not waits_for_room:
+                if not retry_over_limit:
                     raise failure
                 # A transfer waits its turn behind the user's others, which may each take `hold`.
-                patience, longest_delay = patience and patience + hold, _POLL_PERIOD
+                retry_time, longest_delay = retry_time and retry_time + hold, _POLL_PERIOD
             failing_since = failing_since or time.monotonic()
-            if time.monotonic() + delay - failing_since > patience:
+            if time.monotonic() + delay - failing_since > retry_time:
                 raise failure
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, longest_delay)
 
     async def websocket(self, path: str, query: Mapping[str, str]) -> ClientWebSocketResponse:
-        """One attempt."""
+        """Open a WebSocket, without retries, or raise a `GatewayError`."""
         import aiohttp
 
         from .websockets import NotUpgraded, connect
 
-        async def send(headers: dict[str, str]) -> Any:
+        async def send(headers: dict[str, str]) -> ClientWebSocketResponse | ClientResponse:
             try:
                 return await connect(self.settings, f"/api{path}", query, headers)
             except NotUpgraded as refusal:
                 return refusal.reply
 
         try:
-            reply = await self._logged_in(send, {})
+            reply = await self._send_with_login(send, {})
         except (aiohttp.ClientError, OSError) as error:
             raise self._unreachable(error) from None
         if isinstance(reply, aiohttp.ClientWebSocketResponse):
             return reply
         raise await self._refusal(reply)
 
-    async def _logged_in(self, send: Callable[..., Awaitable[Any]], headers: dict[str, str]) -> Any:
+    async def _send_with_login(
+        self, send: Callable[[dict[str, str]], Awaitable[_Reply]], headers: dict[str, str]
+    ) -> _Reply:
+        """Send credentials at once if they are fixed, and otherwise in answer to a 401."""
+        import aiohttp
+
         auth = self.settings.auth
         if isinstance(auth, FixedHeaderAuth):
-            return await send(headers=headers | auth.pre_request(None)[0])
-        reply = await send(headers=headers)
-        if getattr(reply, "status", None) == 401:
+            return await send(headers | auth.pre_request(None)[0])
+        reply = await send(headers)
+        if isinstance(reply, aiohttp.ClientResponse) and reply.status == 401:
             await reply.read()
             credentials, context = await asyncio.to_thread(auth.pre_request, reply)
-            reply = await send(headers=headers | (credentials or {}))
+            reply = await send(headers | (credentials or {}))
             # An open WebSocket shows no headers; the scheduler's certificate vouches for it.
-            if hasattr(reply, "headers"):
+            if isinstance(reply, aiohttp.ClientResponse):
                 auth.post_response(reply, context)
         return reply
 
@@ -222,11 +240,11 @@ class Http:
         if code == "no_route":
             return self._not_a_gateway(reply)
         if reply.status == 401:
-            message += self._how_to_log_in(reply)
+            message += self._login_hint(reply)
         otherwise = errors.GatewayServerError if reply.status >= 500 else errors.GatewayRequestError
         return (_ERRORS_BY_CODE.get(code) or _ERRORS.get(reply.status, otherwise))(message)
 
-    def _how_to_log_in(self, reply: ClientResponse) -> str:
+    def _login_hint(self, reply: ClientResponse) -> str:
         auth, again = self.settings.auth, f"gateway login {self.settings.address}"
         if isinstance(auth, BasicAuth) and not auth.password:
             if "Basic" in reply.headers.get("WWW-Authenticate", ""):
@@ -244,14 +262,14 @@ class Http:
         )
 
 
-def _encoded(body: Any) -> bytes:
-    def plain(value: Any) -> Any:
+def _encode_json(body: Any) -> bytes:
+    def plain(value: Any) -> object:
         if isinstance(value, Mapping):
             return dict(value)
         if isinstance(value, timedelta):
             return value.total_seconds()
         if hasattr(value, "item"):
-            return value.item()  # A NumPy number.
+            return value.item()  # This turns a NumPy number into Python's.
         raise errors.GatewayRequestError(f"A {type(value).__name__} cannot be sent to the gateway.")
 
     return json.dumps(body, default=plain).encode()

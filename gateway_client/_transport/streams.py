@@ -30,27 +30,28 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("gateway_client")
 
-PASSING_ERRORS = (GatewayConnectionError, GatewayServerError, LoginThrottled, OverLimitError)
+TRANSIENT_ERRORS = (GatewayConnectionError, GatewayServerError, LoginThrottled, OverLimitError)
 
-_PATIENCE = 15
+_SILENCE_TIMEOUT = 15
 _WARN_AFTER = 10
 _LONGEST_DELAY = 1
-_LONGEST_END = 2
+_END_TIMEOUT = 2
 
 
 class Streams:
-    """The way to one cluster's scheduler."""
+    """Opens resumable streams to one cluster's scheduler."""
 
     def __init__(self, http: Http, cluster: str, resume_timeout: float) -> None:
         self._http, self._cluster, self._resume_timeout = http, cluster, resume_timeout
-        self._works = False
+        self._has_connected = False
         self._has_warned = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()  # It holds the user's login, which must stay in this process.
+        # This object pickles as None, because the user's login must stay in this process.
+        return type(None), ()
 
     async def open(self) -> socket.socket:
-        """Returns Dask's end of a new stream."""
+        """Open a new stream, and return the socket through which Dask uses it."""
         near, far = socket_pair()
         try:
             await self.carry(near)
@@ -69,20 +70,20 @@ class Streams:
         if background().is_exiting:
             raise GatewayError("The program is exiting.")
         name = uuid.uuid4().hex
-        link = None if self._works else await self._dial(name, is_resumed=False)
+        link = None if self._has_connected else await self._dial(name, is_resumed=False)
         stream = Stream(local)
-        keeping = asyncio.create_task(self._keep(name, stream, link))
+        running = asyncio.create_task(self._run_stream(name, stream, link))
 
         async def end() -> None:
-            """Or else the scheduler would keep this program's futures, in case it resumes."""
+            """End the stream at exit, or the scheduler would keep its futures for a resume."""
             stream.end()
-            await asyncio.wait_for(keeping, _LONGEST_END)
+            await asyncio.wait_for(running, _END_TIMEOUT)
 
         background().closers.add(end)
-        keeping.add_done_callback(lambda _: background().closers.discard(end))
+        running.add_done_callback(lambda _: background().closers.discard(end))
 
-    async def admit(self, listener: socket.socket) -> NoReturn:
-        """Carry each connection that comes. It owns `listener`."""
+    async def forward(self, listener: socket.socket) -> NoReturn:
+        """Carry each connection to `listener` on a new stream. Close `listener` at the end."""
         listener.setblocking(False)
         with listener:
             while True:
@@ -92,37 +93,43 @@ class Streams:
                     await self.carry(local)
                 except BaseException as error:
                     local.close()
-                    if not isinstance(error, PASSING_ERRORS):
+                    if not isinstance(error, TRANSIENT_ERRORS):
                         raise
                     log.warning("Cannot reach cluster %s now. %s", self._cluster, error)
 
-    async def _keep(self, name: str, stream: Stream, link: _Link | None) -> None:
+    async def _run_stream(self, name: str, stream: Stream, link: _Link | None) -> None:
+        """Run the stream over one WebSocket after another, until it ends or cannot resume."""
         is_resumed = False
         try:
             while not stream.is_finished:
                 link = link or await self._redial(name, is_resumed)
                 async with link.socket:
-                    await stream.carry(link, _PATIENCE)
+                    await stream.carry(link, _SILENCE_TIMEOUT)
                 link, is_resumed = None, True
         except Exception as error:
             if stream.is_closed_here:
                 return
-            # Dask finds out by the close. That a cluster has stopped is no news.
-            if self._works and not isinstance(error, GatewayClusterError | ClusterNotFoundError):
+            # Dask learns of the loss when its socket closes. A stopped cluster needs no warning.
+            if self._has_connected and not isinstance(
+                error, GatewayClusterError | ClusterNotFoundError
+            ):
                 log.warning("The connection to cluster %s is lost. %s", self._cluster, error)
-            self._works = self._has_warned = False
+            self._has_connected = self._has_warned = False
         finally:
             await stream.close()
 
     async def _redial(self, name: str, is_resumed: bool) -> _Link:
         began, delay = time.monotonic(), 0.05
-        await asyncio.sleep(delay * is_resumed)
+        if is_resumed:
+            await asyncio.sleep(delay)
         while True:
             try:
                 return await self._dial(name, is_resumed=is_resumed)
             except Exception as error:
                 waited = time.monotonic() - began
-                is_final = isinstance(error, GatewayError) and not isinstance(error, PASSING_ERRORS)
+                is_final = isinstance(error, GatewayError) and not isinstance(
+                    error, TRANSIENT_ERRORS
+                )
                 if is_final or waited > self._resume_timeout:
                     raise
                 if waited > _WARN_AFTER and not self._has_warned:
@@ -137,32 +144,37 @@ class Streams:
     async def _dial(self, name: str, *, is_resumed: bool) -> _Link:
         path = f"/v2/clusters/{self._cluster}/streams/{name}"
         link = _Link(await self._http.websocket(path, {"resume": str(is_resumed).lower()}))
-        if not await link.is_answered():
+        if not await link.wait_for_agent():
             raise GatewayConnectionError("A proxy took the WebSocket, but nothing came through it.")
         if self._has_warned:
             log.warning("The connection to cluster %s is back.", self._cluster)
-        self._works, self._has_warned = True, False
+        self._has_connected, self._has_warned = True, False
         return link
 
 
 class _Link:
+    """One WebSocket, with the methods that `Stream.carry` needs."""
+
     def __init__(self, websocket: ClientWebSocketResponse) -> None:
         self.socket = websocket
-        self._first = b""
+        self._first_message = b""
 
-    async def is_answered(self) -> bool:
-        """The agent speaks first. Some proxies accept a WebSocket before the gateway has."""
+    async def wait_for_agent(self) -> bool:
+        """Return whether the agent's first message came, and close the WebSocket if not.
+
+        An open WebSocket proves nothing, since some proxies accept it before the gateway has.
+        """
         try:
             with contextlib.suppress(TimeoutError):
-                self._first = await asyncio.wait_for(self.receive(), _PATIENCE)
+                self._first_message = await asyncio.wait_for(self.receive(), _SILENCE_TIMEOUT)
         finally:
-            if not self._first:
+            if not self._first_message:
                 await self.socket.close()
-        return bool(self._first)
+        return bool(self._first_message)
 
     async def send(self, data: bytes) -> None:
         await self.socket.send_bytes(data)
 
     async def receive(self) -> bytes:
-        data, self._first = self._first or (await self.socket.receive()).data, b""
+        data, self._first_message = self._first_message or (await self.socket.receive()).data, b""
         return data if isinstance(data, bytes) else b""

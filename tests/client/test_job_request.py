@@ -15,7 +15,7 @@ import pytest
 
 from gateway_client import GatewayRequestError
 from gateway_client._jobs.job import Job
-from gateway_client._jobs.request import JobWish
+from gateway_client._jobs.request import JobRequest
 from gateway_server._api.models.jobs import NewJob, ResultArgument
 
 MANIFEST = """
@@ -48,9 +48,9 @@ async def request(program, args=(), kwargs=None, files=(), py_files=(), conf=Non
         option_fields=AsyncMock(return_value=[{"field": "worker_cores", "spec": {}}]),
         get=AsyncMock(),
     )
-    wish = JobWish(program, args, kwargs, files, py_files, (), conf)
-    wish.add({"options": {}, **more})
-    return NewJob.model_validate(await wish.request(api, True))
+    request = JobRequest(program, args, kwargs, files, py_files, (), conf)
+    request.add({"options": {}, **more})
+    return NewJob.model_validate(await request.body(api, True))
 
 
 def job(name):

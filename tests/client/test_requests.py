@@ -24,7 +24,7 @@ from gateway_client import (
     GatewayTimeoutError,
     GatewayWarning,
 )
-from gateway_client._clusters.session import Attachment
+from gateway_client._clusters.tracker import ClusterTracker
 from gateway_server.backends import Observation, Role, State
 from tests.rigs.certificates import self_signed
 from tests.rigs.simulation import PASSWORD
@@ -190,7 +190,7 @@ def no_dask_behind_the_port(monkeypatch):
     async def skip(self):
         pass
 
-    monkeypatch.setattr(Attachment, "_ask_scheduler", skip)
+    monkeypatch.setattr(ClusterTracker, "_refresh_scheduler_info", skip)
 
 
 @pytest.mark.usefixtures("no_dask_behind_the_port")
@@ -295,10 +295,8 @@ async def test_the_notebook_view_scales_and_keeps_text_as_text(sim):
 
 
 async def test_the_options_form_and_its_object_follow_each_other(sim):
-    from gateway_client._clusters.panel import options_form
-
     options = await sim.client().cluster_options()
-    grid, notice = options_form(options).children
+    grid, notice = options._form().children
     controls = dict(zip(options, grid.children[1::2], strict=True))
     cores, memory, environment = map(controls.get, ["worker_cores", "worker_memory", "environment"])
     cores.value, environment.value, options.worker_memory = 2, '{"A": 1}', "1 GB"
@@ -310,13 +308,13 @@ async def test_the_options_form_and_its_object_follow_each_other(sim):
 async def test_a_cluster_that_stops_while_it_is_read_is_reported_as_stopped(sim, monkeypatch):
     async with sim.client() as gateway:
         cluster = await gateway.new_cluster()
-        access = gateway._api.access
+        credentials = gateway._api.credentials
 
         async def stop_first(name):
             await gateway._api.stop(name)
-            return await access(name)
+            return await credentials(name)
 
-        monkeypatch.setattr(gateway._api, "access", stop_first)
+        monkeypatch.setattr(gateway._api, "credentials", stop_first)
         assert (await gateway.get_cluster(cluster.name)).reason.code == "requested"
 
 

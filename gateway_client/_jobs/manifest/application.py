@@ -1,3 +1,5 @@
+"""Translates a SparkApplication manifest into the request that submits a job."""
+
 from __future__ import annotations
 
 import re
@@ -12,10 +14,10 @@ from gateway_agent.spark.installation import RESERVED
 from ..._errors import GatewayRequestError, GatewayWarning
 from ..uploads import Uploads
 from .document import Section, load
-from .members import Wishes, environment_of, take_gpus, take_member
+from .members import Translation, environment_of, translate_gpus, translate_member
 
-# They change nothing about what runs, so they are worth a warning and no more.
-_REMARKS = re.compile(r"metadata\..*|status|spec\.(driver|executor)\.(labels|annotations)")
+# These fields change nothing about what runs, so skipping one needs only a warning.
+_COSMETIC_FIELDS = re.compile(r"metadata\..*|status|spec\.(driver|executor)\.(labels|annotations)")
 _RETRIES = {
     "onFailureRetries": "retries",
     "onFailureRetryInterval": "retry_interval",
@@ -32,7 +34,7 @@ _LISTS = {
 def manifest_request(
     path: Path, fields: Iterable[Mapping[str, Any]], *, has_own_cluster: bool, is_strict: bool
 ) -> dict[str, Any]:
-    """`fields` are the gateway's options. Files are looked for beside the manifest."""
+    """Return the job's request. `fields` are the gateway's options; paths start beside `path`."""
     root = load(path)
     for name, value in (
         ("apiVersion", "sparkoperator.k8s.io/v1beta2"),
@@ -41,36 +43,44 @@ def manifest_request(
         if (root.text(name) or root.require(name)).lower() != value.lower():
             root.refuse(name, f"must be {value}")
     spec, uploads = root.section("spec"), Uploads(path.parent)
-    wishes = Wishes({f["field"]: f for f in fields}, has_own_cluster, spec.pairs("sparkConf"))
+    translation = Translation(
+        {f["field"]: f for f in fields}, has_own_cluster, spec.pairs("sparkConf")
+    )
     kind = spec.choice("type", "Scala", "Java", "Python", "R")
     if kind == "R":
         spec.refuse("type", "is R, and R jobs are not supported")
     request = {
         "id": root.section("metadata").text("name"),
         "engine": "spark",
-        **_program(spec, wishes, uploads),
-        **_members(spec, wishes, kind),
-        **_retries(spec.section("restartPolicy"), wishes),
+        **_program(spec, translation, uploads),
+        **_members(spec, translation, kind),
+        **_retries(spec.section("restartPolicy"), translation),
     }
-    _remove_reserved(wishes)
+    _remove_reserved(translation)
     unread = {name: f"It is not supported.{hint}" for name, hint in root.unread()}
-    _name_unmet(path.name, wishes.unmet | unread, is_strict)
-    request |= {"options": wishes.options, **uploads.request(wishes.conf)}
+    _report_unsupported(path.name, translation.unsupported | unread, is_strict)
+    request |= {"options": translation.options, **uploads.request(translation.conf)}
     return {name: value for name, value in request.items() if value is not None}
 
 
-def _program(spec: Section, wishes: Wishes, uploads: Uploads) -> dict[str, Any]:
+def _program(spec: Section, translation: Translation, uploads: Uploads) -> dict[str, Any]:
     spec.choice("mode", "cluster", "client")  # Either way, the driver runs on the backend.
     if (python := spec.text("pythonVersion")) not in (None, "3"):
-        wishes.unmet[spec.path("pythonVersion")] = f"Spark 4 runs Python 3, not {python!r:.20}."
+        translation.unsupported[spec.path("pythonVersion")] = (
+            f"Spark 4 runs Python 3, not {python!r:.20}."
+        )
     main = spec.text("mainApplicationFile") or spec.require("mainApplicationFile")
     if main.lower().endswith(".r"):
         spec.refuse("mainApplicationFile", "is in R, and R jobs are not supported")
     deps = spec.section("deps")
     for name, setting in _LISTS.items():
         if values := deps.texts(name):
-            wishes.conf[setting] = ",".join(filter(None, [wishes.conf.get(setting), *values]))
-    wishes.conf |= {f"spark.hadoop.{k}": value for k, value in spec.pairs("hadoopConf").items()}
+            translation.conf[setting] = ",".join(
+                filter(None, [translation.conf.get(setting), *values])
+            )
+    translation.conf |= {
+        f"spark.hadoop.{k}": value for k, value in spec.pairs("hadoopConf").items()
+    }
     try:
         uploads.add_data(map(str.strip, deps.texts("files")))
         return {
@@ -82,42 +92,46 @@ def _program(spec: Section, wishes: Wishes, uploads: Uploads) -> dict[str, Any]:
             "spark_version": spec.text("sparkVersion"),
         }
     except GatewayRequestError as error:
-        hint = " Write local:///path for one that the members have." * ("no file" in str(error))
-        raise GatewayRequestError(f"{error}{hint}") from None
+        if "no file" not in str(error):
+            raise
+        hint = "Write local:///path for one that the members have."
+        raise GatewayRequestError(f"{error} {hint}") from None
 
 
-def _members(spec: Section, wishes: Wishes, kind: str) -> dict[str, Any]:
-    members = {part: spec.section(part) for part in ("driver", "executor")}
+def _members(spec: Section, translation: Translation, kind: str) -> dict[str, Any]:
+    members = {role: spec.section(role) for role in ("driver", "executor")}
     image = spec.text("image")
-    wishes.choose(spec.path("image"), None, "image", image)
+    translation.choose(spec.path("image"), None, "image", image)
     policy = spec.text("imagePullPolicy")
-    wishes.choose(spec.path("imagePullPolicy"), None, "image_pull_policy", policy)
-    wishes.choose(spec.path("volumes"), None, "volumes", spec.objects("volumes", "name"))
+    translation.choose(spec.path("imagePullPolicy"), None, "image_pull_policy", policy)
+    translation.choose(spec.path("volumes"), None, "volumes", spec.objects("volumes", "name"))
     usual = sizes.PYTHON_OVERHEAD if kind == "Python" else sizes.JVM_OVERHEAD
     factor = spec.fraction("memoryOverheadFactor")
-    for part, member in members.items():
-        own = wishes.settings().fraction(f"spark.{part}.memoryOverheadFactor")
-        take_member(wishes, part, member, next(f for f in (own, factor, usual) if f is not None))
+    for role, member in members.items():
+        own = translation.settings().fraction(f"spark.{role}.memoryOverheadFactor")
+        translate_member(
+            translation, role, member, next(f for f in (own, factor, usual) if f is not None)
+        )
         if factor is not None:
-            wishes.need_memory(spec.path("memoryOverheadFactor"), part)
-    wishes.spare_driver("image", image)
-    wishes.spare_driver("service_account", None)
-    wishes.spare_driver("volume_mounts", {})
-    take_gpus(wishes, members)
-    for name, value in environment_of(wishes, members["executor"]).items():
-        wishes.conf[f"spark.executorEnv.{name}"] = value
-    counts = _counts(spec.section("dynamicAllocation"), members["executor"], wishes)
-    if not wishes.has_own_cluster:
+            translation.need_memory(spec.path("memoryOverheadFactor"), role)
+    translation.exempt_driver("image", image)
+    translation.exempt_driver("service_account", None)
+    translation.exempt_driver("volume_mounts", {})
+    translate_gpus(translation, members)
+    for name, value in environment_of(translation, members["executor"]).items():
+        translation.conf[f"spark.executorEnv.{name}"] = value
+    counts = _counts(spec.section("dynamicAllocation"), members["executor"], translation)
+    if not translation.has_own_cluster:
         most = counts.get("max_workers") or counts["workers"]
-        wishes.conf.setdefault(
-            "spark.cores.max", str(most * int(wishes.conf["spark.executor.cores"]))
+        translation.conf.setdefault(
+            "spark.cores.max", str(most * int(translation.conf["spark.executor.cores"]))
         )
         counts = {}
-    return {"environment": environment_of(wishes, members["driver"]), **counts}
+    return {"environment": environment_of(translation, members["driver"]), **counts}
 
 
-def _counts(dynamic: Section, executor: Section, wishes: Wishes) -> dict[str, int]:
-    """Each executor has a worker of its own."""
+def _counts(dynamic: Section, executor: Section, translation: Translation) -> dict[str, int]:
+    """Return the request's numbers of workers. Each executor has a worker of its own."""
     prefix = "spark.dynamicAllocation."
     given = {
         "enabled": dynamic.flag("enabled"),
@@ -127,10 +141,10 @@ def _counts(dynamic: Section, executor: Section, wishes: Wishes) -> dict[str, in
         "shuffleTracking.enabled": dynamic.flag("shuffleTrackingEnabled"),
         "shuffleTracking.timeout": dynamic.count("shuffleTrackingTimeout"),
     }
-    wishes.conf |= {prefix + k: str(v).lower() for k, v in given.items() if v is not None}
-    settings = wishes.settings()
+    translation.conf |= {prefix + k: str(v).lower() for k, v in given.items() if v is not None}
+    settings = translation.settings()
     instances = executor.count("instances", settings.count("spark.executor.instances"))
-    wishes.conf.pop("spark.executor.instances", None)
+    translation.conf.pop("spark.executor.instances", None)
     if not settings.flag(f"{prefix}enabled"):
         if instances == 0:
             executor.refuse("instances", "must be at least 1")
@@ -141,40 +155,44 @@ def _counts(dynamic: Section, executor: Section, wishes: Wishes) -> dict[str, in
     first = max(instances or 0, settings.count(f"{prefix}initialExecutors") or 0, least)
     if most < max(first, 1):
         dynamic.refuse("maxExecutors", f"must be at least {max(first, 1)}")
-    wishes.conf[f"{prefix}initialExecutors"] = str(first)
+    translation.conf[f"{prefix}initialExecutors"] = str(first)
     return {"workers": least, "max_workers": most}
 
 
-def _retries(policy: Section, wishes: Wishes) -> dict[str, Any]:
+def _retries(policy: Section, translation: Translation) -> dict[str, Any]:
     kind = policy.choice("type", "Never", "OnFailure", "Always")
     if kind == "Always":
-        wishes.unmet[policy.path("type")] = "A job that is done is never run again."
+        translation.unsupported[policy.path("type")] = "A job that is done is never run again."
     given = {name: policy.count(name) for name in _RETRIES}
     if kind != "Never":
         return {_RETRIES[name]: count for name, count in given.items()}
     for name in filter(given.get, given):
-        wishes.unmet[policy.path(name)] = "It needs type: OnFailure."
+        translation.unsupported[policy.path(name)] = "It needs type: OnFailure."
     return {}
 
 
-def _remove_reserved(wishes: Wishes) -> None:
-    for name in list(wishes.conf):
+def _remove_reserved(translation: Translation) -> None:
+    for name in list(translation.conf):
         if RESERVED.fullmatch(name):
             why = "The gateway places and secures Spark itself."
         elif not name.startswith("spark."):
             why = "Spark's settings start with 'spark.'."
         else:
             continue
-        del wishes.conf[name]
-        wishes.unmet[f"spec.sparkConf.{name}"] = why
+        del translation.conf[name]
+        translation.unsupported[f"spec.sparkConf.{name}"] = why
 
 
-def _name_unmet(file: str, unmet: Mapping[str, str], is_strict: bool) -> None:
-    serious = [f"\n  {path}: {why}" for path, why in unmet.items() if not _REMARKS.fullmatch(path)]
+def _report_unsupported(file: str, unsupported: Mapping[str, str], is_strict: bool) -> None:
+    serious = [
+        f"\n  {path}: {why}"
+        for path, why in unsupported.items()
+        if not _COSMETIC_FIELDS.fullmatch(path)
+    ]
     if serious and is_strict:
         raise GatewayRequestError(
             f"These fields of {file} cannot be honoured:{''.join(serious)}\n"
             "Remove them, or go on without them by --lenient (in Python, lenient=True)."
         )
-    for path, why in unmet.items():
+    for path, why in unsupported.items():
         warnings.warn(f"{path} is left out. {why}", GatewayWarning, stacklevel=1)

@@ -1,4 +1,4 @@
-"""A manifest's fields, read one by one, so that those which nobody has read can be named."""
+"""Loads a manifest, and tracks which fields have been read so that the others can be named."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import yaml
 
 from ..._errors import GatewayRequestError
+
+_Value = TypeVar("_Value")
 
 _LARGEST = 1024**2
 _MOST_VALUES = 20_000
@@ -27,9 +29,11 @@ class _Typed(str):
 
 
 class _Loader(yaml.SafeLoader):
+    """Refuses repeated keys and documents that are too large, and keeps scalars as written."""
+
     depth = values = 0
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
         self.depth += 1
         self.values += 1
         _check_limits(self.depth, self.values, 0)
@@ -46,7 +50,7 @@ class _Loader(yaml.SafeLoader):
             seen.add(key.value.strip())
         return node
 
-    def construct_document(self, node: yaml.Node) -> Any:
+    def construct_document(self, node: yaml.Node) -> object:
         # Aliases can make a few lines stand for billions of values.
         pending, values, size = [(node, 1)], 1, 0
         while pending:
@@ -106,10 +110,12 @@ def load(path: Path) -> Section:
 
 
 class Section:
+    """A mapping in a manifest. Reading a field checks its type and marks it as read."""
+
     def __init__(self, fields: dict[Any, Any], prefix: str) -> None:
         self._unread = {str(name): value for name, value in fields.items() if value is not None}
         self._prefix = prefix
-        self._asked: list[str] = []
+        self._known_names: list[str] = []
         self._parts: list[Section] = []
 
     def path(self, name: str) -> str:
@@ -119,6 +125,7 @@ class Section:
         raise GatewayRequestError(f"{self.path(name)} {complaint}.")
 
     def require(self, name: str) -> NoReturn:
+        """Raise the error for a required field that is missing."""
         near = difflib.get_close_matches(name, self._unread, n=1, cutoff=0.8)
         self.refuse(name, f"is required, and {near[0]} looks misspelt" if near else "is required")
 
@@ -130,7 +137,7 @@ class Section:
         return str(self._take(name, str, "one value") or "")
 
     def choice(self, name: str, *choices: str) -> str:
-        """By default the first."""
+        """Read a field that takes one of `choices`, by default the first."""
         text = self.text(name) or choices[0]
         found = next((choice for choice in choices if choice.lower() == text.lower()), None)
         return found or self.refuse(name, f"takes one of {', '.join(choices)}, not {text!r:.80}")
@@ -171,7 +178,7 @@ class Section:
         return {str(key).strip(): str(value or "") for key, value in values.items()}
 
     def objects(self, name: str, key: str) -> dict[str, Any]:
-        """A list of Kubernetes objects as they are, by the field that tells them apart."""
+        """Read a list of Kubernetes objects, and return them unchanged by their `key` field."""
         values = self._take(name, list, "a list") or []
         if not all(isinstance(one, dict) and isinstance(one.get(key), str) for one in values):
             self.refuse(name, f"takes a list in which each has a {key}")
@@ -194,23 +201,23 @@ class Section:
         return found
 
     def unread(self) -> Iterator[tuple[str, str]]:
-        """Each one's path, and perhaps a hint."""
+        """Yield the path of each field that was not read, with a hint if it looks misspelt."""
         for name, value in self._unread.items():
             if value not in ("", [], {}):
-                near = difflib.get_close_matches(name[:100], self._asked, n=1, cutoff=0.8)
+                near = difflib.get_close_matches(name[:100], self._known_names, n=1, cutoff=0.8)
                 yield self.path(name), f" Did you mean {near[0]}?" if near else ""
         for part in self._parts:
             yield from part.unread()
 
-    def _take(self, name: str, kind: type, takes: str) -> Any:
-        self._asked.append(name)
+    def _take(self, name: str, kind: type[_Value], takes: str) -> _Value | None:
+        self._known_names.append(name)
         value = self._unread.pop(name, None)
-        if not isinstance(value, kind | None):
+        if not (value is None or isinstance(value, kind)):
             self.refuse(name, f"takes {takes}")
         return value
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list):

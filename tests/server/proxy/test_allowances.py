@@ -343,7 +343,7 @@ def test_the_smallest_common_limit_has_room_for_a_thousand_waits(monkeypatch):
 async def test_our_clients_waits_outlast_a_shortage(holder, monkeypatch, who_is_short):
     monkeypatch.setattr("gateway_client._transport.http._POLL_PERIOD", 0.05)
     if who_is_short == "client":
-        monkeypatch.setattr("gateway_client._transport.http.most_connections", lambda: 3)
+        monkeypatch.setattr("gateway_client._transport.http.connection_limit", lambda: 3)
     sim = await holder.start(max_connections_per_user=2 if who_is_short == "gateway" else 100)
     await sim.submit("a")
     driver, gateway = await sim.driver("a"), sim.client(retry_time=0)

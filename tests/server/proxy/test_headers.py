@@ -110,7 +110,7 @@ async def test_our_client_reads_large_headers_unless_told_otherwise():
             await api.version()
             await (await api._http.websocket("/version", {})).close()
 
-        await background().run(both, asynchronous=True)
+        await background().run_async(both)
 
     app = web.Application()
     app.router.add_get("/api/version", answer)

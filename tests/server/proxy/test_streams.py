@@ -25,7 +25,7 @@ async def refusal(*args, **details):
 async def opened(sim, name):
     """Both ends of a stream that the real client keeps."""
     streams = (await sim.client().get_cluster(name))._streams
-    ours = await background().run(streams.open, asynchronous=True)
+    ours = await background().run_async(streams.open)
     return ours, await sim.world.scheduler(name).streams.get()
 
 
@@ -69,11 +69,11 @@ async def test_bytes_sent_while_the_gateway_is_away_arrive(sim):
 async def test_a_stopped_cluster_ends_its_streams_and_says_why(sim):
     name = await sim.running()
     streams = (await sim.client().get_cluster(name))._streams
-    with await background().run(streams.open, asynchronous=True) as ours:
+    with await background().run_async(streams.open) as ours:
         await sim.call("DELETE", f"/api/v2/clusters/{name}")
         assert await asyncio.get_running_loop().sock_recv(ours, 1) == b""
     with pytest.raises(GatewayClusterError, match="Stopped by alice"):
-        await background().run(streams.open, asynchronous=True)
+        await background().run_async(streams.open)
 
 
 async def test_a_proxy_that_drops_the_upgrade_is_named(sim):

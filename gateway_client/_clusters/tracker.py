@@ -1,4 +1,4 @@
-"""One program's hold on one cluster. It lives on the background loop."""
+"""Tracks one cluster for a `GatewayCluster`. All of this runs on the background loop."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ from .waiting import until_running
 if TYPE_CHECKING:
     from distributed import Security
 
-    from .spark import SparkLink
+    from .spark import SparkSessions
 
 log = logging.getLogger("gateway_client")
 
-_LONGEST_CLOSE = 10
+_CLOSE_TIMEOUT = 10
 
 
-class State(StrEnum):
-    """Equal both to plain text and to Dask's `Status`, with which `Client` compares it."""
+class TrackerState(StrEnum):
+    """A state equals both its text and Dask's `Status`, with which `Client` compares it."""
 
     CREATED = "created"
     STARTING = "starting"
@@ -46,16 +46,18 @@ class State(StrEnum):
         return hash(self.value)
 
 
-class Attachment:
+class ClusterTracker:
+    """Creates or finds a cluster, renews its lease, keeps its report fresh, and closes it."""
+
     def __init__(self, api: Api, target: str | Mapping[str, Any], shutdown_on_close: bool) -> None:
         """`target` is a cluster's name, or the request that creates one."""
         self.api = api
         self.shutdown_on_close = shutdown_on_close
-        self.state = State.CREATED
+        self.state = TrackerState.CREATED
         self.name = target if isinstance(target, str) else None
         self.report: ClusterReport | None = None
         self.with_credentials: ClusterReport | None = None
-        self.spark: SparkLink | None = None
+        self.spark: SparkSessions | None = None
         self.scheduler_address: str | None = None
         self.security: Security | None = None
         self.scheduler_info: dict[str, Any] = {}
@@ -69,13 +71,13 @@ class Attachment:
         self._watching: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
-        """Any number of callers may wait here. If one gives up, the attachment closes."""
+        """Wait until the cluster runs. If any caller fails or is cancelled, the tracker closes."""
         if self._starting is None:
             if self._closing:
                 raise GatewayClusterError("The cluster was closed before it started.", self.name)
-            self.state = State.STARTING
+            self.state = TrackerState.STARTING
             background().closers.add(self.close)
-            self._finding = asyncio.create_task(self._find())
+            self._finding = asyncio.create_task(self._get_or_create())
             self._starting = asyncio.create_task(self._start(self._finding))
         try:
             await asyncio.shield(self._starting)
@@ -92,50 +94,53 @@ class Attachment:
             raise
 
     async def close(self, shutdown: bool | None = None) -> None:
+        """Stop tracking, and either stop the cluster or release its lease."""
         shutdown = self.shutdown_on_close if shutdown is None else shutdown
         if self._closing is None:
-            self.state = State.CLOSING
+            self.state = TrackerState.CLOSING
             self._closing = asyncio.create_task(self._close(shutdown))
         await asyncio.shield(self._closing)
 
     async def stop_cluster(self) -> None:
-        """Unlike `close`, this raises if the gateway cannot be told."""
+        """Close, and stop the cluster. Unlike `close`, raise if the gateway cannot be told."""
         await self.close(shutdown=True)
         if self.name and not (self.report and self.report.reason):
             with contextlib.suppress(ClusterNotFoundError):
                 self.report = await self.api.stop(self.name)
 
     async def change(self, request: Callable[[str], Coroutine[Any, Any, ClusterReport]]) -> None:
-        """Make a request about the cluster, once it has a name, and note the reply."""
-        if self.state in (State.CREATED, State.STARTING):
+        """Make a request about the cluster, once it has a name, and record the reply."""
+        if self.state in (TrackerState.CREATED, TrackerState.STARTING):
             await self.start()
-        await self._take(await request(str(self.name)))
+        await self._record(await request(str(self.name)))
 
-    def tend_lease(self) -> None:
-        """Bring the lease in line with `shutdown_on_close`."""
+    def update_lease(self) -> None:
+        """Hold a lease if `shutdown_on_close` is set, and otherwise release it."""
         if self._leasing:
             self._leasing.cancel()
-        if self.report and self.state in (State.STARTING, State.RUNNING):
+        if self.report and self.state in (TrackerState.STARTING, TrackerState.RUNNING):
             self._leasing = asyncio.create_task(self._lease(self.report.name))
 
-    async def _take(self, report: ClusterReport) -> None:
-        """Note a fresh report, and ask the scheduler about its workers if they have changed."""
+    async def _record(self, report: ClusterReport) -> None:
+        """Keep a fresh report, and ask the scheduler about its workers if they have changed."""
         if self.report and report._raw["revision"] >= self.report._raw["revision"]:
             self.report = report
         count = sum(group.running * group.processes for group in report.groups)
-        if self.state is State.RUNNING and report.reason:
-            self.state = State.CLOSED
+        if self.state is TrackerState.RUNNING and report.reason:
+            self.state = TrackerState.CLOSED
             await self._close_spark(is_running=False)
-        elif self.state is State.RUNNING and count != len(self.scheduler_info.get("workers", ())):
-            await self._ask_scheduler()
+        elif self.state is TrackerState.RUNNING and count != len(
+            self.scheduler_info.get("workers", ())
+        ):
+            await self._refresh_scheduler_info()
         for observer in self.observers:
             observer()
 
-    async def _find(self) -> ClusterReport:
+    async def _get_or_create(self) -> ClusterReport:
         if isinstance(self._target, str):
             self.report = await self.api.get(self._target)
         else:
-            # With the create, so that a kill straight after it still stops the cluster.
+            # The create takes the lease, so the cluster stops even if this program dies at once.
             self._holds_lease = self.shutdown_on_close
             self.report = await self.api.create({**self._target, "lease": self._holds_lease})
         self.name = self.report.name
@@ -143,15 +148,16 @@ class Attachment:
 
     async def _start(self, finding: asyncio.Task[ClusterReport]) -> None:
         report = await asyncio.shield(finding)
-        self.tend_lease()
+        self.update_lease()
         if report.engine == "dask":
-            importlib.import_module("gateway_client._comm")  # Dask loads meanwhile.
+            # Dask is slow to import, so it loads while the cluster starts.
+            importlib.import_module("gateway_client._comm")
         self.report = await self.api.with_credentials(await until_running(self.api, report))
         self.with_credentials = self.report
         self.scheduler_address, self.security = self.report.scheduler_address, self.report.security
         warn_of_other_versions(self.report.versions)
-        self.state, self.scheduler_info = State.RUNNING, {"workers": {}}
-        await self._take(self.report)
+        self.state, self.scheduler_info = TrackerState.RUNNING, {"workers": {}}
+        await self._record(self.report)
         self._watching = asyncio.create_task(self._watch(self.report))
 
     async def _close(self, shutdown: bool) -> None:
@@ -159,7 +165,7 @@ class Attachment:
             task.cancel()
         try:
             await self._close_spark(is_running=True)
-            async with asyncio.timeout(_LONGEST_CLOSE):
+            async with asyncio.timeout(_CLOSE_TIMEOUT):
                 if self._finding:
                     await asyncio.wait([self._finding])  # A create in flight still makes a cluster.
                 if self.report and not self.report.reason:
@@ -170,10 +176,12 @@ class Attachment:
         except (ClusterNotFoundError, GatewayClusterError):
             pass
         except (GatewayError, TimeoutError) as error:
-            fate = " It stops when its lease ends." if self._holds_lease else ""
-            log.warning("Could not tell the gateway about cluster %s.%s %s", self.name, fate, error)
+            consequence = " It stops when its lease ends." if self._holds_lease else ""
+            log.warning(
+                "Could not tell the gateway about cluster %s.%s %s", self.name, consequence, error
+            )
         finally:
-            self.state = State.CLOSED
+            self.state = TrackerState.CLOSED
             background().closers.discard(self.close)
             for observer in self.observers:
                 observer()
@@ -190,9 +198,9 @@ class Attachment:
                 pause = await self.api.renew_lease(name) / 4
             except (ClusterNotFoundError, GatewayClusterError):
                 return
-            except Exception as error:  # Also a site's own auth class may fail for a while.
-                is_news = isinstance(error, GatewayAuthError) and pause != 1
-                level = logging.WARNING if is_news else logging.DEBUG
+            except Exception as error:  # A site's own auth class can fail for a while too.
+                is_new_refusal = isinstance(error, GatewayAuthError) and pause != 1
+                level = logging.WARNING if is_new_refusal else logging.DEBUG
                 log.log(level, "Could not renew the lease of cluster %s: %s", name, error)
                 pause = 1
             await asyncio.sleep(pause)
@@ -200,20 +208,20 @@ class Attachment:
     async def _watch(self, report: ClusterReport) -> None:
         while report.reason is None:
             try:
-                report = await self.api.changed(report)
+                report = await self.api.next_report(report)
             except ClusterNotFoundError:
                 return
             except Exception as error:
                 log.debug("Could not watch cluster %s: %r", report.name, error)
                 await asyncio.sleep(1)
             else:
-                await self._take(report)
+                await self._record(report)
 
     async def _close_spark(self, *, is_running: bool) -> None:
         if self.spark:
             await self.spark.close(is_running=is_running)
 
-    async def _ask_scheduler(self) -> None:
+    async def _refresh_scheduler_info(self) -> None:
         if self.security is None:
             return
         from distributed.core import rpc
