@@ -23,7 +23,8 @@ routes = web.RouteTableDef()
 class Scheduler(Agent):
     def __init__(self, files: dict[str, str], server: asyncio.Server) -> None:
         link = GatewayLink(json.loads(files["agent.json"]))
-        super().__init__(link, {"scheduler_port": server.sockets[0].getsockname()[1]})
+        endpoints = {"scheduler": server.sockets[0].getsockname()[1]}
+        super().__init__(link, {"endpoints": endpoints, "versions": {}})
         self.workers: dict[str, Presence] = {}
         self._server, self._running = server, asyncio.create_task(self.run())
 

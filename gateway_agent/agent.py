@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from .link import GatewayLink, Orphaned, log
-from .messages import Orders, Presence, Rejection, Report, SchedulerInfo
+from .messages import Orders, Presence, Rejection, Report, SchedulerInfo, report_text
 from .tasks import first_of
 from .websocket import WebSocket
 
@@ -128,7 +128,7 @@ class Agent(abc.ABC):
                 self._has_surveyed.clear()
                 if (status := self.status()) != sent:
                     sent = status
-                    await gateway.write_message(json.dumps(self._report(status)))
+                    await gateway.write_message(report_text(self._report(status)))
                 await self._has_surveyed.wait()
 
     def _report(self, status: Status) -> Report:

@@ -7,6 +7,7 @@ optional, and both sides ignore fields that they do not know.
 
 from __future__ import annotations
 
+import json
 from typing import Literal, TypedDict
 
 Presence = Literal["connected", "retiring", "retired"]
@@ -63,15 +64,16 @@ class Rejection(TypedDict):
     exit: str
 
 
-class SchedulerInfo(TypedDict, total=False):
-    """The part of a report that never changes. Only `scheduler_port` is required."""
+class SchedulerInfo(TypedDict):
+    """The part of a report that never changes."""
 
-    scheduler_port: int
-    """Where clients connect, with the cluster's TLS."""
-    peer_port: int | None
-    """Where workers and drivers connect, if that is another port."""
-    stream_port: int | None
-    dashboard_port: int | None
+    endpoints: dict[str, int]
+    """The scheduler's ports, by names of up to 20 lower-case letters. There may be 16.
+
+    Only `scheduler` is required: clients connect there, with the cluster's TLS. The gateway also
+    knows `stream`, `dashboard`, and `peer`, at which workers and drivers connect if they do not use
+    `scheduler`. A worker finds each port in its variable `CLUSTER_GATEWAY_PORT_<NAME>`.
+    """
     versions: dict[str, str]
 
 
@@ -87,3 +89,9 @@ class Report(SchedulerInfo):
     """How many members each adaptive group needs."""
     idle_for: float | None
     """Seconds, and not a date, because the gateway's clock is not the agent's. None while busy."""
+
+
+def report_text(report: Report) -> str:
+    """Each endpoint is also a field such as `peer_port`, where the first release looks for it."""
+    ports = {f"{name}_port": port for name, port in report["endpoints"].items()}
+    return json.dumps({**report, **ports})

@@ -43,10 +43,12 @@ _HANDOVER_PERIOD = 0.1
 async def dask_setup(scheduler: Any) -> None:
     files = Path(os.environ["CLUSTER_GATEWAY_FILES"])
     settings = json.loads((files / "agent.json").read_bytes())
+    endpoints = {"scheduler": scheduler.port}
+    if dashboard := await open_dashboard(scheduler, files):
+        endpoints["dashboard"] = dashboard
+    endpoints["stream"] = _open_streams(scheduler, settings["token"])
     info: SchedulerInfo = {
-        "scheduler_port": scheduler.port,
-        "dashboard_port": await open_dashboard(scheduler, files),
-        "stream_port": _open_streams(scheduler, settings["token"]),
+        "endpoints": endpoints,
         "versions": {
             "python": platform.python_version(),
             "dask": dask.__version__,

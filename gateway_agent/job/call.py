@@ -1,22 +1,19 @@
-"""Runs a job's Python script or callable. On Dask, the cluster is its default scheduler."""
+"""Runs a job's Python script or callable."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import importlib
-import importlib.util
 import json
 import pickle
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from . import results
 from .driver import read_input
+from .engine import job_engine
 
 
 def main() -> None:
@@ -25,7 +22,7 @@ def main() -> None:
     orders = json.loads((home / "orders.json").read_bytes())
     sys.path[1:1] = [str(Path.cwd()), *(str(Path(name).absolute()) for name in orders["py_files"])]
     try:
-        with _dask_client(orders) if orders["engine"] == "dask" else contextlib.nullcontext():
+        with job_engine(orders).around_python():
             if words:
                 _run_script(words)
             else:
@@ -47,9 +44,6 @@ def _call(orders: dict[str, Any], home: Path) -> None:
         def persistent_load(self, job: str) -> Any:
             return read_input(orders, home, job)
 
-    if not importlib.util.find_spec("cloudpickle"):
-        for name in ("cloudpickle", "cloudpickle.cloudpickle"):
-            sys.modules[name] = importlib.import_module(f"pyspark.{name}")
     with (home / "callable").open("rb") as file:
         theirs, ours = file.readline().decode().strip(), "{}.{}".format(*sys.version_info)
         if theirs != ours:
@@ -60,16 +54,6 @@ def _call(orders: dict[str, Any], home: Path) -> None:
         format, data = results.dump(value)
         (home / "result").write_bytes(data)
         (home / "result-format").write_text(format)
-
-
-@contextlib.contextmanager
-def _dask_client(orders: dict[str, Any]) -> Iterator[None]:
-    from distributed import Client
-
-    with contextlib.closing(Client(f"tls://{orders['scheduler']}")) as client:
-        for name in orders["py_files"]:
-            client.upload_file(name)
-        yield
 
 
 def _print_users_part(error: Exception) -> None:

@@ -24,8 +24,8 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from ..member import MemberContext
-from ..spark import application, executors
 from . import results
+from .engine import Problem, job_engine
 from .gateway import Gateway
 
 _GRACE = 3
@@ -90,22 +90,18 @@ def _run(orders: dict[str, Any], member: MemberContext) -> dict[str, Any]:
         "CLUSTER_GATEWAY_RESULT": str(home / "result"),
     }
     call = [sys.executable, str(member.files / "agent.zip"), "job.call", str(home), *words]
-    is_python = orders["kind"] == "script" and words[0].lower().endswith(".py")
-    script, watch = [f"./{word}" for word in words[:1]] + words[1:], None
-    if orders["engine"] == "spark":
-        submit = application.prepare(member, orders, environment)
-        watch = application.watch_executors(member, orders)
-        if orders["kind"] == "script" and not _is_program(home / "work" / words[0]):
-            script = [*submit, *words]
+    engine = job_engine(orders)
+    engine.prepare(member, environment)
+    if orders["kind"] != "script":
+        command = call if orders["kind"] == "callable" else words
+    elif runner := engine.command_for(home / "work" / words[0]):
+        command = [*runner, *words]
+    elif words[0].lower().endswith(".py"):
+        command = call
     else:
-        environment["DASK_SCHEDULER_ADDRESS"] = f"tls://{orders['scheduler']}"
-        script = call if is_python else script
-    command = {"script": script, "callable": call, "command": words}[orders["kind"]]
-    return _supervise(command, environment, home / "work", orders["time_limit"] or None, watch)
-
-
-def _is_program(script: Path) -> bool:
-    return script.suffix.lower() not in (".py", ".jar") and script.is_file()
+        command = [f"./{words[0]}", *words[1:]]
+    limit, watch = orders["time_limit"] or None, lambda: engine.wait_for_problem(member)
+    return _supervise(command, environment, home / "work", limit, watch)
 
 
 def _as_argument(orders: dict[str, Any], home: Path, job: str) -> str:
@@ -121,7 +117,7 @@ def _supervise(
     environment: dict[str, str],
     work: Path,
     limit: float | None,
-    watch: executors.ExecutorWatch | None,
+    wait_for_problem: Callable[[], Problem | None],
 ) -> dict[str, Any]:
     try:
         program = subprocess.Popen(
@@ -138,8 +134,12 @@ def _supervise(
         return {"exit_status": 127 if isinstance(error, FileNotFoundError) else 126}
     endings: queue.Queue[dict[str, Any]] = queue.Queue()
     _in_background(lambda: endings.put({"exit_status": program.wait()}))
-    if watch:
-        _in_background(lambda: endings.put({"problem": "executors_failed", "why": watch.wait()}))
+
+    def watch() -> None:
+        if problem := wait_for_problem():
+            endings.put({"problem": problem.code, "why": problem.details})
+
+    _in_background(watch)
     try:
         return endings.get(timeout=limit and min(limit, threading.TIMEOUT_MAX))
     except queue.Empty:

@@ -9,7 +9,6 @@ import ssl
 import time
 
 from ..member import MemberContext
-from ..messages import SchedulerInfo
 from ..resumable import CHUNK
 from ..stream_server import StreamServer
 from ..tasks import BackgroundTasks, first_of
@@ -28,8 +27,8 @@ class Listeners:
         self._member, self._pages, self._connect_port = member, pages, connect_port
         self._tasks = BackgroundTasks()
 
-    async def open(self, token: str) -> SchedulerInfo:
-        """Start to listen, and return the ports."""
+    async def open(self, token: str) -> dict[str, int]:
+        """Start to listen, and return the endpoints."""
         grpc, http = self._context("h2"), self._context("http/1.1")
         ports = {name: listen(self._member.host) for name in ("scheduler", "dashboard", "stream")}
         await asyncio.start_server(self._to_connect, sock=ports["scheduler"], ssl=grpc)
@@ -45,11 +44,7 @@ class Listeners:
 
         streams = StreamServer(token, lambda stream: self._tasks.spawn(take(stream)))
         self._tasks.spawn(streams.serve(ports["stream"]))
-        return {
-            "scheduler_port": ports["scheduler"].getsockname()[1],
-            "dashboard_port": ports["dashboard"].getsockname()[1],
-            "stream_port": ports["stream"].getsockname()[1],
-        }
+        return {name: port.getsockname()[1] for name, port in ports.items()}
 
     async def _to_connect(self, reader: Reader, writer: Writer) -> None:
         with contextlib.suppress(OSError), contextlib.closing(writer):

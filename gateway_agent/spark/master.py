@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from ..link import GatewayLink
 from ..member import MemberContext
+from ..messages import SchedulerInfo
 from ..tasks import first_of
 from . import application, executors
 from .agent import SparkAgent
@@ -93,9 +94,10 @@ class _Master:
             )
         settings = self._member.settings("agent.json")
         listeners = Listeners(self._member, self._pages, self._connect_port)
-        info = await listeners.open(settings["token"])
-        info["peer_port"] = self._port
-        info["versions"] = {"python": platform.python_version(), "spark": self._spark.version}
+        info: SchedulerInfo = {
+            "endpoints": {**await listeners.open(settings["token"]), "peer": self._port},
+            "versions": {"python": platform.python_version(), "spark": self._spark.version},
+        }
         agent = SparkAgent(GatewayLink(settings), info, listeners, load)
 
         async def run() -> None:

@@ -21,7 +21,7 @@ from tests.rigs.waiting import eventually
 class SmallestAgent(Agent):
     def __init__(self, url, orphan_timeout=0):
         settings = {"urls": [url], "cluster": "c", "token": "t", "orphan_timeout": orphan_timeout}
-        super().__init__(GatewayLink(settings), {"scheduler_port": 1234})
+        super().__init__(GatewayLink(settings), {"endpoints": {"scheduler": 1234}, "versions": {}})
         self.workers, self.idle_since, self.surveys = {}, None, 0
 
     def status(self):
@@ -67,7 +67,9 @@ async def agent(gateway):
 
 async def test_a_report_goes_first_and_then_only_after_a_change(gateway, agent):
     first = await gateway.reports.get()
-    assert (first["scheduler_port"], first["workers"], first["idle_for"]) == (1234, {}, None)
+    assert (first["workers"], first["idle_for"]) == ({}, None)
+    # A replica of the first release reads only the second.
+    assert (first["endpoints"], first["scheduler_port"]) == ({"scheduler": 1234}, 1234)
     enough = agent.surveys + 3
     await eventually(lambda: agent.notify() or agent.surveys >= enough)
     agent.workers["w"] = "connected"

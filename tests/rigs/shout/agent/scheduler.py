@@ -22,7 +22,7 @@ async def serve(member):
     tls = context(member.files, ssl.Purpose.CLIENT_AUTH)
     ports = {n: socket.create_server((member.host, 0)) for n in ("scheduler", "stream", "workers")}
     endpoints = {name: port.getsockname()[1] for name, port in ports.items()}
-    agent = ShoutAgent(GatewayLink(settings), endpoints, {"shout": "1.0"})
+    agent = ShoutAgent(GatewayLink(settings), {"endpoints": endpoints, "versions": {"shout": "1"}})
 
     def protocol():
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(), agent.serve_client)
