@@ -11,10 +11,11 @@ from .history import history
 from .large_cluster import large
 from .tools import REPOSITORY
 from .turns import turns
+from .waiting import waiting
 
 WORKS = {
     work.__name__: work
-    for work in (start, read, create, gather, fleet, large, turns, history, commands)
+    for work in (start, read, create, gather, fleet, large, turns, history, waiting, commands)
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")

@@ -318,18 +318,6 @@ async def test_a_users_followed_logs_share_their_turns(holder, monkeypatch):
     assert reads.count("on") == 3
 
 
-async def test_a_wait_for_a_job_does_not_poll_the_database(sim, monkeypatch):
-    monkeypatch.setattr("gateway_server._registry.jobs.BEAT", 0.001)
-    await sim.submit("a")
-    await (await sim.driver("a")).check_in()
-    await sim.job("a", lambda report: report["attempts"][0]["started_at"])
-    store, reads = sim.registry.jobs, []
-    key, get = (await store.by_id("alice", "a")).key, store.get
-    monkeypatch.setattr(store, "get", lambda key: reads.append(key) or get(key))
-    await store.wait_for(key, lambda _: False, 0.5)
-    assert len(reads) < 10
-
-
 def test_the_smallest_common_limit_has_room_for_a_thousand_waits(monkeypatch):
     monkeypatch.setattr("gateway_server._proxy.allowances.open_files_limit", lambda: 4096)
     users = Allowances(4096, 0).users
