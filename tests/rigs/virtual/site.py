@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import json
 import logging
 import time
 from collections import Counter
@@ -150,6 +151,7 @@ class Site:
             return "a gateway is starting"
         with self.connection.begin():
             rows = {row.name: row for row in self._sql("SELECT * FROM clusters")}
+            live_jobs = dict(self._sql("SELECT key, revision FROM jobs WHERE ended_at IS NULL"))
         asked_for = {name for name, row in rows.items() if row.job is None}
         assert asked_for == self.wanted.keys(), "A cluster was lost, or made twice."
         live = {name: row.revision for name, row in rows.items() if row.ended_at is None}
@@ -159,6 +161,8 @@ class Site:
             known = gateway.registry.live(with_runs=True)
             if {cluster.name: cluster.revision for cluster in known} != live:
                 return "a gateway's memory differs from the database"
+            if {job.key: job.revision for job in gateway.registry.jobs.live()} != live_jobs:
+                return "a gateway's memory of jobs differs from the database"
             for user in self.owners.values():
                 cores = sum(claim(one).cores for one in known if one.owner == user.name)
                 assert gateway.registry.neighbours.claims.total("user", user.name).cores == cores
@@ -201,6 +205,21 @@ class Site:
         holding = (row.cluster for row in rows if row.role == "worker" and row.phase != "ended")
         if any(count > self.cap for count in Counter(holding).values()):
             self.violations.append("A cluster has more workers than its cap.")
+        self._inspect_jobs()
+
+    def _inspect_jobs(self):
+        under_way = set()
+        for (attempts,) in self._sql("SELECT attempts FROM jobs WHERE ended_at IS NULL"):
+            for attempt in json.loads(attempts):
+                if attempt["ended_at"] is None:
+                    under_way |= {attempt["run"], attempt["cluster"]}
+        wanted = self._sql(
+            "SELECT name FROM clusters WHERE job IS NOT NULL AND stop_reason IS NULL"
+        )
+        if not under_way.issuperset(name for (name,) in wanted):
+            self.violations.append(
+                "A job's run or cluster belongs to no attempt that is under way."
+            )
 
     def _inspect_start(self, member):
         if member.name not in self._phases:
