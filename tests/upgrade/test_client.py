@@ -1,0 +1,63 @@
+"""A program that was written for a release's client, or holds its pickles, works with ours."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from tests.rigs.versions import WORKING_TREE
+
+PROBE = Path(__file__).with_name("client_probe.py")
+
+
+def probe(version, *arguments, environment=None):
+    """Call a function of `client_probe` with this version's client."""
+    command = [version.programs / "python", "-P", PROBE, *arguments]
+    reply = json.loads(subprocess.check_output(command, env=environment, timeout=150))
+    assert reply["code"] == f"{version.code}/gateway_client/__init__.py"
+    return reply["result"]
+
+
+def is_kept(released, ours):
+    """Whether what worked still does. An argument that was required may have gained a default."""
+    if isinstance(released, dict) and ours and released.get("default") == "required":
+        return ours | {"default": "required"} == released
+    return ours == released
+
+
+def test_every_released_name_signature_and_flag_is_still_there(release):
+    released, ours = probe(release, "surface"), probe(WORKING_TREE, "surface")
+    assert {"Gateway.new_cluster(n_workers)", "gateway job submit --retries"} <= released.keys()
+    changed = {
+        name: (what, ours.get(name))
+        for name, what in released.items()
+        if not is_kept(what, ours.get(name))
+    }
+    assert changed == {}
+    newly_required = [
+        name
+        for name, what in ours.items()
+        if name not in released
+        and name.partition("(")[0] in released
+        and what != "any keywords"
+        and what["default"] == "required"
+    ]
+    assert newly_required == []
+
+
+def test_pickles_travel_between_the_release_and_us(release, launch, tmp_path):
+    server = launch()
+    cluster = server.client().submit()
+    # A saved login is the usual one, and puts a function of the client into a `Gateway`'s pickle.
+    WORKING_TREE.command(server, "login")
+    environment = {k: v for k, v in server.client_environment().items() if "__AUTH__" not in k}
+    (theirs := tmp_path / "theirs").mkdir()
+    (ours := tmp_path / "ours").mkdir()
+
+    probe(release, "dump", theirs, cluster, environment=environment)
+    assert b"saved_logins" in (theirs / "gateway").read_bytes()
+    probe(WORKING_TREE, "use_data", theirs, cluster, environment=environment)
+    probe(WORKING_TREE, "use_handles", theirs, cluster, environment=environment)
+
+    probe(WORKING_TREE, "dump", ours, cluster, environment=environment)
+    probe(WORKING_TREE, "use_handles", ours, cluster, environment=environment)
+    probe(release, "use_data", ours, cluster, environment=environment)
