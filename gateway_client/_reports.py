@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ._engines import find_engine
 from ._reason import Reason
 from ._settings import Settings
 
@@ -193,11 +194,9 @@ class ClusterReport:
     @property
     def security(self) -> Security | None:
         """The credentials for `distributed.Client`, if this is a Dask cluster with `tls_cert`."""
-        if not (self.tls_cert and self.tls_key and self.engine == "dask"):
+        if not (self.tls_cert and self.tls_key):
             return None
-        from ._comm import security
-
-        return security(self.tls_cert, self.tls_key, self._streams)
+        return find_engine(self.engine).security(self.tls_cert, self.tls_key, self._streams)
 
     def __repr__(self) -> str:
         return f"ClusterReport<name={self.name}, status={self.status}>"
@@ -205,12 +204,12 @@ class ClusterReport:
 
 def parse_cluster(raw: Mapping[str, Any], settings: Settings) -> ClusterReport:
     status, route = ClusterStatus[raw["status"].upper()], raw["dashboard_route"]
-    has_scheduler = status is ClusterStatus.RUNNING and raw["engine"] == "dask"
+    address = find_engine(raw["engine"]).scheduler_address(settings, raw["name"])
     return from_json(
         ClusterReport,
         raw,
         status=status,
-        scheduler_address=settings.scheduler_address(raw["name"]) if has_scheduler else None,
+        scheduler_address=address if status is ClusterStatus.RUNNING else None,
         dashboard_link=route and settings.public_address + route,
         start_time=local_time(raw["created_at"]),
         stop_time=raw["ended_at"] and local_time(raw["ended_at"]),

@@ -7,6 +7,7 @@ import click
 from .._api import Api
 from .._clusters.request import create_request
 from .._clusters.waiting import until_running, until_workers
+from .._engines import conf_keywords
 from .._reports import ClusterReport
 from . import output
 from .app import command, json_option, name_argument
@@ -43,7 +44,10 @@ _COUNT = click.IntRange(min=0)
     "--engine", default="dask", help="What the cluster runs: dask (the default) or spark."
 )
 @click.option(
-    "--conf", multiple=True, metavar="NAME=VALUE", help="Set one of Spark's settings. Repeatable."
+    "--conf",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Set one of the engine's settings. Repeatable.",
 )
 @click.option(
     "--wait/--no-wait",
@@ -71,7 +75,7 @@ async def create(
     fields = await api.option_fields(backend) if assignments or groups else []
     chosen = parse_options(assignments, fields)
     chosen |= {"backend": backend} if backend else {}
-    chosen |= {"engine": engine, "spark_conf": parse_pairs("--conf", conf)}
+    chosen |= {"engine": engine} | conf_keywords(engine, parse_pairs("--conf", conf))
     request = create_request(None, chosen, workers, parse_groups(groups, fields))
     report = await api.create(request | {"alias": alias})
     if not as_json:

@@ -8,6 +8,7 @@ import click
 
 from .._api import Api
 from .._api.jobs import require_done
+from .._engines import conf_keywords
 from .._gateway.job_methods import JobMethods
 from .._job_reports import JobReport
 from .._jobs.request import ResultOf
@@ -140,7 +141,10 @@ class _Submit(click.Command):
     "--jar", "jars", multiple=True, help="For Spark: a jar that the program needs. Repeatable."
 )
 @click.option(
-    "--conf", multiple=True, metavar="NAME=VALUE", help="Set one of Spark's settings. Repeatable."
+    "--conf",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Set one of the engine's settings. Repeatable.",
 )
 @click.option("--lenient", is_flag=True, help="Skip a manifest's unsupported fields.")
 @click.option(
@@ -178,10 +182,10 @@ async def submit(
         [program] if is_command else program,
         [*arguments, *map(ResultOf, inputs)],
         environment=parse_pairs("--env", env),
-        spark_conf=parse_pairs("--conf", conf),
         worker_groups=parse_groups(groups, fields) or None,
         cluster_options=options,
         **keywords,
+        **conf_keywords(keywords["engine"], parse_pairs("--conf", conf)),
     )
     if not as_json:
         click.echo(submitted.id, err=follow)

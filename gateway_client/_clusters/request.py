@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from .. import _settings
+from .._engines import split_keywords
 from .._errors import GatewayRequestError
 from .._options import Options
 
@@ -16,13 +17,11 @@ def create_request(
     workers: int | None,
     groups: WorkerGroups | None = None,
 ) -> dict[str, Any]:
-    """Return the body. `overrides` are cluster options, except for `engine` and `spark_conf`."""
-    overrides = dict(overrides)
-    engine = {name: overrides.pop(name, None) for name in ("engine", "spark_conf")}
+    """Return the body. `overrides` are cluster options, except for `engine` and its arguments."""
+    engine_fields, overrides = split_keywords(overrides)
     chosen = _settings.default_options() if options is None else options
     chosen = chosen._choices() if isinstance(chosen, Options) else chosen
-    request = {"options": {**chosen, **overrides}, "workers": workers}
-    request |= {name: value for name, value in engine.items() if value}
+    request = {"options": {**chosen, **overrides}, "workers": workers} | engine_fields
     if groups is None:
         return request
     if not (isinstance(groups, Mapping) and all(isinstance(g, Mapping) for g in groups.values())):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import importlib
 import logging
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from .._api import Api
+from .._engines import Access, Connection, find_engine
 from .._errors import ClusterNotFoundError, GatewayAuthError, GatewayClusterError, GatewayError
 from .._reports import ClusterReport
 from .._transport.background import background
@@ -19,8 +19,6 @@ from .waiting import until_running
 
 if TYPE_CHECKING:
     from distributed import Security
-
-    from .spark import SparkSessions
 
 log = logging.getLogger("gateway_client")
 
@@ -56,8 +54,7 @@ class ClusterTracker:
         self.state = TrackerState.CREATED
         self.name = target if isinstance(target, str) else None
         self.report: ClusterReport | None = None
-        self.with_credentials: ClusterReport | None = None
-        self.spark: SparkSessions | None = None
+        self.connection: Connection | None = None
         self.scheduler_address: str | None = None
         self.security: Security | None = None
         self.scheduler_info: dict[str, Any] = {}
@@ -114,6 +111,24 @@ class ClusterTracker:
             await self.start()
         await self._record(await request(str(self.name)))
 
+    @contextlib.asynccontextmanager
+    async def signalling_demand(self, count: int, group: str | None) -> AsyncIterator[None]:
+        """Keep telling the scheduler, while the block runs, that a user needs `count` workers."""
+
+        def is_adaptive() -> bool:
+            return bool(self.report and any(one.maximum for one in self.report.groups))
+
+        async def signal() -> None:
+            if self.connection:
+                name = group and group.strip().lower()
+                await self.connection.signal_demand(count, name, is_adaptive)
+
+        task = asyncio.create_task(signal())
+        try:
+            yield
+        finally:
+            task.cancel()
+
     def update_lease(self) -> None:
         """Hold a lease if `shutdown_on_close` is set, and otherwise release it."""
         if self._leasing:
@@ -128,7 +143,7 @@ class ClusterTracker:
         count = sum(group.running * group.processes for group in report.groups)
         if self.state is TrackerState.RUNNING and report.reason:
             self.state = TrackerState.CLOSED
-            await self._close_spark(is_running=False)
+            await self._close_connection(is_running=False)
         elif self.state is TrackerState.RUNNING and count != len(
             self.scheduler_info.get("workers", ())
         ):
@@ -149,13 +164,12 @@ class ClusterTracker:
     async def _start(self, finding: asyncio.Task[ClusterReport]) -> None:
         report = await asyncio.shield(finding)
         self.update_lease()
-        if report.engine == "dask":
-            # Dask is slow to import, so it loads while the cluster starts.
-            importlib.import_module("gateway_client._comm")
+        engine = find_engine(report.engine)
+        engine.preload()
         self.report = await self.api.with_credentials(await until_running(self.api, report))
-        self.with_credentials = self.report
+        self.connection = engine.connection_class(self._access(self.report))
         self.scheduler_address, self.security = self.report.scheduler_address, self.report.security
-        warn_of_other_versions(self.report.versions)
+        warn_of_other_versions(engine, self.report.versions)
         self.state, self.scheduler_info = TrackerState.RUNNING, {"workers": {}}
         await self._record(self.report)
         self._watching = asyncio.create_task(self._watch(self.report))
@@ -164,7 +178,7 @@ class ClusterTracker:
         for task in filter(None, [self._starting, self._leasing, self._watching]):
             task.cancel()
         try:
-            await self._close_spark(is_running=True)
+            await self._close_connection(is_running=True)
             async with asyncio.timeout(_CLOSE_TIMEOUT):
                 if self._finding:
                     await asyncio.wait([self._finding])  # A create in flight still makes a cluster.
@@ -217,20 +231,14 @@ class ClusterTracker:
             else:
                 await self._record(report)
 
-    async def _close_spark(self, *, is_running: bool) -> None:
-        if self.spark:
-            await self.spark.close(is_running=is_running)
+    def _access(self, report: ClusterReport) -> Access:
+        chain, key = str(report.tls_cert), str(report.tls_key)
+        return Access(report.name, report.job, chain, key, report._streams, self.api.settings)
+
+    async def _close_connection(self, *, is_running: bool) -> None:
+        if self.connection:
+            await self.connection.close(is_running=is_running)
 
     async def _refresh_scheduler_info(self) -> None:
-        if self.security is None:
-            return
-        from distributed.core import rpc
-
-        arguments = self.security.get_connection_args("client")
-        # This is for display only, so a scheduler that is busy or cannot be read is passed over.
-        with contextlib.suppress(Exception):
-            async with (
-                asyncio.timeout(5),
-                rpc(self.scheduler_address, connection_args=arguments) as s,
-            ):
-                self.scheduler_info = await s.identity(n_workers=-1)
+        if self.connection and (info := await self.connection.scheduler_info()):
+            self.scheduler_info = info

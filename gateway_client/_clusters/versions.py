@@ -6,19 +6,18 @@ import warnings
 from collections.abc import Mapping
 from importlib.metadata import PackageNotFoundError, version
 
+from .._engines import Engine
 from .._errors import GatewayWarning
 
-_PACKAGES = {"dask": "dask", "distributed": "distributed", "spark": "pyspark"}
 
-
-def warn_of_other_versions(theirs: Mapping[str, str]) -> None:
-    ours = {"python": platform.python_version()}
-    for name in (name for name in _PACKAGES if name in theirs):
+def warn_of_other_versions(engine: Engine, theirs: Mapping[str, str]) -> None:
+    ours, parts = {"python": platform.python_version()}, dict[str, int | None](python=2)
+    for name, package in engine.packages.items():
         with contextlib.suppress(PackageNotFoundError):
-            ours[name] = version(_PACKAGES[name])
+            ours[name], parts[name] = version(package.distribution), package.significant_parts
 
     def significant(name: str, text: str) -> list[str]:
-        return text.split(".")[: 2 if name in ("python", "spark") else None]
+        return text.split(".")[: parts[name]]
 
     differences = [
         f"{name} {text} here and {theirs[name]} there"

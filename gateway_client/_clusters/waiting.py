@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from .._api import Api
 from .._api.progress import Progress
+from .._engines import find_engine
 from .._errors import (
     GatewayClusterError,
     GatewayRequestError,
@@ -63,7 +64,7 @@ async def until_workers(
         most = sum((g.maximum or g.target) * g.processes for g in groups(report))
         if most < count and any(group.maximum for group in groups(report)):
             notes.append(f"The cluster adapts up to {most}; raise its maximum.")
-        elif wanted < count and (most < count or report.engine != "dask"):
+        elif wanted < count and (most < count or not find_engine(report.engine).grows_on_demand):
             notes.append(f"The cluster is set to {wanted}; scale it up.")
         return " ".join([f"{running(report)} of {count} workers are ready.", *filter(None, notes)])
 

@@ -6,10 +6,10 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import Callable, Coroutine, Generator, Iterable
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from .._clusters.waiting import until_workers
-from .._clusters.worker_demand import signalling_demand
+from .._engines import Connection, DaskConnection, SparkConnection, find_engine
 from .._errors import GatewayClusterError, GatewayRequestError
 from .._modes import ModeT, blocking_or_async
 from .._reports import ClusterReport, Event
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from pyspark.sql.connect.session import SparkSession
 
 _CLIENT_CLOSE_TIMEOUT = 5
+
+_Connection = TypeVar("_Connection", bound=Connection)
 
 
 class ClusterHandle(ClusterState[ModeT]):
@@ -41,7 +43,7 @@ class ClusterHandle(ClusterState[ModeT]):
             GatewayRequestError: The cluster's engine is not Dask.
             OSError: The scheduler cannot be reached.
         """
-        self._require_running("dask", "get_spark_session")
+        self._connection(DaskConnection)
         from .._comm import ClusterClient
 
         client = ClusterClient(self, set_as_default=set_as_default, asynchronous=self.asynchronous)
@@ -59,13 +61,7 @@ class ClusterHandle(ClusterState[ModeT]):
             GatewayRequestError: The cluster's engine is not Spark, or it was made for a job.
             GatewayError: The extra `spark` is not installed.
         """
-        report, tracker = self._require_running("spark", "get_client"), self._tracker
-        if report.job:
-            raise GatewayRequestError(f"The cluster of the job {report.job!r} has no Connect.")
-        from .._clusters.spark import SparkSessions
-
-        tracker.spark = tracker.spark or SparkSessions(report, self.gateway._api.settings)
-        return tracker.spark.session()
+        return self._connection(SparkConnection).session()
 
     @blocking_or_async
     def scale(
@@ -146,7 +142,7 @@ class ClusterHandle(ClusterState[ModeT]):
         limit = seconds("timeout", timeout)
 
         async def wait(name: str) -> ClusterReport:
-            async with signalling_demand(self._tracker, n_workers, group):
+            async with self._tracker.signalling_demand(n_workers, group):
                 return await until_workers(self.gateway._api, name, n_workers, limit, group)
 
         return self._change(wait)
@@ -275,18 +271,18 @@ class ClusterHandle(ClusterState[ModeT]):
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
 
-    def _require_running(self, engine: str, other_method: str) -> ClusterReport:
-        """Return the report that has the credentials, if the cluster runs and has this engine."""
-        report = self._tracker.with_credentials
+    def _connection(self, kind: type[_Connection]) -> _Connection:
+        """Return the connection to the scheduler, if the cluster runs and has such an engine."""
+        report, connection = self.report, self._tracker.connection
         if self.status != "running" or report is None:
-            reason = self.report.reason if self.report else None
+            reason = report.reason if report else None
             message = f"The cluster is {self.status}, not running. {reason or ''}"
             raise GatewayClusterError(message.strip(), self.name, reason)
-        if report.engine != engine:
-            raise GatewayRequestError(
-                f"This cluster's engine is {report.engine}. Use {other_method}()."
-            )
-        return report
+        if not isinstance(connection, kind):
+            call = find_engine(report.engine).connect_with
+            advice = f"Use {call}." if call else "This client cannot connect to it."
+            raise GatewayRequestError(f"This cluster's engine is {report.engine}. {advice}")
+        return connection
 
     def _change(self, request: Callable[[str], Coroutine[Any, Any, ClusterReport]]) -> None:
         return self.gateway._run(self._tracker.change, request)

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._api import ApiClient
 from .._clusters.request import WorkerGroups, create_request
+from .._engines import SparkEngine
 from .._job_reports import JobReport
 from .._jobs.job import Job
 from .._jobs.request import JobRequest, job_ids
@@ -101,7 +102,9 @@ class JobMethods(ApiClient[ModeT]):
                 storage as one user may.
         """
         cluster = cluster if isinstance(cluster, str | None) else str(cluster.name)
-        request = JobRequest(program, args, kwargs, files, py_files, jars, spark_conf)
+        request = JobRequest(program, args, kwargs, files, py_files, jars)
+        request.add(SparkEngine.job_fields(spark_conf or {}, request.urls))
+        options |= {"engine": engine}
         request.add(create_request(cluster_options or {}, options, n_workers, worker_groups))
         request.add(
             {
@@ -116,7 +119,6 @@ class JobMethods(ApiClient[ModeT]):
                 "retry_interval": retry_interval,
                 "submit_retries": submit_retries,
                 "submit_retry_interval": submit_retry_interval,
-                "engine": engine,
                 "main_class": main_class,
             }
         )

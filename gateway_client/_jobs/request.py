@@ -16,10 +16,11 @@ from types import ModuleType
 from typing import Any
 
 from .._api import Api
+from .._engines import field_merger
 from .._errors import GatewayRequestError
 from .._settings import default_options
 from .job import Job
-from .uploads import AnyPath, Paths, Uploads, local_path, merged_settings
+from .uploads import AnyPath, Paths, Uploads, local_path
 
 
 class JobRequest:
@@ -33,14 +34,14 @@ class JobRequest:
         files: Paths | Mapping[str, AnyPath | bytes],
         py_files: Paths,
         jars: Paths,
-        spark_conf: Mapping[str, Any] | None,
     ) -> None:
         uploads = Uploads()
         self._manifest = local_path(program) if _is_manifest(program) else None
         self._given = _program_request(program, args, kwargs, uploads)
         self.add({"py_files": uploads.add_each(py_files), "jars": uploads.add_each(jars)})
         uploads.add_data(files)
-        self.add(uploads.request(spark_conf or {}))
+        self.add(uploads.request())
+        self.urls = uploads.urls
 
     def add(self, more: Mapping[str, Any]) -> None:
         self._given = _merged(self._given, more)
@@ -127,8 +128,8 @@ def _merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
     """Lay `more` over `base`. Lists and mappings are added to, and None changes nothing."""
     request = dict(base)
     for name, value in more.items():
-        if name == "spark_conf":
-            request[name] = merged_settings(request.get(name, {}), value)
+        if merge := field_merger(name):
+            request[name] = merge(request.get(name, {}), value)
         elif isinstance(value, Mapping):
             request[name] = {**request.get(name, {}), **value}
         elif isinstance(value, list):

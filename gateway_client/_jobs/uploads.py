@@ -10,8 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gateway_agent.spark.installation import LISTS
-
 from .._errors import GatewayRequestError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
@@ -23,12 +21,12 @@ _MOST_BYTES, _MOST_FILES = 1024**3, 10_000
 
 
 class Uploads:
-    """Collects a job's files. A URL is never fetched here: it stays as it is, for Spark."""
+    """Collects a job's files. A URL is never fetched here: that is left to the engine."""
 
     def __init__(self, directory: Path = Path()) -> None:
         self._directory = directory
         self._contents: dict[str, bytes] = {}
-        self._urls: list[str] = []
+        self.urls: list[str] = []
         self._size = 0
 
     def add_file(self, given: AnyPath) -> str:
@@ -56,14 +54,13 @@ class Uploads:
                 with _reading(path):
                     self._read_tree(name or Path(os.path.normpath(path.absolute())).name, path, ())
             elif name is None:
-                self._urls.append(str(source))
+                self.urls.append(str(source))
             else:
                 raise GatewayRequestError(f"A URL keeps its own name, so it cannot be {name!r}.")
 
-    def request(self, spark_conf: Mapping[str, Any]) -> dict[str, Any]:
+    def request(self) -> dict[str, Any]:
         files = {name: base64.b64encode(data).decode() for name, data in self._contents.items()}
-        urls = {"spark.files": ",".join(self._urls)} if self._urls else {}
-        return {"files": files, "spark_conf": merged_settings(spark_conf, urls)}
+        return {"files": files}
 
     def _read_tree(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
         if not path.is_dir():
@@ -88,17 +85,6 @@ class Uploads:
         if self._contents.setdefault(name, data) != data:
             raise GatewayRequestError(f"Two of the job's files are named {name!r}.")
         self._size += len(data)
-
-
-def merged_settings(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge Spark settings. Lists of dependencies are added to, and the others are replaced."""
-    settings = {**base, **more}
-    for name in filter(LISTS.fullmatch, base.keys() & more.keys()):
-        if not (isinstance(base[name], str) and isinstance(more[name], str)):
-            raise GatewayRequestError(f"{name} takes text, with commas between its items.")
-        items = map(str.strip, f"{base[name]},{more[name]}".split(","))
-        settings[name] = ",".join(dict.fromkeys(filter(None, items)))
-    return settings
 
 
 def local_path(given: object) -> Path:

@@ -14,6 +14,7 @@ import cloudpickle
 import pytest
 
 from gateway_client import GatewayRequestError
+from gateway_client._engines import SparkEngine
 from gateway_client._jobs.job import Job
 from gateway_client._jobs.request import JobRequest
 from gateway_server._api.models.jobs import NewJob, ResultArgument
@@ -48,7 +49,8 @@ async def request(program, args=(), kwargs=None, files=(), py_files=(), conf=Non
         option_fields=AsyncMock(return_value=[{"field": "worker_cores", "spec": {}}]),
         get=AsyncMock(),
     )
-    request = JobRequest(program, args, kwargs, files, py_files, (), conf)
+    request = JobRequest(program, args, kwargs, files, py_files, ())
+    request.add(SparkEngine.job_fields(conf or {}, request.urls))
     request.add({"options": {}, **more})
     return NewJob.model_validate(await request.body(api, True))
 

@@ -11,6 +11,7 @@ from typing import Any
 from gateway_agent.spark import sizes
 from gateway_agent.spark.installation import RESERVED
 
+from ..._engines import SparkEngine
 from ..._errors import GatewayRequestError, GatewayWarning
 from ..uploads import Uploads
 from .document import Section, load
@@ -59,7 +60,8 @@ def manifest_request(
     _remove_reserved(translation)
     unread = {name: f"It is not supported.{hint}" for name, hint in root.unread()}
     _report_unsupported(path.name, translation.unsupported | unread, is_strict)
-    request |= {"options": translation.options, **uploads.request(translation.conf)}
+    request |= {"options": translation.options, **uploads.request()}
+    request |= SparkEngine.job_fields(translation.conf, uploads.urls)
     return {name: value for name, value in request.items() if value is not None}
 
 

@@ -10,10 +10,9 @@ import threading
 
 from gateway_agent.spark.keys import Keys
 
-from .._errors import GatewayError
-from .._reports import ClusterReport
-from .._settings import Settings
-from .._transport.background import background
+from ..._errors import GatewayError
+from ..._transport.background import background
+from ..base import Access
 
 try:
     import grpc
@@ -29,19 +28,19 @@ _STOP_TIMEOUT = 5
 class SparkSessions:
     """Makes the Spark sessions of one cluster, and stops them when it closes."""
 
-    def __init__(self, report: ClusterReport, settings: Settings) -> None:
-        self._report = report
+    def __init__(self, access: Access) -> None:
+        self._access, settings = access, access.settings
         self._sessions: list[SparkSession] = []
         self._forwarding = None
         self._address = settings.proxy_address.rpartition("://")[2]
-        if settings.is_resumable and report._streams:
+        if settings.is_resumable and access.streams:
             # gRPC takes no open socket, so it gets a port, which is useless without the TLS key.
             listener = socket.create_server(("127.0.0.1", 0))
             self._address = "{}:{}".format(*listener.getsockname())
-            self._forwarding = background().submit(report._streams.forward(listener))
+            self._forwarding = background().submit(access.streams.forward(listener))
 
     def session(self) -> SparkSession:
-        chain, key = str(self._report.tls_cert).encode(), str(self._report.tls_key)
+        chain, key = self._access.chain.encode(), self._access.key
         credentials = grpc.ssl_channel_credentials(chain, key.encode(), chain)
 
         class Channel(DefaultChannelBuilder):  # type: ignore[misc]
@@ -51,7 +50,7 @@ class SparkSessions:
 
         url = f"sc://{self._address}/;authorization=Bearer%20{Keys.of(key).connect}"
         options = [
-            ("grpc.ssl_target_name_override", f"daskgateway-{self._report.name}"),
+            ("grpc.ssl_target_name_override", self._access.server_name),
             ("grpc.enable_http_proxy", int(self._forwarding is None)),
         ]
         # pyspark's own builder sets this too. Without it, its functions look for a JVM here.
