@@ -12,6 +12,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
 
 _UPWARD_LINK = re.compile(r"(?<=\]\()\.\./[^)#]+")
+_NOT_SEARCHED = "---\nsearch: {exclude: true}\n---\n"
 _LANGUAGES = {".py": "python", ".yaml": "yaml", ".conf": "nginx", ".service": "ini"}
 
 
@@ -25,7 +26,7 @@ def add_pages(files: Files, config: MkDocsConfig) -> None:
     }
     for path in sorted(path for path in paths if path and (repository / path).is_file()):
         language, text = _LANGUAGES.get(Path(path).suffix, "text"), (repository / path).read_text()
-        content = f"# {path}\n\n````{language}\n{text}````\n"
+        content = f"{_NOT_SEARCHED}# {path}\n\n````{language}\n{text}````\n"
         page = File.generated(
             config, _page_for(path), content=content, inclusion=InclusionLevel.NOT_IN_NAV
         )

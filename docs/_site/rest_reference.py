@@ -10,14 +10,16 @@ from gateway_server._api.openapi import openapi_document
 
 _Json: TypeAlias = Mapping[str, Any]
 
+_BASE = "/api/v2"
+
 
 def rest_reference() -> str:
     routes = [route for some in (*v2.ROUTES, meta.routes) for route in some.all]
     document = openapi_document(routes, "", __version__)
-    lines = ["## Routes"]
+    lines = ["## Routes", "", f"A path that does not begin with `/api` is under `{_BASE}`."]
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
-            lines += _route(f"{method.upper()} {path}", operation)
+            lines += _route(f"{method.upper()} {path.removeprefix(_BASE)}", operation)
     lines += ["", "## Objects"]
     for name, schema in sorted(document["components"]["schemas"].items()):
         lines += _object(name, schema)

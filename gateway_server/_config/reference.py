@@ -34,8 +34,8 @@ _KINDS = {
 _INTRODUCTION = """\
 # Configuration reference
 
-`make docs` generates this page from the settings themselves. A config file assigns them as
-`c.Section.name = value`. A section also takes the settings of the sections that it extends.
+A config file assigns a setting as `c.Section.name = value`. A section also takes the settings of
+the sections that it extends. Each setting takes one kind of value:
 
 | Kind | Written as |
 |---|---|
