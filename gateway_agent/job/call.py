@@ -12,21 +12,21 @@ from pathlib import Path
 from typing import Any
 
 from . import results
-from .driver import read_input
 from .engine import job_engine
+from .files import read_input
 
 
 def main() -> None:
-    _, place, *words = sys.argv
-    home = Path(place)
-    orders = json.loads((home / "orders.json").read_bytes())
+    _, directory, *words = sys.argv
+    scratch = Path(directory)
+    orders = json.loads((scratch / "orders.json").read_bytes())
     sys.path[1:1] = [str(Path.cwd()), *(str(Path(name).absolute()) for name in orders["py_files"])]
     try:
         with job_engine(orders).around_python():
             if words:
                 _run_script(words)
             else:
-                _call(orders, home)
+                _call(orders, scratch)
     except Exception as error:
         _print_users_part(error)
         sys.exit(1)
@@ -39,12 +39,12 @@ def _run_script(words: list[str]) -> None:
     runpy.run_path(str(script), run_name="__main__")
 
 
-def _call(orders: dict[str, Any], home: Path) -> None:
+def _call(orders: dict[str, Any], scratch: Path) -> None:
     class WithResults(pickle.Unpickler):
         def persistent_load(self, job: str) -> Any:
-            return read_input(orders, home, job)
+            return read_input(orders, scratch, job)
 
-    with (home / "callable").open("rb") as file:
+    with (scratch / "callable").open("rb") as file:
         theirs, ours = file.readline().decode().strip(), "{}.{}".format(*sys.version_info)
         if theirs != ours:
             sys.exit(f"The function comes from Python {theirs}, but the cluster has {ours}.")
@@ -52,8 +52,8 @@ def _call(orders: dict[str, Any], home: Path) -> None:
     value = function(*args, **kwargs)
     if (value := asyncio.run(value) if asyncio.iscoroutine(value) else value) is not None:
         format, data = results.dump(value)
-        (home / "result").write_bytes(data)
-        (home / "result-format").write_text(format)
+        (scratch / "result").write_bytes(data)
+        (scratch / "result-format").write_text(format)
 
 
 def _print_users_part(error: Exception) -> None:

@@ -1,10 +1,9 @@
-"""Stays beside the user's program, in the driver's member, from its check-in to its end."""
+"""The driver's process: it checks in, runs the user's program, and reports how that ended."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
-import io
 import json
 import os
 import queue
@@ -17,15 +16,15 @@ import termios
 import threading
 import time
 import uuid
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from ..member import MemberContext
 from . import results
 from .engine import Problem, job_engine
+from .files import fetch_files, read_input
 from .gateway import Gateway
 
 _GRACE = 3
@@ -33,19 +32,21 @@ _LONGEST_DRAIN = 10
 
 
 def main() -> None:
-    # Its backend then says why it ended. And a container's first process would ignore this.
+    # With this status the backend can say why the driver ended. Without a handler, the first
+    # process of a container would ignore the signal.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     member = MemberContext()
     gateway = Gateway(member.settings("agent.json"))
-    orders = json.loads(gateway.ask("POST", f"?instance={uuid.uuid4().hex}"))
+    orders = json.loads(gateway.send("POST", f"?instance={uuid.uuid4().hex}"))
     gateway.addresses.learn(orders["urls"])
-    _fetch(gateway, orders, member.scratch)
+    fetch_files(gateway, orders, member.scratch)
     ending = _run(orders, member)
-    if why := ending.pop("why", None):  # Last, after all that the program says as it is stopped.
+    if why := ending.pop("why", None):
+        # It is printed only now, so that it follows whatever the program says as it is stopped.
         print(why, file=sys.stderr)
     result = _result(ending, member.scratch, orders["largest_result"])
     _drain_output()
-    gateway.ask("PUT", f"/ending?{urlencode(ending)}", result)
+    gateway.send("PUT", f"/ending?{urlencode(ending)}", result)
 
 
 def _drain_output() -> None:
@@ -60,26 +61,10 @@ def _drain_output() -> None:
             time.sleep(0.01)
 
 
-def _fetch(gateway: Gateway, orders: dict[str, Any], home: Path) -> None:
-    (home / "work").mkdir()
-    zipfile.ZipFile(io.BytesIO(gateway.ask("GET", "/files"))).extractall(home)
-    for path in (home / "work").rglob("*"):
-        path.chmod(0o700)
-    for number, (job, format) in enumerate(orders["inputs"].items()):
-        data = gateway.ask("GET", f"/inputs/{quote(job)}") if format else b""
-        (home / f"input-{number}").write_bytes(data)
-    (home / "orders.json").write_text(json.dumps(orders))
-
-
-def read_input(orders: dict[str, Any], home: Path, job: str) -> Any:
-    path = home / f"input-{list(orders['inputs']).index(job)}"
-    return results.load(orders["inputs"][job], path.read_bytes())
-
-
 def _run(orders: dict[str, Any], member: MemberContext) -> dict[str, Any]:
-    home = member.scratch
+    scratch = member.scratch
     words = [
-        word if isinstance(word, str) else _as_argument(orders, home, word["job"])
+        word if isinstance(word, str) else _as_argument(orders, scratch, word["job"])
         for word in orders["words"]
     ]
     environment = {
@@ -87,27 +72,27 @@ def _run(orders: dict[str, Any], member: MemberContext) -> dict[str, Any]:
         **orders["environment"],
         "CLUSTER_GATEWAY_JOB": orders["job"],
         "CLUSTER_GATEWAY_ATTEMPT": str(orders["attempt"]),
-        "CLUSTER_GATEWAY_RESULT": str(home / "result"),
+        "CLUSTER_GATEWAY_RESULT": str(scratch / "result"),
     }
-    call = [sys.executable, str(member.files / "agent.zip"), "job.call", str(home), *words]
+    call = [sys.executable, str(member.files / "agent.zip"), "job.call", str(scratch), *words]
     engine = job_engine(orders)
     engine.prepare(member, environment)
     if orders["kind"] != "script":
         command = call if orders["kind"] == "callable" else words
-    elif runner := engine.command_for(home / "work" / words[0]):
+    elif runner := engine.command_for(scratch / "work" / words[0]):
         command = [*runner, *words]
     elif words[0].lower().endswith(".py"):
         command = call
     else:
         command = [f"./{words[0]}", *words[1:]]
     limit, watch = orders["time_limit"] or None, lambda: engine.wait_for_problem(member)
-    return _supervise(command, environment, home / "work", limit, watch)
+    return _supervise(command, environment, scratch / "work", limit, watch)
 
 
-def _as_argument(orders: dict[str, Any], home: Path, job: str) -> str:
-    sys.path += [str(home / "work" / name) for name in ("", *orders["py_files"])]
+def _as_argument(orders: dict[str, Any], scratch: Path, job: str) -> str:
+    sys.path += [str(scratch / "work" / name) for name in ("", *orders["py_files"])]
     try:
-        return results.as_argument(read_input(orders, home, job))
+        return results.as_argument(read_input(orders, scratch, job))
     except Exception as error:  # Unpickling may raise anything.
         sys.exit(f"The result of the job {job!r} cannot be made an argument: {error!r}")
 
@@ -128,7 +113,7 @@ def _supervise(
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        hint = " Give each word by itself; no shell reads them." * (" " in command[0])
+        hint = " Give each word by itself; no shell reads them." if " " in command[0] else ""
         cause = getattr(error, "strerror", error)
         print(f"Cannot run {command[0]!r}: {cause}.{hint}", file=sys.stderr)
         return {"exit_status": 127 if isinstance(error, FileNotFoundError) else 126}
@@ -145,7 +130,7 @@ def _supervise(
     except queue.Empty:
         return {"problem": "time_limit"}
     finally:
-        # What has left the process group is ended with the member.
+        # A process that has left the group is ended later, together with the member.
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             os.killpg(program.pid, signal.SIGTERM)
             program.wait(_GRACE)
@@ -158,16 +143,16 @@ def _in_background(work: Callable[[], None]) -> None:
     threading.Thread(target=work, daemon=True).start()
 
 
-def _result(ending: dict[str, Any], home: Path, largest: int) -> bytes:
-    """Notes in `ending` what there is to say about it."""
-    file, format = home / "result", home / "result-format"
+def _result(ending: dict[str, Any], scratch: Path, largest: int) -> Path | None:
+    """Return the result's file, if one is to be sent. Add its format or problem to `ending`."""
+    file, format = scratch / "result", scratch / "result-format"
     if ending.get("exit_status") != 0 or not file.is_file():
-        return b""
+        return None
     if file.stat().st_size > largest:
         ending["problem"] = "result_too_large"
-        return b""
+        return None
     ending["format"] = format.read_text() if format.exists() else "bytes"
-    return file.read_bytes()
+    return file
 
 
 def _utf8(text: str) -> bytes:

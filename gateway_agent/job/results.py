@@ -10,7 +10,7 @@ from typing import Any
 
 
 def dump(value: Any) -> tuple[str, bytes]:
-    """Returns the format and the bytes. What JSON gives back unchanged, any program can read."""
+    """Return the format and the bytes. JSON is preferred, because any program can read it."""
     if type(value) is bytes:
         return "bytes", value
     with contextlib.suppress(RecursionError, ValueError):
@@ -30,7 +30,7 @@ def load(format: str | None, data: bytes) -> Any:
 
 
 def as_argument(value: Any) -> str:
-    """For a command line. As in a shell, a file's last line end is dropped."""
+    """Return a result as a word of a command line. As in a shell, final line ends are dropped."""
     if isinstance(value, bytes):
         return os.fsdecode(value).rstrip("\r\n")
     if isinstance(value, (dict, list, tuple, set, bool, type(None))):
@@ -41,7 +41,7 @@ def as_argument(value: Any) -> str:
 def _nearest_json(value: Any) -> Any:
     if isinstance(value, (set, frozenset)):
         return list(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)  # NumPy's have it.
+    return value.tolist() if hasattr(value, "tolist") else str(value)  # As NumPy's arrays do.
 
 
 def _is_plain(value: Any) -> bool:
