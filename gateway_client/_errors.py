@@ -10,6 +10,10 @@ class GatewayWarning(UserWarning):
 class GatewayError(Exception):
     """The base of all errors that this client raises."""
 
+    # For a refusal by the gateway: the reply's HTTP status, and the code in its body.
+    _status: int | None = None
+    _code: str | None = None
+
 
 class GatewayRequestError(GatewayError, ValueError):
     """The gateway refused a value, or this client did before sending it."""

@@ -6,18 +6,27 @@ import asyncio
 import builtins
 import codecs
 import contextlib
+import io
 import uuid
 import warnings
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from .._errors import GatewayTimeoutError, GatewayWarning, JobError, JobNotFoundError
+from .._errors import (
+    GatewayConnectionError,
+    GatewayError,
+    GatewayTimeoutError,
+    GatewayWarning,
+    JobError,
+    JobNotFoundError,
+)
 from .._job_reports import JobReport, JobStatus, parse_job
 from .._transport.http import Http
 from .progress import Progress
+from .uploads import TRANSFER_TIMEOUT, with_uploads
 
-_TRANSFER_TIMEOUT = 600
+_SUBMIT_TRIES = _FRUITLESS_DOWNLOADS = 3
 _OVERLAP = 4096
 _FOLLOW = {"follow": True}
 _GAP = "\n[The connection to the gateway broke. Some output may be missing here.]\n"
@@ -30,9 +39,18 @@ class JobApi:
         self._http = http
 
     async def submit(self, request: Mapping[str, Any]) -> JobReport:
+        """Submit a job. Its `files` and `callable` are as `content_for_request` returns them."""
         # With an id, the request is safe to repeat.
-        body = {"id": f"job-{uuid.uuid4().hex[:10]}", **request}
-        raw = await self._http.json("POST", "/v2/jobs", body=body, hold=_TRANSFER_TIMEOUT)
+        request = {"id": f"job-{uuid.uuid4().hex[:10]}", **request}
+        for tries_left in reversed(range(_SUBMIT_TRIES)):
+            try:
+                body = await with_uploads(self._http, request)
+                raw = await self._http.json("POST", "/v2/jobs", body=body, hold=TRANSFER_TIMEOUT)
+                break
+            except GatewayError as error:
+                # The gateway may give up an upload that no job has taken yet.
+                if error._code != "no_upload" or not tries_left:
+                    raise
         if raw["warning"]:
             warnings.warn(raw["warning"], GatewayWarning, stacklevel=1)
         return parse_job(raw)
@@ -70,12 +88,35 @@ class JobApi:
 
     async def result(self, report: JobReport) -> tuple[str | None, bytes]:
         """Return the result's format and bytes, or raise `JobError` if the job is not done."""
+        data = io.BytesIO()
+        async for piece in self.result_pieces(report):
+            data.write(piece)
+        return result_format(report), data.getvalue()
+
+    async def result_pieces(self, report: JobReport) -> AsyncGenerator[bytes, None]:
+        """Yield the result as it arrives. After a break, go on from the last byte that came."""
+        import aiohttp
+
         require_done(report)
-        if not (result := report._raw["result"]):
-            return None, b""
         path, query = _path(report.id, "/result"), {"owner": report.owner}
-        reply = await self._http.request("GET", path, query=query, hold=_TRANSFER_TIMEOUT)
-        return result["format"], await reply.read()
+        size = report._raw["result"]["size"] if result_format(report) else 0
+        position = failures = 0
+        while position < size:
+            if failures == _FRUITLESS_DOWNLOADS:
+                raise GatewayConnectionError(f"The result of job {report.id} keeps breaking off.")
+            await asyncio.sleep(failures)
+            headers = {"Range": f"bytes={position}-"} if position else {}
+            reply = await self._http.request(
+                "GET", path, query=query, headers=headers, hold=TRANSFER_TIMEOUT, stream=True
+            )
+            # A gateway of the first release knows no ranges, and sends all again.
+            began_at, skip = position, 0 if reply.status == 206 else position
+            with contextlib.suppress(aiohttp.ClientError, TimeoutError), contextlib.closing(reply):
+                async for piece in reply.content.iter_any():
+                    piece, skip = piece[skip:], max(0, skip - len(piece))
+                    position += len(piece)
+                    yield piece
+            failures = failures + 1 if position == began_at else 0
 
     async def log(self, job: str, **query: Any) -> str:
         reply = await self._http.request("GET", _path(job, "/logs"), query=query)
@@ -101,6 +142,11 @@ class JobApi:
             if (start := (await self.log(job, **query)).find(recent)) < 0:
                 yield _GAP
             skip = 0 if start < 0 else start + len(recent)
+
+
+def result_format(report: JobReport) -> str | None:
+    """Return `bytes`, `json` or `pickle`, or None for a job that has no result."""
+    return str(result["format"]) if (result := report._raw["result"]) else None
 
 
 def require_done(report: JobReport, *, with_output: bool = True) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from .._api import Api
-from .._api.jobs import require_done
+from .._api.jobs import require_done, result_format
 from .._engines import conf_keywords
 from .._gateway.job_methods import JobMethods
 from .._job_reports import JobReport
@@ -261,12 +261,16 @@ async def result(api: Api, job_id: str) -> None:
 
     The result is written as it is stored: as bytes, JSON or a pickle.
     """
-    format, data = await api.jobs.result(await api.jobs.until_ended(job_id, None, None))
+    report = await api.jobs.until_ended(job_id, None, None)
     if not sys.stdout.isatty():
-        click.echo(data, nl=format == "json")
-    elif format == "pickle":
+        async for piece in api.jobs.result_pieces(report):
+            click.echo(piece, nl=False)
+        if result_format(report) == "json":
+            click.echo()
+    elif result_format(report) == "pickle":
         raise click.ClickException("The result is a pickle. Send it to a file, or use Python.")
     else:
+        _, data = await api.jobs.result(report)
         click.echo(output.printable(data.decode(errors="replace")).removesuffix("\n"))
 
 

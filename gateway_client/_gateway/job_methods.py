@@ -64,7 +64,8 @@ class JobMethods(ApiClient[ModeT]):
                 nothing runs again. By default a random one.
             title: What lists show. By default the program's name.
             files: Files or directories to put in the program's working directory, or a mapping
-                from their names there to paths or bytes.
+                from their names there to paths or bytes. Up to 32 MiB are read at once. The rest
+                is sent from disk, and must not change until the job has been submitted.
             py_files: Modules or zip files that both the program and the workers can import.
             environment: Environment variables for the program. If the admin offers the option
                 `environment`, the job's own cluster gets them too.

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import os
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Iterator
-from typing import Any, overload
+from pathlib import Path
+from typing import Any, BinaryIO, overload
 
 from gateway_agent.job import results
 
@@ -106,6 +110,35 @@ class Job(HasMode[ModeT]):
         return results.load(*fetched) if isinstance(fetched, tuple) else load(fetched)
 
     @blocking_or_async
+    def save_result(self, path: str | os.PathLike[str], timeout: float | str | None = None) -> None:
+        """Wait until the job is done, and write its result to a file without holding it in memory.
+
+        The file gets the result as it is stored: as bytes, JSON or a pickle. It is empty if the job
+        has no result. It appears, or replaces one that exists, only once it is whole. If the
+        gateway is asynchronous, await this method.
+
+        Args:
+            path: The file to write. Its directory must exist.
+            timeout: How long to wait for the job: seconds, or text such as `"5 minutes"`.
+
+        Raises:
+            OSError: The file cannot be written.
+            JobError: The job failed or was stopped.
+            GatewayTimeoutError: The job had not ended within `timeout`. It goes on.
+            GatewayAuthError: The job is another user's.
+        """
+        limit, target = seconds("timeout", timeout), Path(path).expanduser().absolute()
+
+        async def save() -> None:
+            report = await self._api.until_ended(self.id, self.owner, limit)
+            with _replacing(target) as file:
+                async with contextlib.aclosing(self._api.result_pieces(report)) as pieces:
+                    async for piece in pieces:
+                        await asyncio.to_thread(file.write, piece)
+
+        return self._gateway._run(save)
+
+    @blocking_or_async
     def logs(self, *, tail: int | None = None, attempt: int | None = None) -> str:
         """Fetch what the program has printed so far.
 
@@ -201,3 +234,15 @@ class Job(HasMode[ModeT]):
 
     def __repr__(self) -> str:
         return f"Job<{self.id}>"
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a new file beside `path`, which takes its place unless the block fails."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import contextlib
 import io
 import os
@@ -16,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from .._api import Api
+from .._api.uploads import content_for_request
 from .._engines import field_merger
 from .._errors import GatewayRequestError
 from .._settings import default_options
@@ -179,7 +179,7 @@ def _call_request(
         ) from error
     return {
         "title": getattr(inner, "__name__", type(inner).__name__),
-        "callable": base64.b64encode(file.getvalue()).decode(),
+        "callable": content_for_request(file.getvalue()),
         "after": list(needed),
     }
 

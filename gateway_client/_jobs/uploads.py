@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from .._api.uploads import LargeFile, content_for_request, is_windows_script
 from .._errors import GatewayRequestError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/.*", re.IGNORECASE)
-# These are far above any gateway's limits. They keep a whole home directory out of memory.
-_MOST_BYTES, _MOST_FILES = 1024**3, 10_000
+# This is far above the gateway's limit. It ends the walk through a whole home directory.
+_MOST_FILES = 10_000
+# Up to this many bytes are read at once, so that the files may then change or be deleted.
+_MOST_IN_MEMORY = 32 * 1024**2
+_ALWAYS_READ = 64 * 1024
 
 
 class Uploads:
@@ -25,7 +29,7 @@ class Uploads:
 
     def __init__(self, directory: Path = Path()) -> None:
         self._directory = directory
-        self._contents: dict[str, bytes] = {}
+        self._contents: dict[str, bytes | LargeFile] = {}
         self.urls: list[str] = []
         self._size = 0
 
@@ -59,7 +63,10 @@ class Uploads:
                 raise GatewayRequestError(f"A URL keeps its own name, so it cannot be {name!r}.")
 
     def request(self) -> dict[str, Any]:
-        files = {name: base64.b64encode(data).decode() for name, data in self._contents.items()}
+        files = {
+            name: content_for_request(content) if isinstance(content, bytes) else content
+            for name, content in self._contents.items()
+        }
         return {"files": files}
 
     def _read_tree(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
@@ -77,14 +84,26 @@ class Uploads:
             raise GatewayRequestError(f"{str(path)!r} is a directory. Give a file or an archive.")
         if not path.is_file():
             raise GatewayRequestError(f"There is no file {str(path)!r}.")
-        if self._size + path.stat().st_size > _MOST_BYTES or len(self._contents) >= _MOST_FILES:
+        if len(self._contents) >= _MOST_FILES:
             raise GatewayRequestError(f"With {str(path)!r}, the files are too much for a job.")
-        self._put(name, path.read_bytes())
+        with path.open("rb") as file:
+            status, beginning = os.fstat(file.fileno()), file.read(_ALWAYS_READ)
+            fits = status.st_size <= max(_MOST_IN_MEMORY - self._size, _ALWAYS_READ)
+            if fits or is_windows_script(beginning):
+                self._put(name, beginning + file.read())
+            else:
+                self._put(name, LargeFile(path.resolve(), status.st_size, status.st_mtime_ns))
 
-    def _put(self, name: str, data: bytes) -> None:
-        if self._contents.setdefault(name, data) != data:
+    def _put(self, name: str, content: bytes | LargeFile) -> None:
+        if name not in self._contents:
+            self._contents[name] = content
+            self._size += len(content) if isinstance(content, bytes) else 0
+        elif _sha256(self._contents[name]) != _sha256(content):
             raise GatewayRequestError(f"Two of the job's files are named {name!r}.")
-        self._size += len(data)
+
+
+def _sha256(content: bytes | LargeFile) -> str:
+    return hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else content.sha256()
 
 
 def local_path(given: object) -> Path:

@@ -37,6 +37,9 @@ _ERRORS: dict[int, type[errors.GatewayError]] = {
 _ERRORS_BY_CODE: dict[str, type[errors.GatewayError]] = {
     "over_quota": errors.QuotaError,
     "over_limit": errors.OverLimitError,
+    "upload_busy": errors.OverLimitError,
+    "no_upload": errors.GatewayRequestError,
+    "older_replica": errors.GatewayRequestError,
     "throttled": errors.LoginThrottled,
     "no_job": errors.JobNotFoundError,
     "job_conflict": errors.JobError,
@@ -113,23 +116,30 @@ class Http:
     ) -> ClientResponse:
         """Send a request, with retries, and return the reply or raise a `GatewayError`.
 
-        `hold` is how many seconds the request may take beyond the usual timeout. With `stream`,
-        there is no timeout, and the caller reads the body and must close the reply.
+        A `body` of bytes is sent as it is, and any other as JSON. `hold` is how many seconds the
+        request may take beyond the usual timeout. With `stream`, the caller reads the body and must
+        close the reply; the timeout then applies to each read, and only if `hold` is given.
         """
         import aiohttp
 
-        limit = None if stream else self.settings.timeout + hold
-        data = None if body is None else _encode_json(body)
+        limit = self.settings.timeout + hold
+        timeout = aiohttp.ClientTimeout(
+            total=None if stream else limit,
+            sock_read=limit if stream and hold else None,
+            connect=self.settings.timeout,
+        )
+        data = body if body is None or isinstance(body, bytes) else _encode_json(body)
+        media_type = "application/octet-stream" if isinstance(body, bytes) else "application/json"
         details: dict[str, Any] = {
             "params": {k: str(v) for k, v in (query or {}).items() if v is not None},
-            "timeout": aiohttp.ClientTimeout(total=limit, connect=self.settings.timeout),
+            "timeout": timeout,
             "allow_redirects": False,  # A redirect would turn a POST into a GET.
             "ssl": self.settings.tls,
             "proxy": self.settings.http_proxy,
             "max_field_size": self.settings.max_header_size,
             "max_headers": self.settings.max_headers,
         }
-        headers = {"Content-Type": "application/json", **(headers or {})}
+        headers = {"Content-Type": media_type, **(headers or {})}
         url, failing_since, delay = f"{self.settings.address}/api{path}", None, 0.05
 
         def send(headers: dict[str, str]) -> Awaitable[ClientResponse]:
@@ -236,9 +246,17 @@ class Http:
             body = json.loads(await reply.read())
             message, code = body["error"], body["code"]
         except (ValueError, KeyError, TypeError):
-            return self._not_a_gateway(reply)
-        if code == "no_route":
-            return self._not_a_gateway(reply)
+            message = code = None
+        if code in (None, "no_route"):
+            error = self._not_a_gateway(reply)
+        else:
+            error = self._gateways_error(reply, message, code)
+        error._status, error._code = reply.status, code
+        return error
+
+    def _gateways_error(
+        self, reply: ClientResponse, message: str, code: str
+    ) -> errors.GatewayError:
         if reply.status == 401:
             message += self._login_hint(reply)
         otherwise = errors.GatewayServerError if reply.status >= 500 else errors.GatewayRequestError
