@@ -49,11 +49,14 @@ plugins:
           options:
             docstring_section_style: list
             filters: ["!^_"]
+            heading_level: 3
             inherited_members: true
-            members_order: source
             merge_init_into_class: true
             separate_signature: true
-            show_root_toc_entry: false
+            show_bases: false
+            show_overloads: false
+            show_root_full_path: false
+            show_root_heading: true
             show_signature_annotations: true
             show_source: false
 

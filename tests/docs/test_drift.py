@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import pytest
 
+import gateway_client
 from gateway_client._cli import main as gateway_command
 from gateway_server._cli import command as server_command
 from gateway_server._config.names import installed_sections
@@ -62,6 +63,11 @@ def test_a_new_code_is_noticed(source):
 def test_every_refusal_is_in_the_rest_reference():
     codes = {refusal.code for refusal in descendants(Refusal)}
     assert codes - codes_listed("reference/rest-api.md") == set()
+
+
+def test_every_name_of_the_client_is_in_the_python_reference():
+    listed = found_in_pages(r"^::: gateway_client\.(\w+)$")
+    assert {*listed, "__version__"} == set(gateway_client.__all__)
 
 
 def test_the_settings_in_the_manual_exist():
