@@ -1,6 +1,7 @@
 """The WebSocket that each scheduler's agent opens."""
 
 import asyncio
+import json
 import logging
 
 from aiohttp import WSMsgType, web
@@ -19,8 +20,11 @@ routes = Routes("/api/v2")
 
 _HEARTBEAT = 30
 _LARGEST_REPORT = 2 * 1024**2
-_PAUSE_BETWEEN_REPORTS = 0.01
-_BYTES_A_SECOND = 1024**2
+# Each message holds a whole state, so its cost grows with the cluster. These rates keep any one
+# agent to a small share of the gateway's time, whatever the size of its cluster.
+_PAUSE_BETWEEN_READS, _BYTES_READ_A_SECOND = 0.002, 32 * 1024**2
+_PAUSE_BETWEEN_REPORTS, _BYTES_PARSED_A_SECOND = 0.01, 1024**2
+_BYTES_SENT_A_SECOND = 1024**2
 
 
 @routes.add("GET", "/agents/{name}")
@@ -53,13 +57,26 @@ def _report(text: str) -> AgentReport:
 
 
 async def _take_reports(linked: AgentLink, socket: web.WebSocketResponse) -> None:
-    while text := await _next_text(socket):
-        await linked.take(_report(text))
-        # Reading takes time, of which no agent gets more than a small part.
-        await asyncio.sleep(max(_PAUSE_BETWEEN_REPORTS, len(text) / _BYTES_A_SECOND))
+    """A report replaces all before it, so those that arrive during a pause are never parsed."""
+    latest = asyncio.Queue[str](1)
+
+    async def read() -> None:
+        while text := await _next_text(socket):
+            if latest.full():
+                latest.get_nowait()
+            latest.put_nowait(text)
+            await asyncio.sleep(max(_PAUSE_BETWEEN_READS, len(text) / _BYTES_READ_A_SECOND))
+
+    async def take() -> None:
+        while text := await latest.get():
+            await linked.take(_report(text))
+            await asyncio.sleep(max(_PAUSE_BETWEEN_REPORTS, len(text) / _BYTES_PARSED_A_SECOND))
+
+    await first_of(read(), take())
 
 
 async def _give_orders(linked: AgentLink, socket: web.WebSocketResponse) -> None:
     orders = None
     while orders := await linked.next_orders(orders):
-        await socket.send_json(orders)
+        await socket.send_str(text := json.dumps(orders))
+        await asyncio.sleep(len(text) / _BYTES_SENT_A_SECOND)

@@ -5,6 +5,7 @@ from typing import Any
 from .._engines import Engine
 from .._model import (
     DAMAGED_CLUSTER,
+    STARTING_PHASES,
     Attempt,
     Cluster,
     Event,
@@ -15,7 +16,7 @@ from .._model import (
     Policy,
     Reason,
     Right,
-    short_name,
+    oldest_first,
 )
 from ..models import User
 from .models.clusters import (
@@ -65,7 +66,7 @@ def cluster_report(cluster: Cluster, engine: Engine, policy: Policy, user: User)
 def _waiting(cluster: Cluster) -> str | None:
     if cluster.is_damaged and not cluster.stop_reason:
         return DAMAGED_CLUSTER
-    return cluster.scheduler.waiting if cluster.scheduler else None
+    return cluster.primary.waiting if cluster.primary else None
 
 
 def visible_options(cluster: Cluster, user: User) -> dict[str, Any]:
@@ -91,7 +92,7 @@ def event_report(event: Event) -> EventReport:
         level=event.level,
         code=event.code,
         message=event.message,
-        member=event.member and short_name(event.member),
+        member=event.member.short_name if event.member else None,
         actor=event.actor or None,
     )
 
@@ -132,8 +133,9 @@ def _attempt_report(attempt: Attempt) -> AttemptReport:
 
 
 def _group_report(cluster: Cluster, group: Group, policy: Policy) -> GroupReport:
-    spec, workers = cluster.spec.groups[group.name], cluster.workers(group.name)
-    starting = [worker for worker in workers if worker.is_starting]
+    spec, members = cluster.spec.groups[group.name], cluster.members
+    starting = members.workers(group.name, STARTING_PHASES)
+    waiting = oldest_first(worker for worker in starting if worker.waiting)
     return GroupReport(
         name=group.name,
         cores=spec.resources.cores,
@@ -145,9 +147,9 @@ def _group_report(cluster: Cluster, group: Group, policy: Policy) -> GroupReport
         target=group.target,
         limit=cluster.spec.room(group.name).workers,
         adaptive=Bounds(minimum=group.minimum, maximum=group.maximum) if group.adaptive else None,
-        running=sum(worker.is_serving for worker in workers),
-        starting=len(starting),
-        waiting=next((worker.waiting for worker in starting if worker.waiting), None),
+        running=members.count_serving(group.name),
+        starting=members.count(group.name, STARTING_PHASES),
+        waiting=waiting[0].waiting if waiting else None,
         problem=_reason_report(group.problem),
         failing=bool(group.problem) and group.failures >= policy.worker_start_failure_limit,
         limited=group.limited,
@@ -161,7 +163,7 @@ def _reason_report(reason: Reason | None) -> ReasonReport | None:
         code=reason.code,
         message=reason.message,
         failure=reason.failure,
-        member=reason.member and short_name(reason.member),
+        member=reason.member.short_name if reason.member else None,
         exit_status=reason.exit_status,
         log_tail=None,
     )

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._model import ApiAddress, Cluster, MemberSpec
+from .._model import ApiAddress, Cluster, MemberRecord, MemberSpec
 from .._tls import GATEWAY_NAME, KeyPair
 from ..backends import Shape
 
@@ -73,10 +73,10 @@ class Agent:
         return Shape(spec.resources, own, "launcher.py", spec.settings)
 
 
-def member_environment(cluster: Cluster, member: str) -> dict[str, str]:
+def member_environment(cluster: Cluster, member: MemberRecord) -> dict[str, str]:
     """Return the variables that differ from one member to the next, and so are in no shape."""
-    environment = {"CLUSTER_GATEWAY_CLUSTER": cluster.name, "CLUSTER_GATEWAY_MEMBER": member}
-    if member != cluster.scheduler_name:
+    environment = {"CLUSTER_GATEWAY_CLUSTER": cluster.name, "CLUSTER_GATEWAY_MEMBER": member.name}
+    if not member.is_primary:
         port = cluster.peer_port or cluster.scheduler_port
         environment["CLUSTER_GATEWAY_SCHEDULER_HOST"] = str(cluster.scheduler_host)
         environment["CLUSTER_GATEWAY_SCHEDULER_PORT"] = str(port)

@@ -3,6 +3,7 @@
 from .blueprint import Blueprint, new_dashboard_secret
 from .configured_backend import ENGINE_CLASS, ApiAddress, ConfiguredBackend, Policy
 from .damage import DAMAGED_CLUSTER, DAMAGED_JOB, unknown_cluster_spec, unknown_job_spec
+from .events import Event, Level, Reason
 from .jobs import (
     DONE,
     WAITS_FOR_ROOM,
@@ -17,6 +18,17 @@ from .jobs import (
     ResultOf,
     Retries,
 )
+from .members import (
+    JOINED_PHASES,
+    LIVE_PHASES,
+    STARTING_PHASES,
+    MemberRecord,
+    Members,
+    Phase,
+    Presence,
+    oldest_first,
+)
+from .names import MemberId
 from .quotas import (
     Allowance,
     Amounts,
@@ -29,21 +41,9 @@ from .quotas import (
     claim,
     is_releasing,
 )
-from .records import (
-    THE_GATEWAY,
-    Cluster,
-    Event,
-    Group,
-    Level,
-    MemberRecord,
-    Phase,
-    Presence,
-    Reason,
-    Status,
-    short_name,
-    statuses_in,
-)
+from .records import THE_GATEWAY, Cluster, Group, Status, statuses_in
 from .released_forms import RELEASED_ENGINES, cluster_request_form, job_request_form
+from .roles import MemberRole
 from .sharing import Right, Share
 from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, ClusterSpec, MemberSpec, StoredSpec
 
@@ -54,7 +54,10 @@ __all__ = [
     "DEFAULT_GROUP",
     "DONE",
     "ENGINE_CLASS",
+    "JOINED_PHASES",
+    "LIVE_PHASES",
     "RELEASED_ENGINES",
+    "STARTING_PHASES",
     "THE_GATEWAY",
     "WAITS_FOR_ROOM",
     "Allowance",
@@ -75,8 +78,11 @@ __all__ = [
     "JobSpec",
     "JobStatus",
     "Level",
+    "MemberId",
     "MemberRecord",
+    "MemberRole",
     "MemberSpec",
+    "Members",
     "Neighbours",
     "OwnCluster",
     "Phase",
@@ -98,7 +104,7 @@ __all__ = [
     "is_releasing",
     "job_request_form",
     "new_dashboard_secret",
-    "short_name",
+    "oldest_first",
     "statuses_in",
     "unknown_cluster_spec",
     "unknown_job_spec",

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from ..backends import Resources
 from .blueprint import Blueprint
+from .events import Reason
 from .jobs import JobSpec, Program, Retries
-from .records import Reason
 from .spec import ClusterSpec, MemberSpec
 
 DAMAGED_CLUSTER = (

@@ -11,9 +11,11 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from .._units import format_duration
 from .blueprint import Blueprint
+from .events import Reason
+from .names import MemberId
 from .quotas import Amounts, Claimant, needs
-from .records import Reason
 from .released_forms import DUMP_PROGRAM, LOAD_PROGRAM
+from .roles import MemberRole
 
 ResultFormat: TypeAlias = Literal["bytes", "json", "pickle"]
 
@@ -117,8 +119,9 @@ class Attempt:
 
     @property
     def exit_code(self) -> int | None:
-        is_drivers = self.reason and (self.reason.member or "").startswith(self.run)
-        return self.reason.exit_status if self.reason and is_drivers else None
+        if self.reason and self.reason.member and self.reason.member.role is MemberRole.DRIVER:
+            return self.reason.exit_status
+        return None
 
 
 @dataclass(slots=True)
@@ -165,7 +168,7 @@ class Job:
         whose = self.owner, self.owner_groups, self.spec.driver.backend
         return Claimant("The job", *whose, self.spec.needs)
 
-    def over_time(self, driver: str) -> Reason:
+    def over_time(self, driver: MemberId) -> Reason:
         message = f"The job reached its time limit of {format_duration(self.spec.time_limit)}."
         return Reason("time_limit", message, True, driver)
 

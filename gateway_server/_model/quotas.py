@@ -12,10 +12,11 @@ from typing import NamedTuple, TypeAlias
 from .._text import counted
 from .._units import format_size
 from ..backends import Resources
-from .records import Cluster, Phase
+from .members import Phase
+from .records import Cluster
 
 Limits: TypeAlias = Mapping[str, float]
-"""By a field of `Amounts`. What is left out is not limited."""
+"""The most of each field of `Amounts`. A field that is left out is not limited."""
 
 
 class Amounts(NamedTuple):
@@ -28,13 +29,18 @@ class Amounts(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Drain:
+    """An admin's order that a backend take no new members."""
+
     reason: str
     by: str
     since: float
 
 
 class Claims:
-    """Running totals by owner, group and backend. With a `base`, only what differs from that."""
+    """Running totals of clusters' claims, by owner, group and backend.
+
+    With a `base`, it stores only what differs from that, as a transaction does until its commit.
+    """
 
     def __init__(self, base: "Claims | None" = None) -> None:
         self._base = base
@@ -88,16 +94,18 @@ class Quota:
         return around.claims.total(self.kind, self.name)
 
     def explain(self, key: str, use: Amounts) -> str:
-        whose = {
+        subject = {
             "user": f"The quota of {self.name} is",
             "group": f"The group {self.name} shares a quota of",
             "backend": f"The backend {self.name} has room for",
         }[self.kind]
         limit = _in_words(key, self.limits[key])
-        return f"{whose} {limit}, with {_in_words(key, getattr(use, key))} in use."
+        return f"{subject} {limit}, with {_in_words(key, getattr(use, key))} in use."
 
 
 class Claimant(NamedTuple):
+    """A cluster or job that is yet to be admitted. `title` names it in a refusal."""
+
     title: str
     owner: str
     groups: Iterable[str]
@@ -106,6 +114,8 @@ class Claimant(NamedTuple):
 
 
 class Allowance(NamedTuple):
+    """The most workers that a group may have, and the limit that says so."""
+
     workers: float
     why: str = ""
 
@@ -119,7 +129,7 @@ class QuotaRules:
     backends: Mapping[str, Limits] = field(default_factory=dict)
 
     def of(self, user: str, groups: Iterable[str], backends: Iterable[str]) -> list[Quota]:
-        """The user's own quota comes first, even if it limits nothing."""
+        """Return the quotas that bind a user. Their own comes first, even if it limits nothing."""
         groups = sorted(groups)
         raised: dict[str, float] = {}
         for group in groups:
@@ -137,7 +147,7 @@ class QuotaRules:
         ]
 
     def refusal(self, claimant: Claimant, around: Neighbours) -> str | None:
-        """Why something new does not fit."""
+        """Return why the claimant does not fit, or None if it does."""
         if drained := _drained(claimant.backend, around):
             return drained
         for quota in self.of(claimant.owner, claimant.groups, [claimant.backend]):
@@ -145,12 +155,14 @@ class QuotaRules:
             for key, limit in quota.limits.items():
                 need = getattr(claimant.needs, key)
                 if need and _room(limit, getattr(use, key), need) < 1:
-                    more = f" {claimant.title} needs {_in_words(key, need)}." * (key != "clusters")
-                    return quota.explain(key, use) + more
+                    why = quota.explain(key, use)
+                    if key == "clusters":
+                        return why
+                    return f"{why} {claimant.title} needs {_in_words(key, need)}."
         return None
 
     def allowance(self, cluster: Cluster, group: str, around: Neighbours) -> Allowance:
-        """The most workers that `group` may have. What it claims already, it may keep."""
+        """Return the most workers that `group` may have. It may keep what it claims already."""
         claimed = _claimed_workers(cluster, group)
         if drained := _drained(cluster.backend, around):
             return Allowance(claimed, drained)
@@ -167,7 +179,7 @@ class QuotaRules:
     def makes_room(
         self, cluster: Cluster, counts: Mapping[str, int], around: Neighbours
     ) -> Cluster | None:
-        """If `cluster` with these workers does not fit, one that is giving something back."""
+        """If `cluster` does not fit with these workers, return one subject claim is shrinking."""
         wanted = {group: min(count, cluster.spec.max_workers) for group, count in counts.items()}
         more = _total(
             _times(
@@ -192,31 +204,32 @@ class QuotaRules:
 
 
 def claim(cluster: Cluster) -> Amounts:
+    """Return what the cluster counts against quotas."""
     parts = [
         _times(_claimed_workers(cluster, group), spec.resources)
         for group, spec in cluster.spec.groups.items()
     ]
-    scheduler = cluster.scheduler
-    if not cluster.stop_reason or (scheduler and scheduler.phase is not Phase.ENDED):
-        first = needs([(cluster.spec.scheduler.resources, 1)])
-        parts.append(first._replace(clusters=0 if cluster.drives else 1))
+    primary = cluster.primary
+    if not cluster.stop_reason or (primary and primary.phase is not Phase.ENDED):
+        amounts = needs([(cluster.spec.scheduler.resources, 1)])
+        parts.append(amounts._replace(clusters=int(cluster.purpose.is_listed)))
     return _total(parts)
 
 
 def needs(members: Iterable[tuple[Resources, int]]) -> Amounts:
-    """The cores, memory and GPUs of so many of each."""
+    """Add up the cores, memory and GPUs of pairs of a member's resources and a count."""
     return _total(_times(count, each) for each, count in members)._replace(workers=0)
 
 
 def is_releasing(cluster: Cluster) -> bool:
-    """Whether its claim is about to shrink."""
-    is_shrinking = any(len(cluster.workers(n)) > g.target for n, g in cluster.groups.items())
+    """Return whether the cluster's claim is about to shrink."""
+    is_shrinking = any(cluster.members.count(n) > g.target for n, g in cluster.groups.items())
     return bool(cluster.stop_reason) or is_shrinking
 
 
 def _claimed_workers(cluster: Cluster, group: str) -> int:
     wanted = 0 if cluster.stop_reason else cluster.groups[group].target
-    return max(wanted, len(cluster.workers(group)))
+    return max(wanted, cluster.members.count(group))
 
 
 def _drained(backend: str, around: Neighbours) -> str | None:
@@ -239,7 +252,7 @@ def _total(parts: Iterable[Amounts]) -> Amounts:
 
 
 def _room(limit: float, used: float, each: float) -> int:
-    """In thousandths, so that tenths of a core add up."""
+    """Return how many more fit. It counts in thousandths, so that tenths of a core add up."""
     return (round(limit * 1000) - round(used * 1000)) // round(each * 1000)
 
 

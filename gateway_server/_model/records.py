@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Set
+from collections.abc import Collection, Set
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -10,8 +10,12 @@ from typing import Any, TypeVar
 from .._errors import Invalid
 from .._text import counted, listed, shown
 from .._tls import Credentials
-from ..backends import Handle, Member, Role
+from ..backends import Member
 from ..models import User
+from .events import Event, Level, Reason
+from .members import LIVE_PHASES, MemberRecord, Members, Phase, oldest_first
+from .names import MemberId
+from .roles import CLUSTER, RUN, MemberRole, Purpose
 from .sharing import Right, Share
 from .spec import ClusterSpec, Room
 
@@ -31,7 +35,7 @@ class Status(StrEnum):
 
 
 def statuses_in(text: str, kind: type[_Status]) -> list[_Status]:
-    """From a list such as `pending, RUNNING`, or `all`."""
+    """Parse a list such as `pending, RUNNING`, or `all`."""
     words = [word.strip().lower() for word in text.split(",")]
     for word in words:
         if word not in [*kind, "all"]:
@@ -41,111 +45,16 @@ def statuses_in(text: str, kind: type[_Status]) -> list[_Status]:
     return [status for status in kind if status in words or "all" in words]
 
 
-class Phase(StrEnum):
-    NEW = "new"
-    """Named and recorded; the backend may or may not have it."""
-    STARTING = "starting"
-    RUNNING = "running"
-    RETIRING = "retiring"
-    STOPPING = "stopping"
-    ENDED = "ended"
-
-
-class Presence(StrEnum):
-    """What the agent says of a worker."""
-
-    AWAY = "away"
-    CONNECTED = "connected"
-    RETIRING = "retiring"
-    RETIRED = "retired"
-
-
-class Level(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
-@dataclass(frozen=True, slots=True)
-class Reason:
-    code: str
-    message: str
-    failure: bool = False
-    member: str | None = None
-    """The member whose log explains it."""
-    exit_status: int | None = None
-
-
-@dataclass(slots=True)
-class Event:
-    sequence: int
-    time: float
-    level: Level
-    code: str
-    message: str
-    member: str | None
-    actor: str | None = None
-    """Who asked for it. Such an event goes into the audit trail too."""
-    request_id: str | None = None
-
-
-@dataclass(slots=True)
-class MemberRecord:
-    name: str
-    role: Role
-    group: str | None
-    created_at: float
-    phase: Phase
-    phase_since: float
-    handle: Handle | None = None
-    host: str | None = None
-    launched_at: float | None = None
-    """When the backend first said that it runs."""
-    joined_at: float | None = None
-    presence: Presence = Presence.AWAY
-    presence_since: float = 0
-    waiting: str | None = None
-    """Why it is not further along, in words."""
-    attempts: int = 0
-    retry_at: float = 0
-    stop_sent: bool = False
-    reason: Reason | None = None
-    retire_at: float | None = None
-    asked_at: float | None = None
-    """When its start left the gateway's queue. The start timeout counts from then."""
-
-    @property
-    def short_name(self) -> str:
-        return short_name(self.name)
-
-    @property
-    def kind(self) -> str:
-        """`scheduler`, `worker` or `driver`. To a backend, a driver has the scheduler's role."""
-        return self.short_name.partition("-")[0]
-
-    @property
-    def is_starting(self) -> bool:
-        return self.phase in (Phase.NEW, Phase.STARTING)
-
-    @property
-    def is_serving(self) -> bool:
-        return self.phase is Phase.RUNNING and self.presence is Presence.CONNECTED
-
-    @property
-    def is_finishing(self) -> bool:
-        return self.phase in (Phase.STOPPING, Phase.ENDED)
-
-
-def short_name(member: str) -> str:
-    """`scheduler` or `worker-3`: a member's name without its cluster's."""
-    return member.partition("-")[2]
-
-
 @dataclass(slots=True)
 class Group:
+    """How many workers of one shape a cluster wants, and how getting them goes."""
+
     name: str
     # Wanted
+    requested: int = 0
+    """The workers that a user or the load asked for, up to what the cluster's caps could hold."""
     target: int = 0
+    """The workers that were granted. Quotas and the other groups may have made them fewer."""
     adaptive: bool = False
     minimum: int = 0
     maximum: int = 0
@@ -163,11 +72,14 @@ class Group:
 
 @dataclass(slots=True)
 class Cluster:
+    """A primary member and its groups of workers. `purpose` says what the record is used for."""
+
     # Fixed
     name: str
     owner: str
     alias: str | None
     backend: str
+    """Where new members start, and whose policy and quota hold."""
     engine: str
     options: dict[str, Any] = field(repr=False)
     spec: ClusterSpec = field(repr=False)
@@ -179,13 +91,13 @@ class Cluster:
     lease_renewed_at: float | None = None
     shares: tuple[Share, ...] = ()
     owner_groups: tuple[str, ...] = ()
-    """As they were at the create. The cluster counts toward these."""
+    """The owner's groups at the create. The cluster counts toward their quotas."""
     job: str | None = None
     """The id of its owner's job that it was made for."""
-    drives: str | None = None
-    """Makes this a job's run: its one member is a driver, which uses the cluster of this name."""
+    driver_of: str | None = None
+    """In a job's run, the name of the cluster that the driver uses."""
     is_held: bool = False
-    """Whether its first member must wait."""
+    """Whether its primary member must wait."""
     # Observed
     agent_instance: str | None = None
     agent_link: str | None = None
@@ -203,11 +115,13 @@ class Cluster:
     """Whether its encrypted part could not be opened, so that it holds stand-ins."""
     # Counters
     revision: int = 0
+    unmarked_revisions: int = 0
+    """The revisions that the first release wrote, which does not mark the members it changes."""
     workers_named: int = 0
     events_noted: int = 0
 
     groups: dict[str, Group] = field(default_factory=dict)
-    members: dict[str, MemberRecord] = field(default_factory=dict)
+    members: Members = field(default_factory=Members)
     unsaved_events: list[Event] = field(default_factory=list, compare=False)
 
     @property
@@ -219,21 +133,50 @@ class Cluster:
         return Status.FAILED if self.stop_reason.failure else Status.STOPPED
 
     @property
-    def scheduler_name(self) -> str:
-        return f"{self.name}-{'driver' if self.drives else 'scheduler'}"
+    def purpose(self) -> Purpose:
+        return CLUSTER if self.driver_of is None else RUN
 
     @property
-    def scheduler(self) -> MemberRecord | None:
-        return self.members.get(self.scheduler_name)
+    def primary(self) -> MemberRecord | None:
+        """The scheduler or the driver, once it is named."""
+        return self.members.primary
+
+    @property
+    def primary_id(self) -> MemberId:
+        """Who the primary member is, or will be."""
+        return (
+            self.primary.id if self.primary else MemberId.new(self.name, self.purpose.primary_role)
+        )
+
+    @property
+    def drives(self) -> str | None:
+        return self.driver_of
+
+    @property
+    def scheduler_name(self) -> MemberId:
+        return self.primary_id
+
+    @property
+    def scheduler(self) -> Any:
+        """For the driver's check-in, which still assigns to fields."""
+        members = self.members
+
+        class Editable:
+            def __setattr__(self, name: str, value: Any) -> None:
+                assert members.primary
+                members.put(replace(members.primary, **{name: value}))
+
+        return self.primary and Editable()
 
     @property
     def scheduler_host(self) -> str | None:
-        """As the backend confirmed it; the agent's word is not taken for this."""
-        return self.scheduler.host if self.scheduler else None
+        """Where a scheduler listens, by its backend's word and never by its agent's."""
+        primary = self.primary
+        return primary.host if primary and primary.role is MemberRole.SCHEDULER else None
 
     @property
     def dashboard_secrets(self) -> list[str]:
-        """The owner's, and then each share's. There are none unless it can be shown."""
+        """The owner's secret, and then each share's. There are none while no dashboard is up."""
         if self.status is not Status.RUNNING or self.dashboard_port is None or self.is_damaged:
             return []
         return [self.dashboard_secret, *(s.link_secret(self.dashboard_secret) for s in self.shares)]
@@ -249,36 +192,36 @@ class Cluster:
         shared = (share.rights for share in self.shares if share.covers(user))
         return set[Right]().union(*shared, (Right.VIEW, Right.STOP) if user.admin else ())
 
-    def workers(self, group: str | None = None) -> list[MemberRecord]:
-        """The workers that have not ended, oldest first."""
-        return [
-            member
-            for member in self.members.values()
-            if member.role is Role.WORKER
-            and member.phase is not Phase.ENDED
-            and group in (None, member.group)
-        ]
+    def workers(
+        self, group: str | None = None, phases: Collection[Phase] = LIVE_PHASES
+    ) -> list[MemberRecord]:
+        """List the workers in these phases, oldest first. To count them, ask `members`."""
+        groups = self.groups if group is None else [group]
+        return oldest_first(one for name in groups for one in self.members.workers(name, phases))
 
     def room(self, group: str) -> Room:
-        """How many workers the caps leave to `group`, beside what the other groups want."""
-        others = (name for name, other in self.groups.items() for _ in range(other.target))
-        room = self.spec.room(group, beside=(name for name in others if name != group))
+        """Return how many workers the caps leave to `group`, beside what the other groups want."""
+        others = {name: other.target for name, other in self.groups.items() if name != group}
+        room = self.spec.room(group, beside=others)
         return replace(room, workers=max(room.workers, 0))
 
     def in_words(self, group: str, workers: int) -> str:
-        return counted(workers, "worker") + f" in {group}" * (len(self.groups) > 1)
+        amount = counted(workers, "worker")
+        return f"{amount} in {group}" if len(self.groups) > 1 else amount
 
     def reference(self, member: MemberRecord) -> Member:
-        """The member as its backend knows it."""
+        """Return the member as its backend knows it."""
+        # A handle means something only to the backend that made it.
+        primary = self.primary if self.primary and self.primary.backend == member.backend else None
         return Member(
             name=member.name,
-            role=member.role,
+            role=member.role.for_backend,
             cluster=self.name,
             owner=self.owner,
             group=member.group,
             settings=self.spec.member(member.group).settings,
             handle=member.handle,
-            cluster_handle=self.scheduler.handle if self.scheduler else None,
+            cluster_handle=primary.handle if primary else None,
         )
 
     def note(
@@ -287,34 +230,35 @@ class Cluster:
         code: str,
         message: str,
         level: Level = Level.INFO,
-        member: str | None = None,
+        member: MemberId | None = None,
         *,
         by: str | None = None,
     ) -> None:
+        """Add an event to the history and, if it was asked for `by` someone, to the audit trail."""
         self.events_noted += 1
         self.unsaved_events.append(Event(self.events_noted, time, level, code, message, member, by))
 
     def stop(self, time: float, reason: Reason, *, by: str = THE_GATEWAY) -> None:
-        """Want the cluster stopped. The first reason stands."""
+        """Record that the cluster must stop. The first reason stands."""
         if self.stop_reason is None:
             self.stop_reason = reason
             level = Level.ERROR if reason.failure else Level.INFO
-            actor = None if self.drives else by  # A job has its own entries in the audit trail.
+            actor = by if self.purpose.is_listed else None  # A job has audit entries of its own.
             self.note(time, reason.code, reason.message, level, reason.member, by=actor)
 
     def draft(self) -> "Cluster":
-        """A copy that can be changed without touching this one."""
+        """Return a copy that can be changed without touching this one."""
         draft = _copy(self)
         draft.groups = {name: _copy(group) for name, group in self.groups.items()}
-        draft.members = {name: _copy(member) for name, member in self.members.items()}
+        draft.members = self.members.copy()
         draft.unsaved_events = []
         return draft
 
 
-_Record = TypeVar("_Record", Cluster, Group, MemberRecord)
-_VALUES = {cls: operator.attrgetter(*cls.__slots__) for cls in (Cluster, Group, MemberRecord)}
+_Record = TypeVar("_Record", Cluster, Group)
+_VALUES = {cls: operator.attrgetter(*cls.__slots__) for cls in (Cluster, Group)}
 
 
 def _copy(record: _Record) -> _Record:
-    """Several times as quick as `copy.copy`, and every pass copies every member."""
+    """This is several times as quick as `copy.copy`, and every edit begins with it."""
     return type(record)(*_VALUES[type(record)](record))

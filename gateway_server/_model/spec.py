@@ -1,6 +1,6 @@
 """What is fixed when a cluster is created."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeAlias
 
@@ -14,6 +14,8 @@ DEFAULT_GROUP = "default"
 
 @dataclass(frozen=True, slots=True)
 class MemberSpec:
+    """What the primary member, or each worker of one group, holds and runs."""
+
     resources: Resources
     threads: int
     command: tuple[str, ...]
@@ -50,24 +52,25 @@ class ClusterSpec:
     """What only the cluster's engine understands."""
 
     def member(self, group: str | None) -> MemberSpec:
+        """Return the spec of the group's workers or, for None, of the primary member."""
         return self.scheduler if group is None else self.groups[group]
 
-    def room(self, group: str, beside: Iterable[str] = ()) -> Room:
-        """How many workers of `group` fit beside the scheduler and one worker of each `beside`."""
-        others = [self.groups[name].resources for name in beside]
-        held = [self.scheduler.resources, *others]
+    def room(self, group: str, beside: Mapping[str, int] | None = None) -> Room:
+        """Return how many workers of `group` fit beside the scheduler and so many of each group."""
+        others = [(self.groups[name].resources, count) for name, count in (beside or {}).items()]
+        held = [(self.scheduler.resources, 1), *others]
         each = self.groups[group].resources
-        rooms = [Room(self.max_workers - len(others), f"{self.max_workers} workers")]
+        rooms = [Room(self.max_workers - sum(n for _, n in others), f"{self.max_workers} workers")]
         if self.max_cores is not None:
-            free = _millicores(self.max_cores) - sum(_millicores(r.cores) for r in held)
+            free = _millicores(self.max_cores) - sum(_millicores(r.cores) * n for r, n in held)
             cap = f"{self.max_cores:g} cores, the scheduler's included"
             rooms.append(Room(free // _millicores(each.cores), cap))
         if self.max_memory is not None:
-            free = self.max_memory - sum(r.memory for r in held)
+            free = self.max_memory - sum(r.memory * n for r, n in held)
             cap = f"{format_size(self.max_memory)} of memory, the scheduler's included"
             rooms.append(Room(free // each.memory, cap))
         if self.max_gpus is not None and each.gpus:
-            free = self.max_gpus - sum(r.gpus for r in held)
+            free = self.max_gpus - sum(r.gpus * n for r, n in held)
             rooms.append(Room(free // each.gpus, f"{self.max_gpus} GPUs"))
         return min(rooms, key=lambda room: room.workers)
 

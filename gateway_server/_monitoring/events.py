@@ -15,17 +15,15 @@ def record_event(cluster: Cluster, event: Event) -> None:
     level = logging.INFO if event.level is Level.INFO else logging.WARNING
     fields = {"cluster": cluster.name, "code": event.code, "request_id": event.request_id}
     message = " ".join(event.message.split())
-    subject = (
-        f"Driver {cluster.name} of {cluster.job}" if cluster.drives else f"Cluster {cluster.name}"
-    )
+    subject = cluster.purpose.title.format(name=cluster.name, job=cluster.job)
     log.log(level, "%s: %s", subject, message, extra={"fields": fields})
-    if (member := cluster.members.get(event.member or "")) is None:
+    if not (event.member and (member := cluster.members.get(event.member.name))):
         return
     if event.code in ("cluster_running", "worker_joined"):
-        START_SECONDS.labels(cluster.backend, member.kind).observe(event.time - member.created_at)
+        START_SECONDS.labels(member.backend, member.role).observe(event.time - member.created_at)
     blames = [cluster.stop_reason, member.reason]
     if any(reason and reason.failure and reason.code == event.code for reason in blames):
-        FAILURES.labels(cluster.backend, member.kind, _bounded(event.code)).inc()
+        FAILURES.labels(member.backend, member.role, _bounded(event.code)).inc()
 
 
 def _bounded(code: str) -> str:

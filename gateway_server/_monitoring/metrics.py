@@ -78,7 +78,7 @@ class _Census:
         yield self._by_state(
             "workers",
             [phase for phase in Phase if phase is not Phase.ENDED],
-            Tally((c.backend, worker.phase) for c in self.clusters for worker in c.workers()),
+            Tally((worker.backend, worker.phase) for c in self.clusters for worker in c.workers()),
         )
         yield self._by_state(
             "jobs",

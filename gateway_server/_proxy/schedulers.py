@@ -28,7 +28,7 @@ class SchedulerRoutes:
         # TLS has no way to say why, so a connection past the allowance is only closed.
         with contextlib.suppress(Unavailable, OverLimit):
             cluster = await self._registry.find_live(name, lambda c: c.status is Status.RUNNING)
-            if cluster and not cluster.drives:
+            if cluster and cluster.scheduler_host:
                 # Anybody who knows the name gets this far, and must not crowd out the owner.
                 dropped = asyncio.Event()
                 with pool.provisionally(cluster.owner, 2, dropped.set) as accept:

@@ -185,7 +185,7 @@ class Dispatcher:
 
     async def _supervise(self, job: Job, run: Cluster) -> None:
         """Release or stop the run, stop the job's own cluster after it, and update the job."""
-        now, cluster = time.time(), await self._cluster_reader.find(str(run.drives))
+        now, cluster = time.time(), await self._cluster_reader.find(str(run.driver_of))
         edits: dict[str, Callable[[Cluster], None]] = {}
         if run.stop_reason is None:
             if reason := self._reason_to_stop(job, run, cluster):
@@ -198,7 +198,7 @@ class Dispatcher:
 
     def _reason_to_stop(self, job: Job, run: Cluster, cluster: Cluster | None) -> Reason | None:
         if self._is_overdue(job, run):
-            return job.over_time(run.scheduler_name)
+            return job.over_time(run.primary_id)
         return plan.reason_to_stop(job, run, cluster, self._backends[run.backend].policy)
 
     def _is_pausing(self, job: Job) -> bool:

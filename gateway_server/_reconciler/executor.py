@@ -6,7 +6,7 @@ from collections.abc import Callable
 from .._engines import Engines, member_environment
 from .._errors import Unavailable
 from .._fair_queue import FairQueue
-from .._model import ApiAddress, Cluster, ConfiguredBackend
+from .._model import ApiAddress, Cluster, ConfiguredBackend, MemberRecord, MemberRole
 from .._registry import Registry
 from .._tls import SCHEDULER_NAME, scheduler_context
 from ..backends import BackendError, Handle, Launch, Member, PermanentError, Role, TemporaryError
@@ -37,20 +37,19 @@ class Executor:
         self._logs = LogSaver(backend, registry, job_storage)
 
     async def execute(
-        self, cluster: Cluster, action: Action, on_turn: Callable[[], None]
+        self, cluster: Cluster, action: Action, on_dequeue: Callable[[], None]
     ) -> Outcome:
-        """`on_turn` is called when a start leaves the queue."""
+        """Return how the action went. `on_dequeue` is called when a start leaves the queue."""
         record = cluster.members[action.member]
         member = cluster.reference(record)
         try:
             if action.step is Step.START:
                 # Retries have a line of their own, since their start timeout is running.
                 line = f"{cluster.name} again" if record.attempts else cluster.name
-                is_scheduler = member.role is Role.SCHEDULER
-                async with self._starts.slot(cluster.owner, line, is_urgent=is_scheduler):
+                async with self._starts.slot(cluster.owner, line, is_urgent=record.is_primary):
                     await self._confirm(member)
-                    on_turn()
-                    return Outcome(action.step, handle=await self._start(cluster, member))
+                    on_dequeue()
+                    return Outcome(action.step, handle=await self._start(cluster, record))
             if action.step is Step.PROBE:
                 await _probe(cluster)
                 return Outcome(action.step)
@@ -68,7 +67,7 @@ class Executor:
             await call_backend(backend, stop(member))
 
     async def _confirm(self, member: Member) -> None:
-        """The wait may have been long, and the lead lost.
+        """Check that a start is still wanted. The wait may have been long, and the lead lost.
 
         Stops need no such check: what has been dismissed stays dismissed.
         """
@@ -82,17 +81,18 @@ class Executor:
         if member.name not in latest.members or latest.members[member.name].is_finishing:
             raise PermanentError("It was dismissed while it waited for its turn to start.")
 
-    async def _start(self, cluster: Cluster, member: Member) -> Handle:
+    async def _start(self, cluster: Cluster, member: MemberRecord) -> Handle:
         backend, engine = self._backend, self._engines[cluster.engine]
         api = ApiAddress(self._registry.roster.urls(self._name), self._registry.identity.ca)
-        if member.group is not None:
-            shape = engine.worker_shape(cluster, member.group)
-        elif cluster.drives:
-            shape = engine.driver_shape(cluster, api)
-        else:
-            shape = engine.scheduler_shape(cluster, api)
-        launch = Launch(member, shape, member_environment(cluster, member.name))
-        if member.role is Role.WORKER:
+        match member.role:
+            case MemberRole.SCHEDULER:
+                shape = engine.scheduler_shape(cluster, api)
+            case MemberRole.WORKER:
+                shape = engine.worker_shape(cluster, str(member.group))
+            case MemberRole.DRIVER:
+                shape = engine.driver_shape(cluster, api)
+        launch = Launch(cluster.reference(member), shape, member_environment(cluster, member))
+        if member.role.for_backend is Role.WORKER:
             return await call_backend(backend, backend.start_worker(launch))
         groups = {name: engine.worker_shape(cluster, name) for name in cluster.groups}
         return await call_backend(backend, backend.start_cluster(launch, groups))

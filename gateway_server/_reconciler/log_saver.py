@@ -5,12 +5,13 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 
 from .._errors import DamagedPage, NoRoom, Unavailable
 from .._fair_queue import FairQueue
-from .._model import Cluster, MemberRecord
+from .._model import Cluster, MemberRecord, MemberRole
 from .._registry import Registry
-from ..backends import Backend, BackendError, PermanentError, Role, TemporaryError
+from ..backends import Backend, BackendError, PermanentError, TemporaryError
 from ..backends._log_marks import lost, marked_tail
 from .backend_calls import call_backend
 
@@ -19,12 +20,32 @@ log = logging.getLogger(__name__)
 SAVED_LOG_BYTES = 32 * 1024
 SAVED_DRIVER_LOG_BYTES = 1024**2
 
-# A driver's log is what its job is run for, so a stop may wait longer for it than for a worker's.
-_PAUSES, _DRIVER_PAUSES = (0.2, 1), (0.2, 1, 2, 4, 8, 15)
 _SAVE_PAUSES = (1, 2, 4, 8, 15, 30)
 _READING_TIME = 30
-# Workers are many. If their reads hang, the waits for a turn would add up to hours.
-_LONGEST_FOR_A_WORKER = 60
+
+
+@dataclass(frozen=True, slots=True)
+class _Effort:
+    """How much of a log is kept, and how long the member's stop waits for that."""
+
+    size: int = SAVED_LOG_BYTES
+    read_pauses: tuple[float, ...] = (0.2, 1)
+    save_pauses: tuple[float, ...] = ()
+    """Between attempts to save the log before the stop."""
+    longest_read: float | None = None
+    """In seconds, with the wait in the queue."""
+    is_urgent: bool = False
+
+
+_EFFORTS = {
+    MemberRole.SCHEDULER: _Effort(),
+    # Workers are many. If their reads hang, the waits in the queue would add up to hours.
+    MemberRole.WORKER: _Effort(longest_read=60),
+    # A driver's log is what its job is run for.
+    MemberRole.DRIVER: _Effort(
+        SAVED_DRIVER_LOG_BYTES, (0.2, 1, 2, 4, 8, 15), _SAVE_PAUSES, is_urgent=True
+    ),
+}
 
 
 class LogSaver:
@@ -36,42 +57,40 @@ class LogSaver:
     async def save_around(
         self, stop: Callable[[], Awaitable[None]], cluster: Cluster, member: MemberRecord
     ) -> str | None:
-        """Call `stop`, whatever becomes of the log. Returns why the log is lost, if it is."""
-        tail, trouble = b"", None
+        """Call `stop`, whatever becomes of the log. Return why the log is lost, if it is."""
+        effort, tail, failure = _EFFORTS[member.role], b"", None
         try:
             if not member.stop_sent:
-                is_worker = member.role is Role.WORKER
-                async with asyncio.timeout(_LONGEST_FOR_A_WORKER if is_worker else None):
-                    tail = await self._read(cluster, member)
+                async with asyncio.timeout(effort.longest_read):
+                    tail = await self._read(cluster, member, effort)
         except TimeoutError:
-            trouble = "The backend was too slow to read so many logs."
+            failure = "The backend was too slow to read so many logs."
         except BackendError as error:
-            trouble = str(error)
+            failure = str(error)
         with contextlib.suppress(Unavailable):
             if tail:
                 # After the stop this is the only copy, and a restart of the gateway would lose it.
-                await self._save(cluster, member, tail, _SAVE_PAUSES if cluster.drives else ())
+                await self._save(cluster, member, tail, effort.save_pauses)
                 tail = b""
         await stop()
         # Only now is it lost: after a stop that failed, the log would have been read again.
-        if trouble and member.launched_at is not None:
-            tail = lost(trouble)
+        if failure and member.launched_at is not None:
+            tail = lost(failure)
         try:
             if not (tail and await self._save(cluster, member, tail, _SAVE_PAUSES)):
                 return None
         except Unavailable as error:
-            trouble = trouble or str(error)
-        if trouble:
-            log.warning("The log of %s is lost: %s", member.name, trouble)
-        return trouble
+            failure = failure or str(error)
+        if failure:
+            log.warning("The log of %s is lost: %s", member.name, failure)
+        return failure
 
-    async def _read(self, cluster: Cluster, record: MemberRecord) -> bytes:
-        backend, member, is_driver = self._backend, cluster.reference(record), bool(cluster.drives)
-        limit = SAVED_DRIVER_LOG_BYTES if is_driver else SAVED_LOG_BYTES
-        pauses = list(_DRIVER_PAUSES if is_driver else _PAUSES)
+    async def _read(self, cluster: Cluster, record: MemberRecord, effort: _Effort) -> bytes:
+        backend, member = self._backend, cluster.reference(record)
+        limit, pauses = effort.size, list(effort.read_pauses)
         time_left: float = _READING_TIME
         while True:
-            async with self._reads.slot(cluster.owner, cluster.name, is_urgent=is_driver):
+            async with self._reads.slot(cluster.owner, cluster.name, is_urgent=effort.is_urgent):
                 began = time.monotonic()
                 try:
                     # A read that hangs leaves time for another.
@@ -79,12 +98,12 @@ class LogSaver:
                         chunk = await call_backend(backend, backend.read_log(member, limit))
                     return marked_tail(chunk, limit)
                 except TimeoutError:
-                    trouble: BackendError = TemporaryError("The backend did not answer.")
+                    failure: BackendError = TemporaryError("The backend did not answer.")
                 except BackendError as error:
-                    trouble = error
+                    failure = error
                 time_left -= time.monotonic() - began
-            if not pauses or time_left <= 0 or isinstance(trouble, PermanentError):
-                raise trouble
+            if not pauses or time_left <= 0 or isinstance(failure, PermanentError):
+                raise failure
             await asyncio.sleep(pauses.pop(0))
 
     async def _save(

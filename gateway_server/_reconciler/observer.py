@@ -1,11 +1,11 @@
-"""Keeps the latest word of one backend on each member, asking in batches."""
+"""Keeps one backend's latest observation of each of its members, asking in batches."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from .._model import Cluster, MemberRecord, Phase, Presence
+from .._model import MemberRecord, Phase, Presence
 from ..backends import Backend, BackendError, Member, Observation, Role, State
 from .backend_calls import call_backend
 
@@ -19,19 +19,14 @@ class _Watched:
     member: Member
     phase: Phase
     seen: Observation | None = None
-    is_seen_unborn: bool = False
+    is_early_absence: bool = False
     """Whether `seen` is an absence from before the member was known to be launched."""
-
-    def seen_of(self, record: MemberRecord) -> Observation | None:
-        """A start that had timed out may still have arrived, and the member have reported since."""
-        has_appeared = record.phase is not Phase.NEW or record.presence is not Presence.AWAY
-        return None if self.is_seen_unborn and has_appeared else self.seen
 
 
 class Observer:
-    def __init__(self, backend: Backend, wake_cluster: Callable[[str], None]) -> None:
+    def __init__(self, backend: Backend, on_change: Callable[[Member], None]) -> None:
         self._backend = backend
-        self._wake_cluster = wake_cluster
+        self._on_change = on_change
         self._watched: dict[str, _Watched] = {}
         self._requested: dict[str, None] = {}
         self._has_requests = asyncio.Event()
@@ -42,12 +37,12 @@ class Observer:
         }
         self.poll_period = min(_TRANSITION_PERIOD, *self._periods.values())
 
-    def seen(self, cluster: Cluster) -> dict[str, Observation]:
-        return {
-            name: seen
-            for name, record in cluster.members.items()
-            if (entry := self._watched.get(name)) and (seen := entry.seen_of(record))
-        }
+    def seen(self, record: MemberRecord) -> Observation | None:
+        if (entry := self._watched.get(record.name)) is None:
+            return None
+        # A start that timed out may still have arrived, and the member may have reported since.
+        has_appeared = record.phase is not Phase.NEW or record.presence is not Presence.AWAY
+        return None if entry.is_early_absence and has_appeared else entry.seen
 
     def watch(self, member: Member, phase: Phase) -> None:
         if entry := self._watched.get(member.name):
@@ -66,7 +61,7 @@ class Observer:
             self._has_requests.set()
 
     async def poll(self) -> None:
-        """The safety net under a backend's hints."""
+        """Ask for the checks that are due. This is the safety net under a backend's hints."""
         now = time.monotonic()
         due = [role for role in Role if now - self._polled_at[role] >= self._periods[role]]
         self._polled_at |= dict.fromkeys(due, now)
@@ -109,7 +104,7 @@ class Observer:
             answers = {member.name: Observation(State.UNKNOWN, str(error)) for member in members}
         for entry in entries:
             seen = answers.get(entry.member.name, _UNKNOWN)
-            is_unborn = seen.state is State.ABSENT and entry.member.name in new
-            if (seen, is_unborn) != (entry.seen, entry.is_seen_unborn):
-                entry.seen, entry.is_seen_unborn = seen, is_unborn
-                self._wake_cluster(entry.member.cluster)
+            is_early = seen.state is State.ABSENT and entry.member.name in new
+            if (seen, is_early) != (entry.seen, entry.is_early_absence):
+                entry.seen, entry.is_early_absence = seen, is_early
+                self._on_change(entry.member)

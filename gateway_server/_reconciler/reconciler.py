@@ -1,52 +1,18 @@
-import asyncio
 import contextlib
-import logging
-import time
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from .._engines import Engines
-from .._errors import Unavailable
-from .._model import Cluster, ConfiguredBackend, JobLimits, Neighbours, Phase, Policy
-from .._monitoring import RECONCILE_LAG
+from .._model import Cluster, ConfiguredBackend, JobLimits, Policy
 from .._registry import Registry
-from .._tasks import Tasks, is_cancelled, notify
+from .._tasks import Tasks, notify
+from ..backends import Member
+from .cluster_loop import BackendAccess, ClusterLoop
 from .dispatcher import Dispatcher
 from .executor import Executor
 from .observer import Observer
-from .planner import Action, Facts, Outcome, Step, Turn, plan
 from .stopwatches import Stopwatches
 from .sweeper import Sweeper
-
-log = logging.getLogger(__name__)
-
-_RETRY_FAILED_PASS_AFTER = 1
-
-
-@dataclass(frozen=True, slots=True)
-class _Place:
-    executor: Executor
-    observer: Observer
-
-
-@dataclass(slots=True)
-class _Work:
-    """What is in flight for one cluster. Losing it in a crash costs only a look at the backend."""
-
-    place: _Place
-    policy: Policy
-    agent_lost_at: float | None
-    """By the uptime."""
-    woken: asyncio.Event = field(default_factory=asyncio.Event)
-    busy: set[str] = field(default_factory=set)
-    queued: dict[str, asyncio.Task[None]] = field(default_factory=dict)
-    """The starts that wait for their turn."""
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
-    woken_at: float | None = None
-
-    def wake(self) -> None:
-        self.woken_at = self.woken_at or time.monotonic()
-        self.woken.set()
 
 
 class Reconciler:
@@ -68,8 +34,8 @@ class Reconciler:
         self._term = term
         self._stopwatches = stopwatches
         self._dispatcher = Dispatcher(registry, backends, limits, stopwatches, term)
-        self._places: dict[str, _Place] = {}
-        self._work: dict[str, _Work] = {}
+        self._accesses: dict[str, BackendAccess] = {}
+        self._loops: dict[str, ClusterLoop] = {}
         self._tasks = Tasks()
 
     @contextlib.asynccontextmanager
@@ -77,7 +43,7 @@ class Reconciler:
         try:
             self._tasks.guard("dispatch jobs", self._dispatcher.run)
             for name in list(self._backends):
-                self._place(name)
+                self._access(name)
             with self._registry.listening(self._wake):
                 for cluster in self._registry.live(with_runs=True):
                     notify(self._wake, cluster.name)
@@ -86,24 +52,25 @@ class Reconciler:
             await self._tasks.close()
 
     def hint(self, backend: str, member: str) -> None:
-        if place := self._places.get(backend):
-            place.observer.request(member)
+        if access := self._accesses.get(backend):
+            access.observer.request(member)
 
-    def _place(self, name: str) -> _Place:
-        if name not in self._places:
+    def _access(self, name: str) -> BackendAccess:
+        """Return what calls this backend. Its checks and sweeps begin at the first call."""
+        if name not in self._accesses:
             configured = self._backends[name]
             executor = Executor(
                 configured, self._engines, self._registry, self._limits.storage, self._term
             )
-            observer = Observer(configured.backend, self._wake)
+            observer = Observer(configured.backend, self._wake_for)
             sweeper = Sweeper(configured.backend, executor, self._registry)
             self._tasks.guard(f"check {name}", observer.serve_requests)
             self._tasks.repeat(f"poll {name}", observer.poll_period, observer.poll)
             self._tasks.repeat(
                 f"sweep {name}", configured.backend.stray_grace_period, sweeper.sweep
             )
-            self._places[name] = _Place(executor, observer)
-        return self._places[name]
+            self._accesses[name] = BackendAccess(executor, observer)
+        return self._accesses[name]
 
     def _policy(self, cluster: Cluster) -> Policy:
         policy = self._backends[cluster.backend].policy
@@ -115,95 +82,24 @@ class Reconciler:
         )
 
     def _wake(self, name: str) -> None:
-        if name in self._work:
-            self._work[name].wake()
+        if name in self._loops:
+            self._loops[name].wake()
         elif cluster := self._registry.get_live(name):
-            place, served = self._place(cluster.backend), self._registry.uptime.seconds()
-            self._work[name] = _Work(place, self._policy(cluster), agent_lost_at=served)
-            self._tasks.spawn(f"reconcile {name}", self._tend(name))
-
-    async def _tend(self, name: str) -> None:
-        work = self._work[name]
-        while self._registry.get_live(name):
-            work.woken.clear()
-            wake_in: float | None = _RETRY_FAILED_PASS_AFTER
-            try:
-                since, work.woken_at = work.woken_at or time.monotonic(), None
-                wake_in = await self._pass(name, work)
-                RECONCILE_LAG.observe(time.monotonic() - since)
-            except Unavailable as error:
-                log.debug("Cluster %s must wait: %s", name, error)
-            except (Exception, asyncio.CancelledError):
-                if is_cancelled():
-                    raise
-                log.exception("Could not reconcile cluster %s", name)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(wake_in):
-                    await work.woken.wait()
-        del self._work[name]
-
-    async def _pass(self, name: str, work: _Work) -> float | None:
-        observer = work.place.observer
-
-        def advance(draft: Cluster, around: Neighbours) -> tuple[Turn, list[str]]:
-            facts = Facts(
-                now=time.time(),
-                age=self._stopwatches.reading(name),
-                agent_away_for=self._follow_agent(draft, work),
-                observations=observer.seen(draft),
-                outcomes=dict(work.outcomes),
-                busy=frozenset(work.busy),
-                around=around,
-                queued=frozenset(work.queued),
+            self._loops[name] = ClusterLoop(
+                name,
+                self._policy(cluster),
+                self._registry,
+                self._stopwatches,
+                self._access,
+                self._tasks,
+                self._term,
             )
-            names = list(draft.members)
-            return plan(draft, facts, work.policy), names
+            self._tasks.spawn(f"reconcile {name}", self._run_loop(name))
 
-        turn, names_before = await self._registry.update_among(name, advance, self._term)
-        cluster = turn.cluster
-        for taken in turn.facts.outcomes:
-            del work.outcomes[taken]
-        for action in turn.actions:
-            work.busy.add(action.member)
-            if action.step is not Step.PROBE:
-                observer.forget(action.member)
-            task = self._tasks.spawn(
-                f"{action.step.name} {action.member}", self._act(cluster, action, work)
-            )
-            if action.step is Step.START:
-                work.queued[action.member] = task
-        for dismissed in [one for one in work.queued if cluster.members[one].is_finishing]:
-            work.queued.pop(dismissed).cancel()
-            work.busy.discard(dismissed)
-            work.wake()
-        for member_name in dict.fromkeys([*names_before, *cluster.members]):
-            member = cluster.members.get(member_name)
-            if member is None or member.phase is Phase.ENDED or cluster.is_damaged:
-                observer.forget(member_name)
-            elif member_name not in work.busy and member_name not in work.outcomes:
-                observer.watch(cluster.reference(member), member.phase)
-        return turn.wake_in
+    def _wake_for(self, member: Member) -> None:
+        if loop := self._loops.get(member.cluster):
+            loop.wake(member.name)
 
-    def _follow_agent(self, cluster: Cluster, work: _Work) -> float | None:
-        """For how long it has been away."""
-        replica = (cluster.agent_link or "").partition("/")[0]
-        if replica in self._registry.roster.replicas:
-            work.agent_lost_at = None
-            return None
-        served = self._registry.uptime.seconds()
-        if work.agent_lost_at is None:
-            work.agent_lost_at = served
-            work.place.observer.request(cluster.scheduler_name)
-        return served - work.agent_lost_at
-
-    async def _act(self, cluster: Cluster, action: Action, work: _Work) -> None:
-        def leave_queue() -> None:
-            del work.queued[action.member]
-            if action.member == cluster.scheduler_name:
-                work.wake()  # Its timeout runs even while the backend does not answer.
-
-        outcome = await work.place.executor.execute(cluster, action, leave_queue)
-        work.outcomes[action.member] = outcome
-        work.queued.pop(action.member, None)
-        work.busy.discard(action.member)
-        work.wake()
+    async def _run_loop(self, name: str) -> None:
+        await self._loops[name].run()
+        del self._loops[name]

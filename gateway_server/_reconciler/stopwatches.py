@@ -5,10 +5,10 @@ replica starts a stopwatch when it first sees a moment, and the moment is only t
 """
 
 import contextlib
-import itertools
 import operator
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from .._model import Cluster
 from .._registry import Registry
@@ -27,52 +27,71 @@ _OF_MEMBER = operator.attrgetter(
 )
 
 
+class _OfCluster:
+    """One cluster's stopwatches. Many members may bear the same moment, so its uses are counted."""
+
+    def __init__(self) -> None:
+        self.started: dict[float, Age] = {}
+        """For each moment, what the two clocks read at that moment."""
+        self.latest: Cluster | None = None
+        self._uses = Counter[float]()
+
+    def follow(self, cluster: Cluster, now: Age) -> None:
+        """Start a stopwatch for each new moment, and drop those of moments that are gone."""
+        before, self.latest = self.latest, cluster
+        changed = cluster.members.changed_since(before.members) if before else cluster.members
+        for moment in _moments(cluster, changed):
+            self.started.setdefault(moment, now)
+            self._uses[moment] += 1
+        for moment in _moments(before, changed) if before else ():
+            self._uses[moment] -= 1
+            if not self._uses[moment]:
+                del self._uses[moment], self.started[moment]
+
+
 class Stopwatches:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._started: dict[str, dict[float, Age]] = {}
-        """For each cluster and moment, what the two clocks read at that moment."""
-        self._idle_since: dict[str, float | None] = {}
+        self._clusters: dict[str, _OfCluster] = {}
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         now, wall = self._read(), time.time()
         for cluster in self._registry.live(with_runs=True):
+            self._clusters[cluster.name] = watches = _OfCluster()
+            watches.follow(cluster, now)
             # For what came before this process, the wall clock is all that there is.
-            self._started[cluster.name] = {
-                moment: now._replace(real=now.real - max(wall - moment, 0))
-                for moment in _moments(cluster)
-            }
-            self._idle_since[cluster.name] = cluster.idle_since
+            for moment in watches.started:
+                watches.started[moment] = now._replace(real=now.real - max(wall - moment, 0))
         with self._registry.listening(self._follow):
             yield
 
     def reading(self, name: str) -> "Reading":
-        return Reading(self._started.get(name, {}), self._read())
+        watches = self._clusters.get(name)
+        return Reading(watches.started if watches else {}, self._read())
 
     def _read(self) -> Age:
         return Age(time.monotonic(), self._registry.uptime.seconds())
 
     def _follow(self, name: str) -> None:
         if (cluster := self._registry.get_live(name)) is None:
-            self._started.pop(name, None)
-            self._idle_since.pop(name, None)
+            self._clusters.pop(name, None)
             return
-        started, moments, now = self._started.setdefault(name, {}), _moments(cluster), self._read()
-        if cluster.idle_since and cluster.idle_since not in started:
-            started[cluster.idle_since] = self._start_of_idleness(cluster, cluster.idle_since, now)
-        self._idle_since[name] = cluster.idle_since
-        started |= dict.fromkeys(moments - started.keys(), now)
-        for moment in started.keys() - moments:
-            del started[moment]
+        if name not in self._clusters:
+            self._clusters[name] = _OfCluster()
+        watches, now = self._clusters[name], self._read()
+        if (idle_since := cluster.idle_since) and idle_since not in watches.started:
+            watches.started[idle_since] = self._start_of_idleness(cluster, idle_since, now)
+        watches.follow(cluster, now)
 
     def _start_of_idleness(self, cluster: Cluster, moment: float, now: Age) -> Age:
         """This moment alone is dated back, by the replica that heard of it from the agent."""
         real = now.real - max(time.time() - moment, 0)
         if not (cluster.agent_link or "").startswith(self._registry.roster.own_name):
             # That replica's clock may differ, so it is believed only as far as was known before.
-            before = self._idle_since.get(cluster.name) or moment
-            real = max(real, self._started[cluster.name].get(before, now).real)
+            watches = self._clusters[cluster.name]
+            before = (watches.latest and watches.latest.idle_since) or moment
+            real = max(real, watches.started.get(before, now).real)
         return now._replace(real=real)
 
 
@@ -88,10 +107,11 @@ class Reading:
         return Age(now.real - then.real, now.served - then.served)
 
 
-def _moments(cluster: Cluster) -> set[float]:
-    parts = itertools.chain(
-        [_OF_CLUSTER(cluster)],
-        map(_OF_GROUP, cluster.groups.values()),
-        map(_OF_MEMBER, cluster.members.values()),
-    )
-    return set(filter(None, itertools.chain.from_iterable(parts)))
+def _moments(cluster: Cluster, members: Iterable[str]) -> list[float]:
+    """Return the moments of the cluster, of its groups, and of those of `members` that it has."""
+    parts = [
+        _OF_CLUSTER(cluster),
+        *map(_OF_GROUP, cluster.groups.values()),
+        *map(_OF_MEMBER, filter(None, map(cluster.members.get, members))),
+    ]
+    return [moment for part in parts for moment in part if moment]

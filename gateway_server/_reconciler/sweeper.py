@@ -40,8 +40,9 @@ class Sweeper:
         cluster = self._registry.get_live(member.cluster)
         if cluster is None:
             return False
-        is_first = member.role is Role.SCHEDULER
-        record = cluster.scheduler if is_first else cluster.members.get(member.name)
+        # A backend that labels only whole clusters cannot know the primary member's name.
+        is_primary = member.role is Role.SCHEDULER
+        record = cluster.primary if is_primary else cluster.members.get(member.name)
         return record is not None and record.phase is not Phase.ENDED
 
     async def _stop(self, stray: Member) -> None:

@@ -10,7 +10,7 @@ from .database import Database
 
 _clusters, _members = tables.clusters.c, tables.members.c
 # Runs are kept for as long as their jobs, and count toward those.
-_IS_HISTORY = _clusters.ended_at.is_not(None), _clusters.drives.is_(None)
+_IS_HISTORY = _clusters.ended_at.is_not(None), tables.IS_LISTED_CLUSTER
 _BYTES_OF_AN_EVENT = 200
 # Each takes its members' logs and up to a thousand events with it.
 _CLUSTERS_AT_ONCE = 20

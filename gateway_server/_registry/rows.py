@@ -1,11 +1,8 @@
 """Turns a `Cluster` into rows and back."""
 
-import functools
-import itertools
 import logging
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,18 +13,17 @@ from .._model import (
     Cluster,
     Event,
     Group,
-    MemberRecord,
-    Phase,
     Reason,
     Share,
     StoredSpec,
     unknown_cluster_spec,
 )
 from .._tls import Credentials, KeyPair
-from . import tables, usage
+from . import member_rows, tables
 from .audit import AuditEntry, save_entries
 from .database import reading_rows_of
 from .sealing import Sealer
+from .store import Change, Rows, in_lots
 from .tables import EVENTS_KEPT
 
 log = logging.getLogger(__name__)
@@ -64,64 +60,64 @@ _SECRETS = TypeAdapter(_Secrets)
 _REASON: TypeAdapter[Reason | None] = TypeAdapter(Reason | None)
 _SHARES = TypeAdapter(tuple[Share, ...])
 _GROUP = TypeAdapter(Group)
-_MEMBER = TypeAdapter(MemberRecord)
 _EVENT = TypeAdapter(Event)
 _PLAIN_FIELDS = [f.name for f in fields(Cluster) if f.name in tables.clusters.c]
 _UPDATE_CLUSTER = tables.clusters.update().where(tables.clusters.c.name == sa.bindparam("key"))
+_groups = tables.groups.c
+_UPDATE_GROUP = tables.groups.update().where(
+    _groups.cluster == sa.bindparam("parent"), _groups.name == sa.bindparam("key")
+)
 _DELETE_OLD_EVENTS = tables.events.delete().where(
     tables.events.c.cluster == sa.bindparam("parent"),
     tables.events.c.sequence <= sa.bindparam("last"),
 )
 
 
-@dataclass(slots=True)
-class Change:
-    old: Cluster | None
-    new: Cluster
-    request: RequestKey | None = None
-
-
-class Rows:
+class ClusterRows(Rows[Cluster]):
     def __init__(self, sealer: Sealer) -> None:
+        super().__init__(tables.clusters)
         self._sealer = sealer
 
     @reading_rows_of(tables.clusters)
-    def load(self, connection: sa.Connection, query: sa.Select[Any]) -> list[Cluster]:
-        """The clusters that `query`, a select on their table, finds."""
-        clusters = {row.name: self._cluster(row) for row in connection.execute(query)}
-        groups, members = tables.groups, tables.members
-        for names in _in_lots(clusters):
-            for row in connection.execute(groups.select().where(groups.c.cluster.in_(names))):
-                clusters[row.cluster].groups[row.name] = _GROUP.validate_python(row._asdict())
-            for row in connection.execute(
-                sa.select(*(column for column in members.c if column is not members.c.sealed_log))
-                .where(members.c.cluster.in_(names))
-                # Workers that were named together go by their number.
-                .order_by(members.c.created_at, sa.func.length(members.c.name), members.c.name)
-            ):
-                clusters[row.cluster].members[row.name] = _MEMBER.validate_python(row._asdict())
+    def load(
+        self,
+        connection: sa.Connection,
+        query: sa.Select[Any],
+        known: Mapping[str, Cluster] | None = None,
+    ) -> list[Cluster]:
+        """Return the clusters that `query`, a select on their table, finds.
+
+        `known` holds earlier states of clusters. Of those, only changed members need be read.
+        """
+        clusters, unknown = {}, {}
+        for row in connection.execute(query).all():
+            clusters[row.name] = cluster = self._cluster(row)
+            earlier = known.get(row.name) if known else None
+            if earlier and member_rows.can_load_changes(cluster, earlier):
+                member_rows.load_changes(connection, cluster, earlier, row.member_count)
+            else:
+                unknown[row.name] = cluster
+        for names in in_lots(unknown):
+            member_rows.load_all(connection, [unknown[name] for name in names])
+        for names in in_lots(clusters):
+            for row in connection.execute(tables.groups.select().where(_groups.cluster.in_(names))):
+                clusters[row.cluster].groups[row.name] = _group(row)
         for cluster in clusters.values():
             if cluster.is_damaged:
                 cluster.spec = unknown_cluster_spec(cluster.groups)
             cluster.groups = {name: cluster.groups[name] for name in cluster.spec.groups}
         return list(clusters.values())
 
-    def load_named(self, connection: sa.Connection, names: Iterable[str]) -> list[Cluster]:
-        table = tables.clusters
-        queries = (table.select().where(table.c.name.in_(lot)) for lot in _in_lots(names))
-        return [cluster for query in queries for cluster in self.load(connection, query)]
-
-    def load_events(self, connection: sa.Connection, query: sa.Select[Any]) -> list[Event]:
-        return [_EVENT.validate_python(row._asdict()) for row in connection.execute(query)]
-
-    def save(self, connection: sa.Connection, changes: Collection[Change], sequence: int) -> None:
-        """A few statements, however many clusters have changed."""
+    def save(
+        self, connection: sa.Connection, changes: Collection[Change[Cluster]], sequence: int
+    ) -> None:
+        """Write the changes in a few statements, however many clusters have changed."""
         added, changed, resealed = [], [], []
         for change in changes:
             old, new = change.old, change.new
             row = _plain_columns(new) | {"sequence": sequence}
             if old is None:
-                key, digest = change.request or (None, None)
+                key, digest = change.columns.get("request") or (None, None)
                 row |= {"request_key": key, "request_digest": digest, "sealed": self._seal(new)}
                 added.append(row)
                 continue
@@ -133,9 +129,8 @@ class Rows:
         _execute(connection, _UPDATE_CLUSTER, changed)
         _execute(connection, _UPDATE_CLUSTER, resealed)
         _execute(connection, tables.clusters.insert(), added)
-        _save_parts(connection, tables.groups, _group_row, "groups", changes)
-        _save_parts(connection, tables.members, _member_row, "members", changes)
-        usage.save_ended(connection, _just_ended(changes))
+        _save_groups(connection, changes)
+        member_rows.save(connection, ((change.old, change.new) for change in changes))
         _save_events(connection, [change.new for change in changes if change.new.unsaved_events])
 
     def _seal(self, cluster: Cluster) -> bytes:
@@ -152,63 +147,46 @@ class Rows:
         values["stop_reason"] = _REASON.validate_python(row.stop_reason)
         values["shares"] = _SHARES.validate_python(row.shares)
         values["owner_groups"] = tuple(row.owner_groups)
+        values["driver_of"] = row.drives
+        values["unmarked_revisions"] = row.revision - row.marked_revisions
         return Cluster(**values)
+
+
+def load_events(connection: sa.Connection, query: sa.Select[Any]) -> list[Event]:
+    return [_EVENT.validate_python(row._asdict()) for row in connection.execute(query)]
 
 
 def _plain_columns(cluster: Cluster) -> dict[str, Any]:
     return {name: getattr(cluster, name) for name in _PLAIN_FIELDS} | {
         "status": cluster.status,
+        "drives": cluster.driver_of,
+        "marked_revisions": cluster.revision - cluster.unmarked_revisions,
+        "member_count": len(cluster.members),
         "stop_reason": _REASON.dump_python(cluster.stop_reason),
         "shares": _SHARES.dump_python(cluster.shares),
     }
 
 
-def _group_row(_: Cluster, group: Group) -> dict[str, Any]:
-    return dict(_GROUP.dump_python(group))
+def _group(row: sa.Row[Any]) -> Group:
+    values = row._asdict()
+    if row.granted != row.target:  # The first release has set the target, and knows no request.
+        values["requested"] = row.target
+    return _GROUP.validate_python(values)
 
 
-def _member_row(cluster: Cluster, member: MemberRecord) -> dict[str, Any]:
-    # Its resources are for the usage of running members, which must not need the sealed spec.
-    held = cluster.spec.member(member.group).resources
-    row = _MEMBER.dump_python(member)
-    return dict(row, cores=held.cores, memory=held.memory, gpus=held.gpus)
-
-
-def _just_ended(changes: Iterable[Change]) -> Iterator[tuple[Cluster, MemberRecord]]:
+def _save_groups(connection: sa.Connection, changes: Iterable[Change[Cluster]]) -> None:
+    added, changed = [], []
     for change in changes:
-        for before in change.old.members.values() if change.old else ():
-            after = change.new.members.get(before.name)
-            if before.phase is Phase.ENDED or (after and after.phase is not Phase.ENDED):
+        for name, group in change.new.groups.items():
+            if change.old and change.old.groups[name] == group:
                 continue
-            # When many workers end together, some records are dropped in the same turn.
-            yield change.new, after or replace(before, phase_since=time.time())
-
-
-def _save_parts(
-    connection: sa.Connection,
-    table: sa.Table,
-    row_of: Callable[[Cluster, Any], dict[str, Any]],
-    attribute: str,
-    changes: Iterable[Change],
-) -> None:
-    added, changed, removed = [], [], []
-    for change in changes:
-        cluster = change.new.name
-        old, new = getattr(change.old, attribute, {}), getattr(change.new, attribute)
-        for name, part in new.items():
-            if name not in old:
-                added.append(row_of(change.new, part) | {"cluster": cluster})
-            elif part != old[name]:
-                changed.append(row_of(change.new, part) | {"parent": cluster, "key": name})
-        removed += [{"parent": cluster, "key": name} for name in old if name not in new]
-    for statement, rows in zip(_statements(table), (added, changed, removed), strict=True):
-        _execute(connection, statement, rows)
-
-
-@functools.cache
-def _statements(table: sa.Table) -> tuple[sa.Executable, ...]:
-    this_row = table.c.cluster == sa.bindparam("parent"), table.c.name == sa.bindparam("key")
-    return table.insert(), table.update().where(*this_row), table.delete().where(*this_row)
+            row = dict(_GROUP.dump_python(group), granted=group.target)
+            if change.old:
+                changed.append(row | {"parent": change.new.name, "key": name})
+            else:
+                added.append(row | {"cluster": change.new.name})
+    _execute(connection, tables.groups.insert(), added)
+    _execute(connection, _UPDATE_GROUP, changed)
 
 
 def _save_events(connection: sa.Connection, clusters: list[Cluster]) -> None:
@@ -238,9 +216,3 @@ def _execute(
 ) -> None:
     if rows:
         connection.execute(statement, rows)
-
-
-def _in_lots(names: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(names)
-    while lot := list(itertools.islice(remaining, _NAMES_PER_QUERY)):
-        yield lot

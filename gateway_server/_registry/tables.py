@@ -86,6 +86,9 @@ clusters = sa.Table(
     sa.Column("revision", sa.BigInteger, nullable=False),
     sa.Column("workers_named", sa.BigInteger, nullable=False),
     sa.Column("events_noted", sa.BigInteger, nullable=False),
+    # These two let a replica read only the members that changed. The first release updates neither.
+    sa.Column("marked_revisions", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("member_count", sa.Integer, nullable=False, server_default="0"),
     sa.Column("sequence", sa.BigInteger, nullable=False),
     sa.Index("ix_clusters_sequence", "sequence"),
     sa.Index("ix_clusters_owner", "owner", "created_at", "name"),
@@ -103,6 +106,9 @@ clusters = sa.Table(
     ),
 )
 
+IS_LISTED_CLUSTER = clusters.c.drives.is_(None)
+"""`Purpose.is_listed` in SQL. The column holds `Cluster.driver_of`."""
+
 groups = sa.Table(
     "worker_groups",
     metadata,
@@ -119,6 +125,9 @@ groups = sa.Table(
     sa.Column("failed_at", sa.Double, nullable=False),
     sa.Column("problem", sa.JSON(none_as_null=True)),
     sa.Column("limited", sa.Text),
+    sa.Column("requested", sa.Integer),
+    # The target when `requested` was written. The first release changes the target alone.
+    sa.Column("granted", sa.Integer),
 )
 
 members = sa.Table(
@@ -126,6 +135,7 @@ members = sa.Table(
     metadata,
     _cluster_key(),
     sa.Column("name", sa.Text, primary_key=True),
+    # The role as a backend sees it. The first release knows no other.
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("group", sa.Text),
     sa.Column("created_at", sa.Double, nullable=False),
@@ -148,6 +158,13 @@ members = sa.Table(
     sa.Column("memory", sa.BigInteger, nullable=False),
     sa.Column("gpus", sa.Integer, nullable=False),
     sa.Column("asked_at", sa.Double),
+    # These are null in a row that the first release added.
+    sa.Column("member_role", sa.Text),
+    sa.Column("number", sa.BigInteger),
+    sa.Column("backend", sa.Text),
+    # The cluster's revision at the member's latest change.
+    sa.Column("revision", sa.BigInteger),
+    sa.Index("ix_members_revision", "cluster", "revision"),
     *_blob_reference("members", "log_blob"),
 )
 
@@ -164,6 +181,7 @@ events = sa.Table(
     sa.Column("code", sa.Text, nullable=False),
     sa.Column("message", sa.Text, nullable=False),
     sa.Column("member", sa.Text),
+    sa.Column("member_id", sa.JSON(none_as_null=True)),
     sa.Column("actor", sa.Text),
     sa.Column("request_id", sa.Text),
 )

@@ -19,10 +19,10 @@ _usage, _members, _clusters = tables.usage.c, tables.members.c, tables.clusters.
 
 class Account(NamedTuple):
     day: int
-    """Since 1970."""
+    """Days since 1970."""
     owner: str
     groups: str
-    """As a JSON list."""
+    """The owner's groups, as a JSON list."""
     backend: str
 
 
@@ -34,9 +34,9 @@ def save_ended(connection: sa.Connection, ended: Iterable[tuple[Cluster, MemberR
     ledger = _empty()
     for cluster, member in ended:
         if began := member.launched_at or member.joined_at:
-            whose = cluster.owner, json.dumps(cluster.owner_groups), cluster.backend
+            payer = cluster.owner, json.dumps(cluster.owner_groups), member.backend
             held = cluster.spec.member(member.group).resources
-            _enter(ledger, whose, held, began, member.phase_since)
+            _enter(ledger, payer, held, began, member.phase_since)
     for account, amounts in ledger.items():
         added = dict(zip(_AMOUNTS, amounts, strict=True))
         this_row = (_usage[name] == value for name, value in account._asdict().items())
@@ -46,11 +46,13 @@ def save_ended(connection: sa.Connection, ended: Iterable[tuple[Cluster, MemberR
 
 
 def load(connection: sa.Connection, days: range, owner: str | None, now: float) -> Ledger:
-    """With what the members that still run have held until `now`."""
+    """Return the usage of these days, with what running members have held until `now`."""
     past = tables.usage.select().where(_usage.day >= days.start, _usage.day < days.stop)
     began = sa.func.coalesce(_members.launched_at, _members.joined_at)
+    # The first release stored no backend with a member.
+    backends = sa.func.coalesce(_members.backend, _clusters.backend)
     running = sa.select(
-        *(_clusters.owner, _clusters.owner_groups, _clusters.backend),
+        *(_clusters.owner, _clusters.owner_groups, backends),
         *(_members.cores, _members.memory, _members.gpus, began),
     ).where(
         _members.cluster == _clusters.name,
@@ -74,10 +76,10 @@ def _empty() -> Ledger:
 
 
 def _enter(
-    ledger: Ledger, whose: tuple[str, str, str], held: Resources, start: float, end: float
+    ledger: Ledger, payer: tuple[str, str, str], held: Resources, start: float, end: float
 ) -> None:
     for day, seconds in _by_day(start, end):
-        amounts = ledger[Account(day, *whose)]
+        amounts = ledger[Account(day, *payer)]
         for index, amount in enumerate((held.cores, held.memory, held.gpus)):
             amounts[index] += amount * seconds
 

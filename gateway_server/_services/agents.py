@@ -11,9 +11,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from .._errors import Conflict, Unauthenticated, Unavailable
-from .._model import Cluster, ConfiguredBackend, MemberSpec, Phase, Presence
+from .._model import STARTING_PHASES, Cluster, ConfiguredBackend, MemberRole, MemberSpec, Presence
 from .._registry import Registry
 from .._tasks import Tasks
+from .roll_call import JoinedWorkers, Presences
 
 _Port = Annotated[int, Field(ge=1, le=65535)]
 _Word = Annotated[str, Field(max_length=64, pattern=r"^[\w.+!-]*$")]
@@ -45,11 +46,14 @@ class Agents:
         self._tasks = Tasks()
 
     async def identify(self, name: str, token: str, *, is_driver: bool = False) -> Cluster:
+        """Return the live record whose primary member has this role and this token."""
+        role = MemberRole.DRIVER if is_driver else MemberRole.SCHEDULER
+
         def is_its_token(cluster: Cluster) -> bool:
             is_same = token.isascii() and hmac.compare_digest(
                 token, cluster.credentials.agent_token
             )
-            return is_same and not cluster.is_damaged and is_driver == bool(cluster.drives)
+            return is_same and not cluster.is_damaged and cluster.purpose.primary_role is role
 
         if (known := self._registry.get_live(name)) and known.is_damaged:
             # An agent that is turned away closes its scheduler, with all that it computes.
@@ -80,11 +84,14 @@ class AgentLink:
         self, registry: Registry, backends: Mapping[str, ConfiguredBackend], name: str, key: str
     ) -> None:
         self._registry, self._backends, self._name, self._key = registry, backends, name, key
+        self._presences, self._joined = Presences(), JoinedWorkers()
 
     async def take(self, report: AgentReport, *, is_first: bool = False) -> None:
         def edit(draft: Cluster) -> None:
             if is_first or draft.agent_link == self._key:
-                _take(draft, report, time.time())
+                now = time.time()
+                _enter(draft, report, now)
+                self._presences.enter(draft.members, report.workers, report.expiring, now)
                 draft.agent_link = self._key
 
         await self._registry.update(self._name, edit)
@@ -95,7 +102,7 @@ class AgentLink:
         def orders(cluster: Cluster) -> dict[str, Any] | None:
             if cluster.ended_at is not None or cluster.agent_link != self._key:
                 return None
-            return _orders(cluster) | {
+            return _orders(cluster, self._joined) | {
                 "urls": self._registry.roster.urls(cluster.backend),
                 "retire_timeout": self._backends[cluster.backend].policy.worker_retire_timeout,
             }
@@ -117,7 +124,7 @@ class AgentLink:
         return None
 
 
-def _take(cluster: Cluster, report: AgentReport, now: float) -> None:
+def _enter(cluster: Cluster, report: AgentReport, now: float) -> None:
     if cluster.agent_instance is None:
         # Only the first report may name ports, so those that were probed stay the ones in use.
         cluster.agent_instance = report.instance
@@ -128,12 +135,6 @@ def _take(cluster: Cluster, report: AgentReport, now: float) -> None:
         cluster.versions = report.versions
     elif cluster.agent_instance != report.instance:
         raise Conflict("Another scheduler checked in for this cluster first.")
-    for worker in cluster.workers():
-        presence = report.workers.get(worker.name, Presence.AWAY)
-        if presence is not worker.presence and not worker.is_finishing:
-            worker.presence, worker.presence_since = presence, now
-        if worker.name in report.expiring and worker.phase is not Phase.RETIRING:
-            worker.retire_at = worker.created_at  # That has passed by any replica's clock.
     for group in cluster.groups.values():
         group.demand = report.demand.get(group.name)
     idle_since = None if report.idle_for is None else now - report.idle_for
@@ -141,22 +142,20 @@ def _take(cluster: Cluster, report: AgentReport, now: float) -> None:
         cluster.idle_since = idle_since
 
 
-def _orders(cluster: Cluster) -> dict[str, Any]:
-    groups = {
-        name: {
+def _orders(cluster: Cluster, joined: JoinedWorkers) -> dict[str, Any]:
+    groups = {}
+    for name, group in cluster.groups.items():
+        members, retiring = joined.of(cluster.members, name)
+        groups[name] = {
             "target": group.target,
             "adaptive": group.adaptive,
             "minimum": group.minimum,
             "maximum": group.maximum,
-            "starting": any(w.is_starting for w in cluster.workers(name)),
-            "members": [
-                w.name for w in cluster.workers(name) if w.phase in (Phase.RUNNING, Phase.RETIRING)
-            ],
-            "retire": [w.name for w in cluster.workers(name) if w.phase is Phase.RETIRING],
+            "starting": cluster.members.count(name, STARTING_PHASES) > 0,
+            "members": members,
+            "retire": retiring,
             **_each_process(cluster.spec.groups[name]),
         }
-        for name, group in cluster.groups.items()
-    }
     return {"groups": groups, "adaptive_period": cluster.spec.adaptive_period}
 
 

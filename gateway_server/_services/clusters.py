@@ -60,7 +60,7 @@ class Clusters:
             cluster: Cluster | None = await self._registry.get(key)
         else:
             cluster = await self._registry.by_alias(user.name, key) if is_one_line(key) else None
-        if cluster is None or cluster.drives:
+        if cluster is None or not cluster.purpose.is_listed:
             raise NotFound(f"There is no cluster {shown(name)}.")
         require_right(user, cluster, right)
         return cluster

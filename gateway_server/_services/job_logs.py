@@ -18,7 +18,7 @@ class JobLogs:
 
     async def evidence(self, reader: str, reason: Reason) -> str | None:
         """The member that is to blame may be the driver, or one of the job's own cluster."""
-        record = reason.member and await self._registry.find(reason.member.partition("-")[0])
+        record = reason.member and await self._registry.find(reason.member.cluster)
         return await self._logs.evidence(reader, record, reason) if record else None
 
     async def read(
@@ -54,8 +54,8 @@ class JobLogs:
         while follow and not (run.running_at or run.ended_at):
             run = await self._registry.wait_for(name, lambda r: r.running_at, _KEEP_ALIVE_PERIOD)
             yield b""
-        if run.scheduler is None:
+        if run.primary is None:
             yield b""
             return
-        async for chunk in self._logs.read(reader, run, run.scheduler, lines, follow=follow):
+        async for chunk in self._logs.read(reader, run, run.primary, lines, follow=follow):
             yield chunk

@@ -18,6 +18,7 @@ from .._model import (
     JobLimits,
     JobSpec,
     JobStatus,
+    Members,
     Neighbours,
     OwnCluster,
     QuotaRules,
@@ -155,7 +156,7 @@ class Jobs:
             cluster, cluster_spec = existing.name, existing.spec
             # Its workers may make room for the driver, but its scheduler never will.
             empty = {name: Group(name) for name in existing.groups}
-            lasting.claims.note(replace(existing, groups=empty, members={}))
+            lasting.claims.note(replace(existing, groups=empty, members=Members()))
         engine, program = self._engines[driver.engine], request.checked_program()
         program = replace(program, engine_arguments=self._engines.job_arguments(engine, program))
         program = engine.admit_program(program, request.files, cluster_spec, driver.spec.scheduler)
@@ -214,11 +215,11 @@ def _check_counts(own: OwnCluster) -> None:
     if own.max_workers is not None and own.max_workers < own.counts[first]:
         least = shown(own.counts[first])
         raise Invalid(f"max_workers must not be less than the {least} to start with.")
-    spec, beside = own.blueprint.spec, list[str]()
+    spec, beside = own.blueprint.spec, dict[str, int]()
     for group, count in (own.counts | {first: own.max_workers or own.counts[first]}).items():
         if count > (room := spec.room(group, beside)).workers:
             raise Invalid(
                 f"Beside the driver, there is room for {counted(max(room.workers, 0), 'worker')}, "
                 f"not {shown(count)}: the cluster is capped at {room.cap}."
             )
-        beside += [group] * count
+        beside[group] = count

@@ -36,18 +36,21 @@ class Logs:
 
     @staticmethod
     def member(cluster: Cluster, name: str) -> MemberRecord:
-        short = name.strip().lower().removeprefix(f"{cluster.name}-")
-        if member := cluster.members.get(f"{cluster.name}-{short}"):
+        """Find a member by its name or its short name."""
+        wanted, members = name.strip().lower(), cluster.members
+        known = {member.short_name: member for member in members.values()}
+        if member := members.get(wanted) or known.get(wanted):
             return member
-        known = [member.short_name for member in cluster.members.values()]
-        raise NotFound(f"The cluster has no member {shown(name)}.{suggestion(short, known)}")
+        raise NotFound(f"The cluster has no member {shown(name)}.{suggestion(wanted, known)}")
 
     async def evidence(self, reader: str, cluster: Cluster, reason: Reason | None) -> str | None:
         """The last lines of the member that a failure blames."""
-        if not (reason and reason.failure and reason.member in cluster.members):
+        if not (reason and reason.failure and reason.member):
+            return None
+        if (member := cluster.members.get(reason.member.name)) is None:
             return None
         try:
-            tail, _ = await self._tail(reader, cluster, cluster.members[reason.member])
+            tail, _ = await self._tail(reader, cluster, member)
         except Refusal:
             return None
         lines = _last_lines(tail[-_BYTES_OF_EVIDENCE:], _LINES_OF_EVIDENCE)
@@ -112,9 +115,9 @@ class Logs:
     async def _ask(
         self, reader: str, cluster: Cluster, member: MemberRecord, cursor: str | None
     ) -> LogChunk:
-        backend = self._backends[cluster.backend].backend
+        backend = self._backends[member.backend].backend
         try:
-            async with asyncio.timeout(backend.call_timeout), self._turn(reader, cluster, cursor):
+            async with asyncio.timeout(backend.call_timeout), self._turn(reader, member, cursor):
                 return await backend.read_log(cluster.reference(member), LONGEST_READ, cursor)
         except (BackendError, TimeoutError) as error:
             raise Unavailable(f"The log cannot be read now. {error}".strip()) from None
@@ -123,13 +126,15 @@ class Logs:
             raise Unavailable("The log cannot be read now; the gateway's log says why.") from None
 
     @contextlib.asynccontextmanager
-    async def _turn(self, reader: str, cluster: Cluster, cursor: str | None) -> AsyncIterator[None]:
+    async def _turn(
+        self, reader: str, member: MemberRecord, cursor: str | None
+    ) -> AsyncIterator[None]:
         """A reader's new requests go before the polls of the logs that they follow."""
-        share = self._shares.setdefault((cluster.backend, reader), FairQueue(_READS_OF_A_USER))
-        queue = self._queues.setdefault(cluster.backend, FairQueue(_READS))
+        share = self._shares.setdefault((member.backend, reader), FairQueue(_READS_OF_A_USER))
+        queue = self._queues.setdefault(member.backend, FairQueue(_READS))
         async with (
-            share.slot(reader, cluster.name, is_urgent=cursor is None),
-            queue.slot(reader, cluster.name),
+            share.slot(reader, member.cluster, is_urgent=cursor is None),
+            queue.slot(reader, member.cluster),
         ):
             yield
 

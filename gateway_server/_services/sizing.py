@@ -25,7 +25,7 @@ class Size:
 
 @dataclass(frozen=True, slots=True)
 class Sizing:
-    """Each change returns how its result differs from what was asked for."""
+    """Changes one group of a draft. Each change returns a warning if it granted less."""
 
     cluster: Cluster
     group: str
@@ -34,8 +34,9 @@ class Sizing:
     around: Neighbours
 
     def scale(self, count: int) -> str | None:
-        group = self._fresh_group()
+        group = self._forgive_failures()
         allowed, warning = self._within_limits(count)
+        group.requested = min(count, self.cluster.spec.room(self.group).workers)
         if (group.target, group.adaptive) != (allowed, False):
             group.target, group.adaptive, group.limited = allowed, False, None
             message = warning or f"Scaling to {self._in_words(allowed)}."
@@ -44,7 +45,7 @@ class Sizing:
 
     def adapt(self, minimum: int, maximum: int | None) -> str | None:
         """The bounds ignore quotas and other groups, which may leave more room later."""
-        group = self._fresh_group()
+        group = self._forgive_failures()
         _, capped = self._within_caps(minimum if maximum is None else maximum)
         least, limited = self._within_limits(minimum)
         group.adaptive, group.low_demand_since = True, None
@@ -52,6 +53,7 @@ class Sizing:
         group.minimum = min(minimum, alone)
         group.maximum = alone if maximum is None else min(maximum, alone)
         group.target = min(max(group.target, least), group.maximum)
+        group.requested = max(group.target, group.minimum)
         most = self._in_words(group.maximum)
         self._note("adapting", f"Adapting between {group.minimum} and {most}.")
         return limited or capped
@@ -59,10 +61,10 @@ class Sizing:
     def stop_adapting(self) -> None:
         group = self.cluster.groups[self.group]
         if group.adaptive:
-            group.adaptive, group.limited = False, None
+            group.adaptive, group.limited, group.requested = False, None, group.target
             self._note("scaled", f"Staying at {self._in_words(group.target)}.")
 
-    def _fresh_group(self) -> Group:
+    def _forgive_failures(self) -> Group:
         """Whoever asks again after failures gets a new attempt at once."""
         group = self.cluster.groups[self.group]
         group.failures, group.problem = 0, None
@@ -89,7 +91,7 @@ class Sizing:
 
 
 def group_named(cluster: Cluster, name: str | None) -> str:
-    """With no name, the first."""
+    """Return the group's name as it is stored or, with no name, that of the first group."""
     if name is None:
         return next(iter(cluster.groups))
     if (group := name.strip().lower()) not in cluster.groups:
@@ -98,7 +100,7 @@ def group_named(cluster: Cluster, name: str | None) -> str:
 
 
 def workers_for(each: Resources, size: Size) -> int:
-    """Enough to have at least what is asked for."""
+    """Return how many workers with `each` it takes to have at least `size`."""
     if [size.count, size.cores, size.memory].count(None) == 3 or (
         size.count is not None and (size.cores, size.memory) != (None, None)
     ):

@@ -18,6 +18,7 @@ def upgrade() -> None:
     op.create_index("ix_jobs_storage", "jobs", ["owner", "ended_at", "result_size", "kept_size"])
     _count_saved_logs()
     _add_blobs()
+    _describe_members()
 
 
 def _mark_jobs_with_sequence() -> None:
@@ -43,6 +44,20 @@ def _mark_jobs_with_sequence() -> None:
             f"CREATE TRIGGER mark_job_on_{event} BEFORE {event} ON jobs "
             f"FOR EACH ROW WHEN ({is_unmarked}) EXECUTE FUNCTION mark_job()"
         )
+
+
+def _describe_members() -> None:
+    # Nothing is filled in, since an older replica goes on adding rows without these columns.
+    op.add_column("members", sa.Column("member_role", sa.Text))
+    op.add_column("members", sa.Column("number", sa.BigInteger))
+    op.add_column("members", sa.Column("backend", sa.Text))
+    op.add_column("members", sa.Column("revision", sa.BigInteger))
+    op.create_index("ix_members_revision", "members", ["cluster", "revision"])
+    op.add_column("events", sa.Column("member_id", sa.JSON(none_as_null=True)))
+    op.add_column("worker_groups", sa.Column("requested", sa.Integer))
+    op.add_column("worker_groups", sa.Column("granted", sa.Integer))
+    for name, type_ in (("marked_revisions", sa.BigInteger), ("member_count", sa.Integer)):
+        op.add_column("clusters", sa.Column(name, type_, nullable=False, server_default="0"))
 
 
 def _count_saved_logs() -> None:

@@ -92,7 +92,9 @@ async def test_a_former_leader_can_change_nothing(both):
         await leader.registry.roster.leave()
         await follower.registry.roster.beat()
     with pytest.raises(Unavailable, match="taken the lead"):
-        await leader.registry.update(name, lambda draft: draft.members.clear(), term)
+        await leader.registry.update(
+            name, lambda draft: draft.members.remove(f"{name}-scheduler"), term
+        )
     await eventually(lambda: leader.registry.roster.term is None)
     await leader.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 2})
     await leader.has_workers(name, 2)
@@ -105,7 +107,7 @@ async def test_a_backend_that_only_one_has_waits_for_that_one_to_lead(pair):
     for replica in pair:
         await replica.start()
     name = await new.create(options={"backend": "added"})
-    await eventually(lambda: (seen := old.registry.get_live(name)) and seen.scheduler)
+    await eventually(lambda: (seen := old.registry.get_live(name)) and seen.primary)
     await old.stop()
     await new.reaches(name, "running")
 

@@ -23,6 +23,7 @@ from gateway_server.backends import (
     LogChunk,
     MemberBackend,
     Observation,
+    Role,
     State,
     TemporaryError,
 )
@@ -61,6 +62,10 @@ class World:
     def named(self, part):
         return [process for name, process in self.processes.items() if part in name]
 
+    def of(self, cluster, role):
+        members = ((process, process.launch.member) for process in self.processes.values())
+        return [process for process, one in members if (one.cluster, one.role) == (cluster, role)]
+
     def scheduler(self, cluster):
         return self.processes[f"{cluster}-scheduler"].scheduler
 
@@ -93,7 +98,8 @@ class SimulatedBackend(MemberBackend):
         process.seen = world.first_seen.get(launch.member.role, RUNNING)
         world.processes[name] = process
         # A driver has the scheduler's role too, and is played by the test.
-        if name.endswith("-scheduler") and process.seen is RUNNING:
+        is_driver = "job.driver" in process.manifest["arguments"]
+        if launch.member.role is Role.SCHEDULER and not is_driver and process.seen is RUNNING:
             process.scheduler = Scheduler(launch, world)
             await process.scheduler.start()
         if world.after_start:
@@ -236,6 +242,6 @@ class Scheduler:
             )
         return {
             p.launch.member.name: "retired" if p.launch.member.name in self.retired else "connected"
-            for p in self.world.named(f"{self.cluster}-worker")
+            for p in self.world.of(self.cluster, Role.WORKER)
             if p.seen is RUNNING
         }

@@ -14,6 +14,7 @@ from gateway_client import BasicAuth, Gateway
 from gateway_server._app import serving
 from gateway_server._config import build_site
 from gateway_server._registry import DatabaseUrl
+from gateway_server.backends import Role
 
 from .simulated_backend import SimulatedBackend, World
 from .waiting import eventually, free_port
@@ -199,7 +200,7 @@ class Simulation:
         """That of the job's attempt, once it has been launched."""
         await self.job(id, lambda report: len(report["attempts"]) >= attempt, user=user)
         run = (await self.registry.jobs.by_id(user, id)).attempts[attempt - 1].run
-        process = await eventually(lambda: self.world.processes.get(f"{run}-driver"))
+        [process] = await eventually(lambda: self.world.of(run, Role.SCHEDULER))
         return Driver(self, run, json.loads(process.launch.shape.files["agent.json"])["token"])
 
     async def event_codes(self, name):

@@ -1,34 +1,36 @@
 """Every transition of a cluster and its members. No I/O and no clock: only the facts given."""
 
-from ..._model import Cluster, Policy
-from .lifecycle import enforce_time_limits, wind_down, write_off
-from .members import drive_member, follow_member
+from ..._model import Cluster, Policy, oldest_first
+from .actions import next_action
+from .agenda import Agenda
+from .facts import Action, Age, Facts, Outcome, Step
+from .lifecycle import drop_old_workers, enforce_time_limits, wind_down, write_off
+from .members import follow_member
+from .plan import Plan
 from .sizing import size_group
-from .turn import Action, Age, Facts, Outcome, Step, Turn
 
-__all__ = ["Action", "Age", "Facts", "Outcome", "Step", "Turn", "plan"]
+__all__ = ["Action", "Age", "Agenda", "Facts", "Outcome", "Plan", "Step", "make_plan"]
 
 
-def plan(draft: Cluster, facts: Facts, policy: Policy) -> Turn:
-    """Advance `draft`. The turn's actions may be taken once `draft` is committed."""
-    turn = Turn(draft, facts, policy)
+def make_plan(draft: Cluster, facts: Facts, policy: Policy) -> Plan:
+    """Advance `draft`. The plan's actions may be taken once `draft` is committed."""
+    plan = Plan(draft, facts, policy)
     if draft.ended_at is not None:
-        return turn
+        return plan
     if draft.is_damaged:
-        write_off(turn)
-        return turn
-    for member in draft.members.values():
-        follow_member(turn, member)
+        write_off(plan)
+        return plan
+    for member in oldest_first(filter(None, map(draft.members.get, facts.due))):
+        follow_member(plan.for_member(member))
     if draft.stop_reason is None:
-        enforce_time_limits(turn)
+        enforce_time_limits(plan)
     if draft.stop_reason is not None:
-        wind_down(turn)
-    elif draft.scheduler is None and not draft.is_held:
-        turn.add_member(group=None)
+        wind_down(plan)
+    elif draft.primary is None and not draft.is_held:
+        plan.add_primary()
     else:
         for group in draft.groups.values():
-            size_group(turn, group)
-    for member in draft.members.values():
-        drive_member(turn, member)
-    turn.forget_old_workers()
-    return turn
+            size_group(plan, group)
+    plan.actions = list(filter(None, map(next_action, plan.members.values())))
+    drop_old_workers(plan)
+    return plan

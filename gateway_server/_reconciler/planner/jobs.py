@@ -69,7 +69,7 @@ def new_run(job: Job, existing: Cluster | None, now: float) -> tuple[Cluster, Cl
     assert cluster is not None
     credentials = cluster.credentials.for_driver()
     run = job.spec.driver.build(attempt.run, job.owner, job.owner_groups, now, credentials)
-    run.job, run.drives, run.is_held = job.id, cluster.name, True
+    run.job, run.driver_of, run.is_held = job.id, cluster.name, True
     return run, cluster
 
 
@@ -78,7 +78,7 @@ def _new_cluster(job: Job, own: OwnCluster, attempt: Attempt) -> Cluster:
     cluster = own.blueprint.build(attempt.cluster, job.owner, job.owner_groups, now)
     cluster.job = job.id
     for name, count in own.counts.items():
-        cluster.groups[name].target = count
+        cluster.groups[name].requested = cluster.groups[name].target = count
     if own.max_workers is not None:
         first = next(iter(cluster.groups.values()))
         first.adaptive, first.minimum, first.maximum = True, first.target, own.max_workers
@@ -157,7 +157,7 @@ def _progress(run: Cluster, cluster: Cluster | None) -> str | None:
     if run.running_at or run.stop_reason:
         return None
     starting = cluster if cluster and cluster.status is Status.PENDING else run
-    why = starting.scheduler and starting.scheduler.waiting
+    why = starting.primary and starting.primary.waiting
     return f"Its {'driver' if starting is run else 'cluster'} is starting. {why or ''}".strip()
 
 
@@ -165,7 +165,7 @@ def _without_workers(cluster: Cluster, policy: Policy) -> Reason | None:
     """Return a failure if a group can get no worker, since its tasks would wait for ever."""
     for group in cluster.groups.values():
         is_failing = group.failures >= policy.worker_start_failure_limit
-        has_none = not any(worker.is_serving for worker in cluster.workers(group.name))
+        has_none = not cluster.members.count_serving(group.name)
         if group.problem and is_failing and has_none:
             message = f"Its workers keep failing. {group.problem.message}"
             return replace(group.problem, code="workers_failed", message=message)

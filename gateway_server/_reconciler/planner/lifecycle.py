@@ -1,71 +1,90 @@
 """When a whole cluster ends, and in what order."""
 
-from ..._model import Phase, Reason
+from ..._model import JOINED_PHASES, STARTING_PHASES, MemberRole, Phase, Reason
 from ..._units import format_duration
 from ...backends import State
-from .turn import Turn
+from .plan import Plan
 
+ENDED_WORKERS_KEPT = 50
 _LOOK_FOR_JOBS_EVERY = 60
 
 
-def enforce_time_limits(turn: Turn) -> None:
-    if reason := _outlived(turn) or _abandoned(turn) or _idle(turn) or _out_of_touch(turn):
-        turn.cluster.stop(turn.now, reason)
+def enforce_time_limits(plan: Plan) -> None:
+    if reason := _outlived(plan) or _lease_expired(plan) or _idle(plan) or _unresponsive(plan):
+        plan.cluster.stop(plan.now, reason)
 
 
-def _outlived(turn: Turn) -> Reason | None:
-    limit = turn.cluster.spec.max_lifetime
-    if limit and turn.has_lasted(turn.cluster.created_at, limit):
-        subject = "driver" if turn.cluster.drives else "cluster"
-        message = f"The {subject} reached its maximum lifetime of {format_duration(limit)}."
+def _outlived(plan: Plan) -> Reason | None:
+    cluster, limit = plan.cluster, plan.cluster.spec.max_lifetime
+    if limit and plan.timer.has_lasted(cluster.created_at, limit):
+        lifetime = format_duration(limit)
+        message = f"The {cluster.purpose.noun} reached its maximum lifetime of {lifetime}."
         return Reason("max_lifetime", message)
     return None
 
 
-def _abandoned(turn: Turn) -> Reason | None:
-    renewed_at, limit = turn.cluster.lease_renewed_at, turn.policy.lease_timeout
-    if renewed_at is not None and turn.timed_out(renewed_at, limit):
+def _lease_expired(plan: Plan) -> Reason | None:
+    renewed_at, limit = plan.cluster.lease_renewed_at, plan.policy.lease_timeout
+    if renewed_at is not None and plan.timer.timed_out(renewed_at, limit):
         message = f"The client that held the cluster was silent for {format_duration(limit)}."
         return Reason("lease_expired", message)
     return None
 
 
-def _idle(turn: Turn) -> Reason | None:
-    idle_since, limit = turn.cluster.idle_since, turn.cluster.spec.idle_timeout
-    # Without the agent, the last word on idleness may be out of date.
-    if not (limit and idle_since and turn.agent_connected and turn.has_lasted(idle_since, limit)):
+def _idle(plan: Plan) -> Reason | None:
+    idle_since, limit = plan.cluster.idle_since, plan.cluster.spec.idle_timeout
+    # Without the agent, the last report of idleness may be out of date.
+    if not (limit and idle_since and plan.facts.agent_connected):
         return None
-    if any(other.drives == turn.cluster.name for other in turn.facts.around.clusters()):
-        turn.is_over(min(limit, _LOOK_FOR_JOBS_EVERY))
+    if not plan.timer.has_lasted(idle_since, limit):
+        return None
+    if any(other.driver_of == plan.cluster.name for other in plan.facts.around.clusters()):
+        plan.timer.wake_after(min(limit, _LOOK_FOR_JOBS_EVERY))
         return None
     return Reason("idle_timeout", f"The cluster was idle for {format_duration(limit)}.")
 
 
-def _out_of_touch(turn: Turn) -> Reason | None:
-    cluster, away_for = turn.cluster, turn.facts.agent_away_for
-    limit = 0 if cluster.drives else turn.policy.cluster_heartbeat_timeout  # A driver has no link.
-    seen = turn.facts.observations.get(cluster.scheduler_name)
-    runs = cluster.running_at is not None and seen is not None and seen.state is State.RUNNING
-    if limit and runs and away_for is not None and turn.is_over(limit - away_for):
+def _unresponsive(plan: Plan) -> Reason | None:
+    scheduler, away_for = plan.cluster.primary, plan.facts.agent_away_for
+    # Only a scheduler has an agent that holds a link.
+    if scheduler is None or scheduler.role is not MemberRole.SCHEDULER or away_for is None:
+        return None
+    limit, seen = plan.policy.cluster_heartbeat_timeout, plan.facts.observations.get(scheduler.name)
+    runs = plan.cluster.running_at is not None and seen is not None and seen.state is State.RUNNING
+    if limit and runs and plan.timer.is_over(limit - away_for):
         message = f"The scheduler runs, but has not answered for {format_duration(limit)}."
-        return Reason("scheduler_unresponsive", message, True, cluster.scheduler_name)
+        return Reason("scheduler_unresponsive", message, True, scheduler.id)
     return None
 
 
-def wind_down(turn: Turn) -> None:
-    cluster = turn.cluster
-    for member in cluster.members.values():
-        if not member.is_finishing:
-            turn.dismiss(member, Reason("cluster_stopped", "The cluster was stopped."))
-    if all(member.phase is Phase.ENDED for member in cluster.members.values()):
-        cluster.ended_at = turn.now
-        turn.note("cluster_ended", f"The {'driver' if cluster.drives else 'cluster'} has ended.")
+def wind_down(plan: Plan) -> None:
+    """Dismiss every member of a cluster that is to stop, and end it once they all have ended."""
+    cluster, reason = plan.cluster, Reason("cluster_stopped", "The cluster was stopped.")
+    if cluster.primary and not cluster.primary.is_finishing:
+        plan.for_member(cluster.primary).dismiss(reason)
+    for worker in cluster.workers(phases=(*STARTING_PHASES, *JOINED_PHASES)):
+        plan.for_member(worker).dismiss(reason)
+    has_primary = cluster.primary and cluster.primary.phase is not Phase.ENDED
+    if not (has_primary or any(map(cluster.members.count, cluster.groups))):
+        cluster.ended_at = plan.now
+        plan.note("cluster_ended", f"The {cluster.purpose.noun} has ended.")
 
 
-def write_off(turn: Turn) -> None:
-    """A damaged record lacks what a backend needs, so the sweeper must stop its members."""
-    if turn.cluster.stop_reason:
-        for member in turn.cluster.members.values():
+def write_off(plan: Plan) -> None:
+    """End a damaged record. It lacks what a backend needs, so the sweeper stops its members."""
+    if plan.cluster.stop_reason:
+        for member in list(plan.cluster.members.values()):
             if member.phase is not Phase.ENDED:
-                turn.move(member, Phase.ENDED)
-        wind_down(turn)
+                plan.for_member(member).move(Phase.ENDED)
+        wind_down(plan)
+
+
+def drop_old_workers(plan: Plan) -> None:
+    """Bound the records of workers that have ended."""
+    cluster, phases = plan.cluster, [Phase.ENDED]
+    if sum(cluster.members.count(group, phases) for group in cluster.groups) > ENDED_WORKERS_KEPT:
+        ended = cluster.workers(phases=phases)
+        # Failures are what people look for afterwards, so they go last.
+        ended.sort(key=lambda one: (bool(one.reason and one.reason.failure), one.phase_since))
+        for worker in ended[:-ENDED_WORKERS_KEPT]:
+            cluster.members.remove(worker.name)

@@ -1,103 +1,114 @@
 """How many workers a group should have, and getting it there."""
 
-from ..._model import Allowance, Group, Level, MemberRecord, Phase, Reason
+from ..._model import STARTING_PHASES, Allowance, Group, Level, Phase, Reason
 from .members import STABLE_AFTER, stop_unretired
-from .turn import Turn
+from .plan import MemberPlan, Plan
 
 _QUIET_PERIODS_BEFORE_SHRINKING = 3
+_RUNNING = (Phase.RUNNING,)
 
 
-def size_group(turn: Turn, group: Group) -> None:
+def size_group(plan: Plan, group: Group) -> None:
     if group.adaptive:
-        _follow_demand(turn, group)
-    workers = turn.cluster.workers(group.name)
-    running = [worker for worker in workers if worker.phase is Phase.RUNNING]
-    starting = [worker for worker in workers if worker.is_starting]
-    _forgive_failures(turn, group, running)
-    wanted_starting = max(group.target - len(running), 0)
-    # Those that are still queued have cost nothing yet.
-    starting.sort(key=lambda worker: worker.launched_at is None)
-    # While the agent is away, one of them may have joined and taken a task.
-    if turn.agent_connected or not group.adaptive:
-        for worker in starting[wanted_starting:]:
-            turn.dismiss(worker, Reason("worker_cancelled", "It was no longer needed."))
+        _follow_demand(plan, group)
+    if group.failures and any(_proves_stable(one, group) for one in plan.members.values()):
+        group.failures = 0
+    running = plan.cluster.members.count(group.name, _RUNNING)
+    starting = plan.cluster.members.count(group.name, STARTING_PHASES)
+    wanted_starting = max(group.target - running, 0)
+    # While the agent is away, a starting worker may have joined and taken a task.
+    if starting > wanted_starting and (plan.facts.agent_connected or not group.adaptive):
+        _cancel_starts(plan, group, keep=wanted_starting)
     # Only the agent knows which workers can be spared, so adapting leaves the choice to it.
-    _await_retirement(turn, group, [] if group.adaptive else running[group.target :])
-    _launch(turn, group, wanted_starting - len(starting), starting)
+    if running > group.target and not group.adaptive:
+        _await_retirement(plan, group)
+    else:
+        group.surplus_since = None
+    _launch(plan, group, missing=wanted_starting - starting)
 
 
-def _follow_demand(turn: Turn, group: Group) -> None:
-    demand = group.demand if turn.agent_connected and group.demand is not None else group.target
-    needed = min(max(demand, group.minimum), group.maximum)
-    needed = _within_limits(turn, group, needed)
-    if needed < group.target:
-        group.low_demand_since = group.low_demand_since or turn.now
-        quiet = _QUIET_PERIODS_BEFORE_SHRINKING * turn.cluster.spec.adaptive_period
-        if not turn.timed_out(group.low_demand_since, quiet):
+def _follow_demand(plan: Plan, group: Group) -> None:
+    demand = group.demand
+    if demand is None or not plan.facts.agent_connected:
+        demand = group.target
+    group.requested = min(max(demand, group.minimum), group.maximum)
+    granted = _within_limits(plan, group, group.requested)
+    if granted < group.target:
+        group.low_demand_since = group.low_demand_since or plan.now
+        quiet = _QUIET_PERIODS_BEFORE_SHRINKING * plan.cluster.spec.adaptive_period
+        if not plan.timer.timed_out(group.low_demand_since, quiet):
             return
     group.low_demand_since = None
-    if needed != group.target:
-        group.target = needed
-        turn.note("adapted", f"Adapting to the load: {turn.cluster.in_words(group.name, needed)}.")
+    if granted != group.target:
+        group.target = granted
+        plan.note("adapted", f"Adapting to the load: {plan.cluster.in_words(group.name, granted)}.")
 
 
-def _within_limits(turn: Turn, group: Group, needed: int) -> int:
-    if needed > group.target and needed > (allowed := _room_to_grow(turn, group)).workers:
+def _within_limits(plan: Plan, group: Group, needed: int) -> int:
+    if needed > group.target and needed > (allowed := _room_to_grow(plan, group)).workers:
         if group.limited is None:
-            turn.note(
-                "limited", f"The load asks for more workers. {allowed.why}", None, Level.WARNING
-            )
+            plan.note("limited", f"The load asks for more workers. {allowed.why}", Level.WARNING)
         group.limited = allowed.why
         # Nothing wakes this cluster when another one makes room.
-        turn.is_over(turn.cluster.spec.adaptive_period)
+        plan.timer.wake_after(plan.cluster.spec.adaptive_period)
         return int(allowed.workers)
     group.limited = None
     return needed
 
 
-def _room_to_grow(turn: Turn, group: Group) -> Allowance:
-    room = turn.cluster.room(group.name)
+def _room_to_grow(plan: Plan, group: Group) -> Allowance:
+    room = plan.cluster.room(group.name)
     why = f"With the other groups, the cluster is at its cap of {room.cap}."
-    return min(_allowance(turn, group), Allowance(max(room.workers, group.target), why))
+    return min(_allowance(plan, group), Allowance(max(room.workers, group.target), why))
 
 
-def _allowance(turn: Turn, group: Group) -> Allowance:
-    return turn.policy.quotas.allowance(turn.cluster, group.name, turn.facts.around)
+def _allowance(plan: Plan, group: Group) -> Allowance:
+    return plan.policy.quotas.allowance(plan.cluster, group.name, plan.facts.around)
 
 
-def _forgive_failures(turn: Turn, group: Group, running: list[MemberRecord]) -> None:
-    joins = (worker.joined_at for worker in running if worker.joined_at)
-    if group.failures and any(
-        turn.is_after(joined_at, group.failed_at) and turn.has_lasted(joined_at, STABLE_AFTER)
-        for joined_at in joins
-    ):
-        group.failures = 0
+def _proves_stable(plan: MemberPlan, group: Group) -> bool:
+    """Return whether this worker has served the group long enough since its latest failure."""
+    worker = plan.member
+    if worker.group != group.name or worker.phase is not Phase.RUNNING or not worker.joined_at:
+        return False
+    is_later = plan.timer.is_after(worker.joined_at, group.failed_at)
+    return is_later and plan.timer.has_lasted(worker.joined_at, STABLE_AFTER)
 
 
-def _await_retirement(turn: Turn, group: Group, surplus: list[MemberRecord]) -> None:
+def _cancel_starts(plan: Plan, group: Group, keep: int) -> None:
+    starting = plan.cluster.workers(group.name, STARTING_PHASES)
+    # Those that are still queued have cost nothing yet, so they go first.
+    starting.sort(key=lambda worker: worker.launched_at is None)
+    for worker in starting[keep:]:
+        plan.for_member(worker).dismiss(Reason("worker_cancelled", "It was no longer needed."))
+
+
+def _await_retirement(plan: Plan, group: Group) -> None:
     """The agent picks the cheapest workers to retire. If it picks none, the newest go."""
-    group.surplus_since = (group.surplus_since or turn.now) if surplus else None
-    if group.surplus_since and turn.timed_out(
-        group.surplus_since, turn.policy.worker_retire_timeout
-    ):
-        for worker in surplus:
-            stop_unretired(turn, worker)
+    group.surplus_since = group.surplus_since or plan.now
+    if plan.timer.timed_out(group.surplus_since, plan.policy.worker_retire_timeout):
+        for worker in plan.cluster.workers(group.name, _RUNNING)[group.target :]:
+            stop_unretired(plan.for_member(worker))
         group.surplus_since = None
 
 
-def _launch(turn: Turn, group: Group, missing: int, starting: list[MemberRecord]) -> None:
-    cluster = turn.cluster
-    if missing <= 0 or cluster.running_at is None or not turn.agent_connected:
+def _launch(plan: Plan, group: Group, missing: int) -> None:
+    cluster, timer = plan.cluster, plan.timer
+    if missing <= 0 or cluster.running_at is None or not plan.facts.agent_connected:
         return
-    if group.failures and not turn.has_lasted(group.failed_at, turn.policy.backoff(group.failures)):
+    if group.failures and not timer.has_lasted(
+        group.failed_at, plan.policy.backoff(group.failures)
+    ):
         return
     if group.problem:
-        # One trial at a time shows whether the trouble is over.
-        is_on_trial = any(turn.is_after(w.created_at, group.failed_at) for w in starting)
+        # One trial at a time shows whether the problem is over.
+        starting = cluster.members.workers(group.name, STARTING_PHASES)
+        is_on_trial = any(timer.is_after(one.created_at, group.failed_at) for one in starting)
         missing = 0 if is_on_trial else 1
     # Workers on their way out still hold resources, so they count against caps and quotas.
-    room = cluster.spec.room(group.name, beside=(str(w.group) for w in cluster.workers()))
-    if (held := len(cluster.workers(group.name))) + missing > group.target:
-        missing = int(min(missing, _allowance(turn, group).workers - held))
+    held = {name: cluster.members.count(name) for name in cluster.groups}
+    room = cluster.spec.room(group.name, beside=held)
+    if held[group.name] + missing > group.target:
+        missing = int(min(missing, _allowance(plan, group).workers - held[group.name]))
     for _ in range(min(missing, room.workers)):
-        turn.add_member(group.name)
+        plan.add_worker(group.name)

@@ -1,7 +1,7 @@
 """Clusters, and the runs of jobs."""
 
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import sqlalchemy as sa
 
@@ -10,36 +10,16 @@ from ..._model import Claims, Cluster, Event, Neighbours, Status
 from ..._monitoring import record_event
 from ..._request_id import REQUEST_ID
 from ..._tasks import notify
-from .. import rows, tables
+from .. import tables
 from ..database import Result
 from ..expiry import forget_clusters, trim_clusters
-from ..rows import RequestKey
+from ..rows import ClusterRows, RequestKey, load_events
 from ..sealing import Sealer
-from ..store import Change, ListedKind, Pending, Rows, Store, Transaction
+from ..store import Change, ListedKind, Pending, Store, Transaction
 
 Edit: TypeAlias = Callable[[Cluster, Neighbours], Result]
 
 _clusters = tables.clusters.c
-
-
-class _ClusterRows(Rows[Cluster]):
-    def __init__(self, sealer: Sealer) -> None:
-        super().__init__(tables.clusters)
-        self.rows = rows.Rows(sealer)
-
-    def load(
-        self,
-        connection: sa.Connection,
-        query: sa.Select[Any],
-        known: Mapping[str, Cluster] | None = None,
-    ) -> list[Cluster]:
-        return self.rows.load(connection, query)
-
-    def save(
-        self, connection: sa.Connection, changes: Collection[Change[Cluster]], sequence: int
-    ) -> None:
-        each = [rows.Change(one.old, one.new, one.columns.get("request")) for one in changes]
-        self.rows.save(connection, each, sequence)
 
 
 class _PendingClusters(Pending[Cluster]):
@@ -59,14 +39,13 @@ class StoredClusters(ListedKind[Cluster]):
     live_statuses = frozenset({Status.PENDING, Status.RUNNING, Status.STOPPING})
 
     def __init__(self, store: Store, sealer: Sealer) -> None:
-        super().__init__(store, "cluster", cluster_rows := _ClusterRows(sealer))
-        self._load_events = cluster_rows.rows.load_events
+        super().__init__(store, "cluster", ClusterRows(sealer))
         self._claims = Claims()
 
     # Reading
 
     def live(self, *, with_runs: bool = False) -> list[Cluster]:
-        return [one for one in self.cached.values() if with_runs or not one.drives]
+        return [one for one in self.cached.values() if with_runs or one.purpose.is_listed]
 
     def neighbours(self, transaction: Transaction | None = None) -> Neighbours:
         """Return all that quotas depend on. It is sure to be the latest only in a transaction."""
@@ -97,7 +76,7 @@ class StoredClusters(ListedKind[Cluster]):
         events = tables.events.c
         query = tables.events.select().where(events.cluster == name, events.sequence > after)
         query = query.order_by(events.sequence).limit(limit)
-        return await self._database.read(lambda connection: self._load_events(connection, query))
+        return await self._database.read(lambda connection: load_events(connection, query))
 
     # Changing
 
@@ -169,7 +148,7 @@ class StoredClusters(ListedKind[Cluster]):
         super().publish(key, record)
 
     def _is_listed(self) -> sa.ColumnElement[bool]:
-        return _clusters.drives.is_(None)
+        return tables.IS_LISTED_CLUSTER
 
 
 def _stamp_events(cluster: Cluster, request_id: str | None) -> None:

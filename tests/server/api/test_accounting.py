@@ -3,6 +3,7 @@
 import csv
 import io
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -24,7 +25,7 @@ async def usage(sim, query, user=ADMIN):
 async def began(sim, name, moment):
     def edit(draft):
         for member in draft.members.values():
-            member.launched_at = moment
+            draft.members.put(replace(member, launched_at=moment))
 
     await sim.registry.update(name, edit)
 

@@ -1,5 +1,7 @@
 """What is kept of a job, and what it counts toward."""
 
+from dataclasses import replace
+
 import pytest
 
 from gateway_server._errors import Unavailable
@@ -14,8 +16,14 @@ JOBS = "/api/v2/jobs"
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    for name in ("_PAUSES", "_DRIVER_PAUSES", "_SAVE_PAUSES"):
-        monkeypatch.setattr(log_saver, name, [0.01] * len(getattr(log_saver, name)))
+    def short(pauses):
+        return [0.01] * len(pauses)
+
+    monkeypatch.setattr(log_saver, "_SAVE_PAUSES", short(log_saver._SAVE_PAUSES))
+    for role, effort in log_saver._EFFORTS.items():
+        reads, saves = short(effort.read_pauses), short(effort.save_pauses)
+        quick = replace(effort, read_pauses=reads, save_pauses=saves)
+        monkeypatch.setitem(log_saver._EFFORTS, role, quick)
 
 
 async def run(sim, id, *, output=b"", result=None, user="alice"):
@@ -122,7 +130,8 @@ async def test_the_arguments_of_jobs_that_have_ended_count(simulation):
 
 
 async def test_a_drivers_log_outlasts_an_outage_with_a_restart_in_it(sim, monkeypatch):
-    monkeypatch.setattr(log_saver, "_SAVE_PAUSES", [0.01, 600])
+    patient = replace(log_saver._EFFORTS["driver"], save_pauses=[0.01, 600])
+    monkeypatch.setitem(log_saver._EFFORTS, "driver", patient)
     await sim.submit("a", workers=0)
     driver = await sim.driver("a")
     with monkeypatch.context() as patch:

@@ -1,9 +1,10 @@
 import asyncio
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from gateway_server._model import MemberRecord, Phase, Presence
+from gateway_server._model import MemberRecord, MemberRole, Phase, Presence
 from gateway_server._reconciler.observer import Observer
 from gateway_server.backends import Member, Observation, Role, State
 
@@ -18,19 +19,18 @@ async def test_an_absence_from_before_a_late_start_does_not_count_against_the_me
     backend = SimpleNamespace(check_clusters=check, check_workers=check, call_timeout=60)
     backend.cluster_status_period = backend.worker_status_period = 60
     woken, member = asyncio.Queue(), Member("w", Role.WORKER, "c")
-    record = MemberRecord("w", Role.WORKER, "default", 0, Phase.NEW, 0)
-    observer, cluster = Observer(backend, woken.put_nowait), SimpleNamespace(members={"w": record})
+    record = MemberRecord("w", "c", MemberRole.WORKER, 1, "b", "default", 0, Phase.NEW, 0)
+    observer = Observer(backend, woken.put_nowait)
     serving = asyncio.create_task(observer.serve_requests())
 
     observer.watch(member, Phase.NEW)
     await woken.get()
-    assert observer.seen(cluster) == {"w": ABSENT}
-    for name, value in news.items():
-        setattr(record, name, value)
-    assert observer.seen(cluster) == {}
+    assert observer.seen(record) == ABSENT
+    record = replace(record, **news)
+    assert observer.seen(record) is None
 
     observer.watch(member, Phase.RUNNING)
     observer.request("w")
     await woken.get()
-    assert observer.seen(cluster) == {"w": ABSENT}
+    assert observer.seen(record) == ABSENT
     serving.cancel()

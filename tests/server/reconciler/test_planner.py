@@ -1,5 +1,6 @@
 """The planner on a virtual clock."""
 
+import math
 from dataclasses import replace
 
 from hypothesis import given, settings
@@ -16,7 +17,7 @@ from gateway_server._model import (
     Reason,
     Status,
 )
-from gateway_server._reconciler.planner import Age, Facts, Outcome, Step, plan
+from gateway_server._reconciler.planner import Age, Agenda, Facts, Outcome, Step, make_plan
 from gateway_server.backends import Observation, PermanentError, Resources, State, TemporaryError
 
 POLICY = Policy(
@@ -38,7 +39,8 @@ CRASHED = Observation(State.EXITED, exit_status=1)
 class Table:
     """Plays the backend, the agent and the clock."""
 
-    def __init__(self, **spec):
+    def __init__(self, policy=POLICY, **spec):
+        self.policy = policy
         self.now = self.up_since = 1000.0
         self.cluster = Cluster(
             "c", "alice", None, "b", "dask", {}, replace(SPEC, **spec), None, self.now, ""
@@ -49,39 +51,62 @@ class Table:
         self.new_worker, self.workers_join, self.workers_retire = RUNNING, True, True
         self.error = TemporaryError("Down.")
         self.is_down, self.agent_lost_at = False, None
+        self.agenda, self.seen, self.alarms = Agenda(), {}, {}
+        self.looked_at = 0
         self.run(0)
 
     def age(self, moment):
         return Age(self.now - moment, self.now - max(moment, self.up_since))
 
-    def turn(self):
+    def plan(self):
+        """Make one pass. Return whether anything happened, and when the next pass is due."""
         self._report()
-        unknown = Observation(State.UNKNOWN)
+        before, unknown = self.cluster.draft(), Observation(State.UNKNOWN)
         seen = {
             name: unknown if self.is_down else self.backend.get(name, ABSENT)
             for name in self.cluster.members
             if name not in self.outcomes
         }
+        rung = [name for name, time in self.alarms.items() if time <= self.now]
+        for name in [*self.outcomes, *rung, *(n for n in seen if seen[n] != self.seen.get(n))]:
+            self.agenda.add(name)
+            self.alarms.pop(name, None)
         away_for = self.agent_lost_at and self.age(self.agent_lost_at).served
-        facts = Facts(self.now, self.age, away_for, seen, self.outcomes)
-        before = self.cluster.draft()
-        turn = plan(self.cluster, facts, POLICY)
-        self.outcomes = {action.member: self._act(action) for action in turn.actions}
+        due = self.agenda.begin_pass(self.cluster, away_for is None)
+        facts = Facts(self.now, self.age, away_for, due, seen, self.outcomes)
+        plan = make_plan(self.cluster, facts, self.policy)
+        self.agenda.end_pass()
+        self._check_against_a_look_at_all(before.draft(), plan)
         assert len(self.cluster.workers()) <= self.cluster.spec.max_workers
-        return turn, bool(self.outcomes or facts.outcomes or before != self.cluster)
+
+        self.seen, self.looked_at = seen, self.looked_at + len(plan.members)
+        for name, one in plan.members.items():
+            self.alarms[name] = self.now + (one.timer.wake_in or math.inf)
+        self.outcomes = {action.member: self._act(action) for action in plan.actions}
+        wake_at = min([self.now + (plan.timer.wake_in or math.inf), *self.alarms.values()])
+        return bool(self.outcomes or facts.outcomes or before != self.cluster), wake_at
+
+    def _check_against_a_look_at_all(self, draft, plan):
+        thorough = make_plan(draft, replace(plan.facts, due=set(draft.members)), self.policy)
+        assert (draft, set(thorough.actions)) == (self.cluster, set(plan.actions))
 
     def run(self, seconds):
         """Plan only after a change or when the planner asked to be woken, as the gateway does."""
         end = self.now + seconds
         for _ in range(10_000):
-            turn, is_stirred = self.turn()
+            has_changed, wake_at = self.plan()
             self.now += 1e-6
-            if not is_stirred:
-                if turn.wake_in is None or self.now + turn.wake_in > end:
-                    self.now = max(self.now, end)
+            if not has_changed:
+                self.now = max(self.now, min(wake_at, end))
+                if wake_at > end:
                     return
-                self.now += turn.wake_in
         raise AssertionError("The planner never settles.")
+
+    def change(self, worker, **changes):
+        self.cluster.members.put(replace(worker, **changes))
+
+    def latest(self, worker):
+        return self.cluster.members[worker.name]
 
     def _act(self, action):
         if self.is_down:
@@ -97,17 +122,16 @@ class Table:
     def _report(self):
         if self.agent_lost_at is not None:
             return
-        workers = [w for w in self.cluster.workers() if not w.is_finishing]
-        for worker in workers:
+        for worker in self.cluster.workers():
             if (
                 self.workers_join
                 and self.backend.get(worker.name) is RUNNING
                 and worker.is_starting
             ):
-                worker.presence = Presence.CONNECTED
+                self.change(worker, presence=Presence.CONNECTED)
         if self.workers_retire:
-            for worker in [w for w in workers if w.is_serving][self.group.target :]:
-                worker.presence = Presence.RETIRED
+            for worker in [w for w in self.cluster.workers() if w.is_serving][self.group.target :]:
+                self.change(worker, presence=Presence.RETIRED)
 
     def scale(self, count):
         self.group.target = count
@@ -164,11 +188,11 @@ def test_a_worker_that_never_joins_times_out_but_not_while_the_backend_is_down()
 def test_a_worker_that_left_its_scheduler_is_replaced_after_the_timeout():
     table = Table().scale(1)
     [worker] = table.cluster.workers()
-    worker.presence, worker.presence_since = Presence.AWAY, table.now
+    table.change(worker, presence=Presence.AWAY, presence_since=table.now)
     table.run(59)
-    assert worker.phase is Phase.RUNNING
+    assert table.latest(worker).phase is Phase.RUNNING
     table.run(2)
-    assert worker.reason.code == "worker_lost"
+    assert table.latest(worker).reason.code == "worker_lost"
 
 
 def test_surplus_workers_go_in_the_end_even_if_the_agent_retires_none():
@@ -201,7 +225,7 @@ def adapting_to_zero():
 
 def test_adapting_stops_no_worker_that_the_agent_has_not_let_go():
     table = adapting_to_zero()
-    table.cluster.workers()[0].presence = Presence.RETIRING
+    table.change(table.cluster.workers()[0], presence=Presence.RETIRING)
     table.run(5000)
     assert (table.group.target, table.phases()) == (0, [Phase.RETIRING, Phase.RUNNING])
     table.group.adaptive = False
@@ -212,12 +236,12 @@ def test_adapting_stops_no_worker_that_the_agent_has_not_let_go():
 def test_a_time_limit_bounds_the_handover_of_an_adaptive_worker_too():
     table = adapting_to_zero()
     worker = table.cluster.workers()[0]
-    worker.presence, worker.retire_at = Presence.RETIRING, worker.created_at
+    table.change(worker, presence=Presence.RETIRING, retire_at=worker.created_at)
     table.run(299)
-    assert worker.phase is Phase.RETIRING
+    assert table.latest(worker).phase is Phase.RETIRING
     assert "time_limit" in [event.code for event in table.cluster.unsaved_events]
     table.run(2)
-    assert worker.reason.code == "retire_timeout"
+    assert table.latest(worker).reason.code == "retire_timeout"
 
 
 def test_adapting_cancels_no_worker_that_may_have_joined_unseen():
@@ -265,18 +289,35 @@ def test_records_of_ended_workers_are_bounded_and_failures_go_last():
     assert "c-worker-1" in table.cluster.members
 
 
+def test_one_more_worker_costs_the_same_however_many_there_are():
+    def looks_for_one_more(count):
+        table = Table(max_workers=1000).scale(count)
+        table.looked_at = 0
+        return table.scale(count + 1).looked_at
+
+    assert looks_for_one_more(300) == looks_for_one_more(3)
+
+
+def test_an_adaptive_group_remembers_the_demand_that_its_cap_does_not_grant():
+    table = Table()
+    table.group.adaptive, table.group.maximum, table.group.demand = True, 9, 7
+    table.run(0)
+    assert (table.group.requested, table.group.target) == (7, 4)
+
+
 MOVES = st.one_of(
     st.tuples(st.just("scale"), st.integers(0, 4)),
     st.tuples(st.just("wait"), st.sampled_from([0.5, 5, 70])),
     st.tuples(st.sampled_from(["kill", "vanish"]), st.integers(0, 3)),
-    st.tuples(st.sampled_from(["turn", "crash", "toggle backend", "toggle broken"]), st.none()),
+    st.tuples(st.sampled_from(["pass", "crash", "toggle backend", "toggle broken"]), st.none()),
+    st.tuples(st.sampled_from(["toggle agent", "toggle joining"]), st.none()),
 )
 
 
 @settings(max_examples=300)
 @given(st.lists(MOVES, max_size=30))
 def test_whatever_happens_it_converges_and_leaks_nothing(moves):
-    table = Table()
+    table = Table(policy=replace(POLICY, cluster_heartbeat_timeout=0))
     for move, number in moves:
         workers = [name for name in table.backend if "worker" in name]
         if move == "scale":
@@ -288,15 +329,20 @@ def test_whatever_happens_it_converges_and_leaks_nothing(moves):
         elif move == "vanish" and number < len(workers):
             del table.backend[workers[number]]
         elif move == "crash":
-            table.outcomes, table.up_since = {}, table.now
+            table.outcomes, table.up_since, table.agenda = {}, table.now, Agenda()
         elif move == "toggle backend":
             table.is_down = not table.is_down
         elif move == "toggle broken":
             table.new_worker = RUNNING if table.new_worker is CRASHED else CRASHED
-        table.turn()
+        elif move == "toggle agent":
+            table.agent_lost_at = None if table.agent_lost_at else table.now
+        elif move == "toggle joining":
+            table.workers_join = not table.workers_join
+        table.plan()
         table.now += 0.001
 
     table.is_down, table.new_worker = False, RUNNING
+    table.agent_lost_at, table.workers_join = None, True
     table.run(200)
     assert table.phases() == [Phase.RUNNING] * table.group.target
     assert len(table.backend) == 1 + table.group.target
