@@ -7,7 +7,9 @@ with Gateway().new_cluster() as cluster:
 ```
 """
 
-from . import _moved
+from typing import TYPE_CHECKING
+
+from . import _moved, _version
 from ._auth import BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
 from ._errors import (
     ClusterNotFoundError,
@@ -32,7 +34,6 @@ from ._modes import Asynchronous, Blocking
 from ._options import Options
 from ._reason import Reason
 from ._reports import ClusterReport, ClusterStatus, Event, Quota, Share, WorkerGroup
-from ._version import __version__
 
 __all__ = [
     "Asynchronous",
@@ -72,5 +73,15 @@ __all__ = [
     "WorkerStartError",
     "__version__",
 ]
+
+if TYPE_CHECKING:
+    __version__: str
+else:
+    # Type checkers must not see this function, or they would accept any name from this package.
+    def __getattr__(name: str) -> str:
+        if name == "__version__":
+            return _version.client_version()
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 _moved.register_old_modules()

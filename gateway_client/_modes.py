@@ -87,8 +87,16 @@ class _Method(Protocol[_Arguments, _Result_co]):
     ) -> Callable[Concatenate[Any, _Arguments], Any]: ...
 
 
+if TYPE_CHECKING:
+    # Jedi, which completes code in IPython and many editors, misreads `_Method`. It does not look
+    # through this kind of alias, and so falls back on the method as it is written.
+    _Marked = typing_extensions.TypeAliasType(
+        "_Marked", _Method[_Arguments, _Result_co], type_params=(_Arguments, _Result_co)
+    )
+
+
 def blocking_or_async(
     method: _Function[_Arguments, _Result_co],
-) -> _Method[_Arguments, _Result_co]:
+) -> _Marked[_Arguments, _Result_co]:
     """Mark a method that returns its result if its object blocks, and otherwise a coroutine."""
-    return cast("_Method[_Arguments, _Result_co]", method)
+    return cast("_Marked[_Arguments, _Result_co]", method)

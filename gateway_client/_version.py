@@ -1,3 +1,8 @@
-from importlib.metadata import version
+"""The version of this package."""
 
-__version__ = version("cluster-gateway")
+
+def client_version() -> str:
+    # This module is slow to import, and most programs never ask for the version.
+    from importlib.metadata import version
+
+    return version("cluster-gateway")

@@ -13,7 +13,6 @@ from .._api import Api
 from .._auth import BasicAuth
 from .._errors import GatewayError
 from .._transport.background import background
-from .._version import __version__
 from . import output
 
 _Result = TypeVar("_Result")
@@ -31,7 +30,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 )
 @click.option("--user", help="Log in with this user name, instead of the saved login.")
 @click.option("--ask-password", is_flag=True, help="Prompt for the password to log in with.")
-@click.version_option(__version__)
+@click.version_option(package_name="cluster-gateway")
 def main(address: str | None, user: str | None, ask_password: bool) -> None:
     """Create and manage your clusters and jobs on a gateway.
 

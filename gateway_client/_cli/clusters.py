@@ -125,7 +125,7 @@ async def list_clusters(
 @name_argument
 @json_option
 async def show(api: Api, name: str, as_json: bool) -> None:
-    """Show a cluster, its scheduler and workers and, if it has ended, why."""
+    """Show a cluster, its workers and, if it has ended, why."""
     report = await api.get(name)
     members = await api.members(report.name)
     if as_json:
@@ -148,7 +148,10 @@ async def show(api: Api, name: str, as_json: bool) -> None:
 async def scale(
     api: Api, name: str, count: int | None, wait: bool, as_json: bool, **more: str | None
 ) -> None:
-    """Set a cluster's number of workers to COUNT, and stop adapting."""
+    """Set a cluster's number of workers to COUNT.
+
+    A cluster that adapts stops doing so.
+    """
     report = await api.scale(name, count, **more)
     _print_one(await _until_scaled(api, report) if wait else report, as_json)
 

@@ -15,7 +15,7 @@ _user_option = click.option("--of", "user", metavar="USER", help="For admins: sh
 @command("quota")
 @json_option
 async def quota(api: Api, as_json: bool) -> None:
-    """Show the quotas that apply to you, and how much of each is in use."""
+    """Show your quotas, and how much of each is in use."""
     quotas = (await api.call("GET", "/quotas"))["items"]
 
     def cell(one: Mapping[str, Any], key: str) -> str:
@@ -100,7 +100,7 @@ async def backends(api: Api, as_json: bool) -> None:
 @click.option("--off", is_flag=True, help="End the drain, so that it takes work again.")
 @json_option
 async def drain(api: Api, backend: str, reason: str, stop: bool, off: bool, as_json: bool) -> None:
-    """For admins: stop BACKEND from taking new clusters and workers."""
+    """For admins: close BACKEND to new clusters and workers."""
     if off and (stop or reason):
         raise click.UsageError("--off takes neither --stop nor --reason.")
     method, body = ("DELETE", None) if off else ("PUT", {"reason": reason, "stop": stop})

@@ -4,13 +4,14 @@ import contextlib
 import platform
 import warnings
 from collections.abc import Mapping
-from importlib.metadata import PackageNotFoundError, version
 
 from .._engines import Engine
 from .._errors import GatewayWarning
 
 
 def warn_of_other_versions(engine: Engine, theirs: Mapping[str, str]) -> None:
+    from importlib.metadata import PackageNotFoundError, version
+
     ours, parts = {"python": platform.python_version()}, dict[str, int | None](python=2)
     for name, package in engine.packages.items():
         with contextlib.suppress(PackageNotFoundError):

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from typing import Any
 
 from .._errors import GatewayRequestError
@@ -22,6 +21,8 @@ def find_engine(name: object) -> Engine:
 
 @functools.lru_cache
 def _installed(name: str) -> Engine:
+    from importlib.metadata import entry_points
+
     for point in entry_points(group="cluster_gateway.client_engines", name=name):
         engine: Engine = point.load()()
         return engine

@@ -10,7 +10,7 @@ from .._api import ApiClient
 from .._modes import Asynchronous, Blocking, ModeT, blocking_or_async
 from .._reports import Quota, parse_quota
 from .._transport.background import background
-from .._version import __version__
+from .._version import client_version
 
 if TYPE_CHECKING:
     from tornado.ioloop import IOLoop
@@ -125,7 +125,7 @@ class GatewayBase(ApiClient[ModeT]):
         """
 
         async def fetch() -> dict[str, dict[str, str]]:
-            return {"server": await self._api.version(), "client": {"version": __version__}}
+            return {"server": await self._api.version(), "client": {"version": client_version()}}
 
         return self._run(fetch)
 

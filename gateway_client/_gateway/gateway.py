@@ -328,9 +328,24 @@ class GatewayCluster(ClusterHandle[ModeT]):
     ) -> Self:
         """Make a `Gateway` and connect to a cluster that exists.
 
-        The arguments, the result and the errors are those of `Gateway` and of its `connect`. With
-        `asynchronous=True`, await the result. A type checker learns the result's mode only from
-        the class, as in `GatewayCluster[Blocking].from_name(name)`.
+        A type checker learns the result's mode only from the class, as in
+        `GatewayCluster[Blocking].from_name(name)`.
+
+        Args:
+            cluster_name: The name or alias of your cluster, or the name of one shared with you.
+            shutdown_on_close: As for `Gateway.new_cluster`, but off by default.
+            address: As for `Gateway`.
+            proxy_address: As for `Gateway`.
+            public_address: As for `Gateway`.
+            auth: As for `Gateway`.
+            asynchronous: Whether the cluster's methods return coroutines instead of blocking.
+            loop: As for `Gateway`.
+
+        Returns:
+            The running cluster. With `asynchronous=True`, await it or use `async with`.
+
+        Raises:
+            GatewayError: Any error of `Gateway` or of its `connect`.
         """
         gateway = Gateway(address, proxy_address, public_address, auth, asynchronous, loop)
         return cls._opened(gateway, str(cluster_name), shutdown_on_close)

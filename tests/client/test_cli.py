@@ -142,8 +142,9 @@ async def test_an_admins_day(sim, run):
     assert "Stopped by the admin ada: Sorry" in (await run("audit", "-n", "2")).splitlines()[-1]
 
 
-def test_help_imports_neither_dask_nor_aiohttp():
-    code = "import sys, gateway_client._cli; print({'dask', 'aiohttp', 'rich'} & set(sys.modules))"
+def test_help_imports_nothing_that_is_slow_to_import():
+    slow = {"dask", "aiohttp", "rich", "http.client", "importlib.metadata"}
+    code = f"import sys, gateway_client._cli; print({slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jedi
 import pytest
 
 import gateway_client
@@ -64,6 +65,19 @@ def test_each_mistake_is_an_error(errors):
     ]
     assert expected
     assert [(line, code) for line, code, _ in errors["mistakes.py"]] == expected
+
+
+def test_ipythons_completer_knows_results_and_signatures(tmp_path, monkeypatch):
+    monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path))
+
+    def script(code):
+        code = f"from gateway_client import Gateway\nGateway().{code}"
+        environment = jedi.InterpreterEnvironment()
+        return jedi.Script(code, project=jedi.Project(REPOSITORY), environment=environment)
+
+    assert [one.name for one in script("get_cluster('a').dash").complete()] == ["dashboard_link"]
+    [signature] = script("new_cluster().scale(").get_signatures()
+    assert signature.params[0].name == "n"
 
 
 def public_members(cls):

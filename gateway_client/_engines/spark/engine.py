@@ -3,8 +3,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from gateway_agent.spark.installation import LISTS
-
 from ..._errors import GatewayRequestError
 from ..base import Connection, Engine, Merger, Package
 
@@ -32,6 +30,8 @@ class SparkConnection(Connection):
 
 def _merged_settings(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
     """Merge Spark settings. Lists of dependencies are added to, and the others are replaced."""
+    from gateway_agent.spark.installation import LISTS  # That module is slow to import.
+
     settings = {**base, **more}
     for name in filter(LISTS.fullmatch, base.keys() & more.keys()):
         if not (isinstance(base[name], str) and isinstance(more[name], str)):
