@@ -1,15 +1,13 @@
 """The SQL registry: the one authority on what is wanted and what was observed."""
 
 from .audit import AuditEntry
-from .database import Database
+from .database import Database, DatabaseUrl, rescued_copy
 from .registry import Registry
 from .roster import LONGEST_VACANCY, Profile
 from .rows import RequestKey
 from .sealing import Sealer
-from .sqlite_file import rescued_copy
 from .store import Kind, Record, Transaction
 from .tokens import Token
-from .url import DatabaseUrl
 from .usage import Ledger
 
 __all__ = [

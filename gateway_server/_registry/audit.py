@@ -40,7 +40,10 @@ class Audit:
     async def page(
         self, user: str | None, cluster: str | None, before: int | None, limit: int
     ) -> dict[int, AuditEntry]:
-        """By id, newest first. With a `user`, what they did and what was done to their things."""
+        """Return entries by their ids, newest first.
+
+        With a `user`, return only what they did and what was done to their things.
+        """
         query = _audit.select().order_by(_audit.c.id.desc()).limit(limit)
         if user is not None:
             query = query.where((_audit.c.actor == user) | (_audit.c.owner == user))

@@ -11,8 +11,11 @@ _HEAD = sa.select(tables.head, _GATEWAY_ID.scalar_subquery().label("gateway_id")
 
 
 def read_head(connection: sa.Connection, database: Database, gateway_id: str) -> sa.Row[Any]:
-    """In a database that was made anew, every running cluster would look like a stray."""
+    """Return the head row, after checking that the database is still this gateway's.
+
+    In a database that was made anew, every running member would look like a stray.
+    """
     head = connection.execute(_HEAD).first()
     if head is None or head.gateway_id != gateway_id:
-        raise database.lose("has been emptied or replaced")
+        raise database.mark_lost("has been emptied or replaced")
     return head

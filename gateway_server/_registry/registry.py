@@ -64,7 +64,7 @@ class Registry:
     async def open(
         cls, database: Database, sealer: Sealer, if_new: str | None = None
     ) -> "Registry":
-        """The registry takes over the database, and closes it in any case."""
+        """Migrate the database and take it over. It is closed if this fails."""
         try:
             upgrading = functools.partial(upgrade, sealer=sealer, if_new=if_new)
             return cls(database, sealer, *await database.write(upgrading, _LONGEST_UPGRADE))
@@ -101,7 +101,7 @@ class Registry:
         if self._database.is_shared:
             listen = functools.partial(self._database.listen, announced.set)
             self._tasks.repeat("listen to the other replicas", BEAT, listen)
-            self._tasks.repeat("renew this replica's lease", BEAT, self.roster.beat)
+            self._tasks.repeat("send this replica's heartbeat", BEAT, self.roster.beat)
 
     async def close(self) -> None:
         await self._tasks.close()
@@ -117,7 +117,8 @@ class Registry:
         await self.require_room()
 
     async def require_room(self) -> None:
-        if not self._database.is_shared:  # Of another machine's disk nothing is known.
+        """Raise `NoRoom` if the database's disk is nearly full."""
+        if not self._database.is_shared:  # Nothing is known of a server's disk.
             await self._database.read(self._database.require_room)
 
     async def _try_writing(self) -> None:

@@ -51,13 +51,13 @@ class Token:
 class TokenStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._seen = LRUCache[str, tuple[Token, float]](10_000)
+        self._cache = LRUCache[str, tuple[Token, float]](10_000)
         self._changes = 0
 
     async def add(self, token: Token, entry: AuditEntry, made_with: Token | None = None) -> None:
-        """An owner's oldest session makes way for a new one, but a token never does.
+        """Store a token. At the limit, a new session replaces the oldest and a token is refused.
 
-        Those that have expired are kept for their owner to see, up to the same number.
+        Tokens that have expired are kept for their owner to see, up to the same limit.
         """
         alike = sa.select(_tokens.c.digest).where(
             _tokens.c.owner == token.owner, _tokens.c.is_session == token.is_session
@@ -73,21 +73,21 @@ class TokenStore:
             if len(held) >= MOST_PER_OWNER and not token.is_session:
                 raise Conflict(f"{token.owner} has {len(held)} tokens. Revoke one first.")
             expired = alike.where(~is_live).offset(MOST_PER_OWNER).limit(_FORGET_AT_ONCE)
-            ousted = [*held[MOST_PER_OWNER - 1 :], *connection.scalars(expired)]
-            if ousted:
-                connection.execute(_tokens.delete().where(_tokens.c.digest.in_(ousted)))
+            evicted = [*held[MOST_PER_OWNER - 1 :], *connection.scalars(expired)]
+            if evicted:
+                connection.execute(_tokens.delete().where(_tokens.c.digest.in_(evicted)))
             connection.execute(_tokens.insert(), asdict(token))
             save_entries(connection, entry)
-            return ousted
+            return evicted
 
-        if ousted := await self._database.write(insert):
-            self._drop_seen(*ousted)
+        if evicted := await self._database.write(insert):
+            self._uncache(*evicted)
 
     async def use(self, digest: str) -> Token | None:
         token, now = await self._find(digest), time.time()
         if token and (token.last_used_at or 0) + _NOTE_USE_EVERY < now < token.expires_at:
-            if digest in self._seen:
-                self._seen[digest] = replace(token, last_used_at=now), self._seen[digest][1]
+            if digest in self._cache:
+                self._cache[digest] = replace(token, last_used_at=now), self._cache[digest][1]
             used = _tokens.update().where(_tokens.c.id == token.id).values(last_used_at=now)
             with contextlib.suppress(Unavailable):
                 await self._database.write(lambda connection: connection.execute(used))
@@ -97,11 +97,11 @@ class TokenStore:
         return next(iter(await self._select(_tokens.c.id == token_id)), None)
 
     async def of(self, owner: str | None) -> list[Token]:
-        """The owner's, or everybody's."""
+        """Return the owner's tokens, or everybody's."""
         return await self._select(sa.true() if owner is None else _tokens.c.owner == owner)
 
     async def remove(self, token: Token, entry: AuditEntry) -> None:
-        """The sessions that were opened with it go too."""
+        """Remove the token, and the sessions that were opened with it."""
         is_child = (_tokens.c.owner == token.owner) & (_origin("parent") == token.digest)
 
         def delete(connection: sa.Connection) -> None:
@@ -112,12 +112,12 @@ class TokenStore:
         try:
             await self._database.write(delete)
         finally:
-            self._drop_seen(token.digest)
+            self._uncache(token.digest)
 
     async def remove_all(
         self, user: str, describe: Callable[[list[Token]], AuditEntry]
     ) -> list[Token]:
-        """Remove the user's own, and those that they made for services."""
+        """Remove the user's own tokens, and those that they made for services."""
 
         def delete(connection: sa.Connection) -> list[Token]:
             found = _load(connection, _is_known_to(user))
@@ -131,10 +131,10 @@ class TokenStore:
         try:
             return await self._database.write(delete)
         finally:
-            self._drop_seen_of(user)
+            self._uncache_user(user)
 
     async def revise(self, user: str, revised: Callable[[Token], Token]) -> None:
-        """Revise the user's own, and those that they made. If none changes, this only reads."""
+        """Revise the tokens that the user owns or made. If none changes, this only reads."""
 
         def update(connection: sa.Connection) -> None:
             for old in _load(connection, _is_known_to(user)):
@@ -146,10 +146,10 @@ class TokenStore:
             try:
                 await self._database.write(update)
             finally:
-                self._drop_seen_of(user)
+                self._uncache_user(user)
 
     async def forget(self, expired_before: float) -> None:
-        """Each batch is a transaction of its own, so that other writers get their turns."""
+        """Delete expired tokens in small transactions, so that other writers get their turns."""
         batch = sa.select(_tokens.c.id).where(_tokens.c.expires_at < expired_before)
         statement = _tokens.delete().where(_tokens.c.id.in_(batch.limit(_FORGET_AT_ONCE)))
 
@@ -159,30 +159,31 @@ class TokenStore:
         while await self._database.write(delete) == _FORGET_AT_ONCE:
             pass
 
-    def _drop_seen(self, *digests: str) -> None:
+    def _uncache(self, *digests: str) -> None:
         self._changes += 1
         for digest in digests:
-            self._seen.pop(digest, None)
+            self._cache.pop(digest, None)
 
-    def _drop_seen_of(self, user: str) -> None:
-        seen = (token for token, _ in self._seen.values())
-        self._drop_seen(*[token.digest for token in seen if user in (token.owner, token.maker)])
+    def _uncache_user(self, user: str) -> None:
+        cached = (token for token, _ in self._cache.values())
+        self._uncache(*[token.digest for token in cached if user in (token.owner, token.maker)])
 
     async def _find(self, digest: str) -> Token | None:
-        known, seen_at = self._seen.get(digest, (None, 0))
+        known, seen_at = self._cache.get(digest, (None, 0))
         if known and not self._database.is_shared:
-            return known  # Nobody else can have revoked it.
+            return known  # No other gateway can have revoked it.
         changes = self._changes
         try:
             token = next(iter(await self._select(_tokens.c.digest == digest)), None)
         except Unavailable:
-            # One that was in use until the database went away stands, so that streams can resume.
-            if digest in self._seen and seen_at > self._database.last_success_at - _IN_USE:
+            # A token in use until the database went away stays valid, so that streams can resume.
+            if digest in self._cache and seen_at > self._database.last_success_at - _IN_USE:
                 return known
             raise
-        self._seen.pop(digest, None)
-        if token and changes == self._changes:  # Or else it may have been revoked since the read.
-            self._seen[digest] = token, time.time()
+        self._cache.pop(digest, None)
+        # After any change, the token may have been revoked since it was read.
+        if token and changes == self._changes:
+            self._cache[digest] = token, time.time()
         return token
 
     async def _select(self, condition: sa.ColumnElement[bool]) -> list[Token]:
@@ -200,7 +201,7 @@ def _is_unchanged(connection: sa.Connection, token: Token) -> bool:
 
 
 def _is_known_to(user: str) -> sa.ColumnElement[bool]:
-    """Whether the user was given the token's secret."""
+    """Return the condition for tokens whose secret the user was given."""
     owner = _tokens.c.owner
     # The range lets the index serve. Its ends are letters, since collations differ on punctuation.
     is_service = owner.between("service", "servicf") & owner.startswith(SERVICE_PREFIX)

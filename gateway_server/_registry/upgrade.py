@@ -27,9 +27,9 @@ _SEALED = [
 def upgrade(
     connection: sa.Connection, sealer: Sealer, if_new: str | None = None
 ) -> tuple[str, GatewayIdentity]:
-    """Returns the gateway's id and identity, which last as long as the database.
+    """Migrate, and return the gateway's id and identity, which last as long as the database.
 
-    With `if_new`, a database that has none yet is refused in those words.
+    With `if_new`, a database that has no identity yet is refused with that message.
     """
     _migrate(connection)
     stored = {row.name: row.value for row in connection.execute(tables.properties.select())}
@@ -68,12 +68,12 @@ def _migrate(connection: sa.Connection) -> None:
 
 
 def reseal(connection: sa.Connection, sealer: Sealer) -> None:
-    """Encrypt with the first key whatever another one did, perhaps on another replica."""
+    """Encrypt again, with the first key, all that was encrypted with another."""
     if len(sealer.fingerprints) == 1:
         return
     for column in _SEALED:
         primary_key = list(column.table.primary_key)
-        # One at a time, since a job's files are large.
+        # The rows are read one at a time, since a job's files may be large.
         for key in connection.execute(sa.select(*primary_key).where(column.is_not(None))).all():
             this_row = sa.tuple_(*primary_key) == tuple(key)
             sealed = connection.execute(sa.select(column).where(this_row)).scalar_one()

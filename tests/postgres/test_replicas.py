@@ -10,6 +10,7 @@ import pytest
 
 from gateway_server._errors import StartupError, Unavailable
 from gateway_server._registry import Sealer, registry, roster
+from gateway_server._registry.database.postgresql import Postgresql
 from tests.rigs.replicas import Replicas
 from tests.rigs.simulation import ADMIN, Simulation, bearer
 from tests.rigs.waiting import eventually, until
@@ -79,7 +80,7 @@ async def test_a_change_reaches_the_leader_either_way(pair, monkeypatch, without
         monkeypatch.setattr(registry, "BEAT", 3600)
         monkeypatch.setattr(roster, "LEASE", 3600)
     else:
-        monkeypatch.setattr("gateway_server._registry.postgresql.Postgresql.announce", lambda *_: 0)
+        monkeypatch.setattr(Postgresql, "announce", lambda *_: 0)
     leader, follower = [await replica.start() for replica in pair]
     name = await follower.create()
     await eventually(lambda: leader.registry.get_live(name))

@@ -13,7 +13,7 @@ from gateway_server._fair_queue import FairQueue
 from gateway_server._model import Status
 from gateway_server._reconciler.planner import Age
 from gateway_server._reconciler.stopwatches import Reading
-from gateway_server._registry.uptime import Uptime
+from gateway_server._registry.database.uptime import Uptime
 from gateway_server.models import User
 from tests.rigs.virtual import jobs
 from tests.rigs.virtual.faults import Faults

@@ -8,29 +8,29 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .._errors import NoRoom
-from .database import Database, Result, Work, error_code
+from ..._errors import NoRoom
+from .base import Database, Result, Work, error_code
 from .reserve import Reserve
 from .sqlite_file import SqliteFile
 
 _PRAGMAS = (
     "busy_timeout=3000",
-    "auto_vacuum=INCREMENTAL",  # It takes effect only in a new file.
+    "auto_vacuum=INCREMENTAL",  # This takes effect only in a new file.
     "journal_mode=WAL",
     "journal_size_limit=8388608",
     "synchronous=FULL",
     "foreign_keys=ON",
-    "secure_delete=FAST",  # Or a delete would need as much room as it frees.
+    "secure_delete=FAST",  # With ON, a delete would need as much room as it frees.
 )
-# A full quota shows as a plain error of writing.
+# A full disk quota shows as a plain write error.
 _OUT_OF_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
 _PAGES_PER_VACUUM = 256
-# What is stored is in base64, and is written both to the journal and to the file.
+# Encrypted values are in base64, and are written both to the journal and to the file.
 _ROOM_PER_BYTE = 3
 
 
 class Sqlite(Database):
-    """The file is this gateway's alone until it is closed."""
+    """No other gateway can use the file until this is closed."""
 
     def __init__(self, path: Path | None) -> None:
         super().__init__()
@@ -68,7 +68,7 @@ class Sqlite(Database):
                 return _vacuum(self._connection)
             return False
 
-        await self.read(lambda _: None)  # It notices a file that has been lost.
+        await self.read(lambda _: None)  # Any transaction notices a file that has been lost.
         while await self._in_thread(step):
             pass
 
@@ -102,17 +102,17 @@ class Sqlite(Database):
 
     def _check_file(self) -> None:
         if self._file and self._connection and (cause := self._file.loss(self._connection)):
-            raise self.lose(cause)
+            raise self.mark_lost(cause)
 
     def _reset_journal(self) -> None:
-        """The next transaction then writes over the journal, instead of adding to it."""
+        """Make the next transaction write over the journal, instead of adding to it."""
         if self._connection:
             with contextlib.suppress(sqlite3.OperationalError):
                 self._connection.execute("PRAGMA wal_checkpoint")
 
 
 def _vacuum(connection: sqlite3.Connection) -> bool:
-    """One short step, so that others get their turn. False once there is no more to do."""
+    """Free a few pages, so that others get their turn. Return whether there may be more."""
     [(before,)] = connection.execute("PRAGMA freelist_count")
     if before < _PAGES_PER_VACUUM:
         return False

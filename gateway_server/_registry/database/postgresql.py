@@ -6,8 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from .._errors import StartupError
-from .database import Database, Result, Work, error_code
+from ..._errors import StartupError
+from .base import Database, Result, Work, error_code
 
 _WRITE_LOCK = int.from_bytes(b"gateway")
 _CHANNEL = "cluster_gateway"
@@ -94,6 +94,6 @@ class Postgresql(Database):
 
 
 def _drop_read_only_sessions(context: sa.engine.ExceptionContext) -> None:
-    """They would stay so: they are with a standby, or took the setting when they were opened."""
+    """Such a session stays read-only: it is with a standby, or took the setting at its start."""
     if error_code(context.original_exception) == _READ_ONLY:
         context.is_disconnect = True

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from .database import Database
+from .base import Database
 from .postgresql import Postgresql
 from .sqlite import Sqlite
 
@@ -35,7 +35,7 @@ class DatabaseUrl:
         return not (self.path or self.server)
 
     def __str__(self) -> str:
-        """Without a password, which may also be in the query."""
+        """Leave out the password, and the query, which may hold one too."""
         return str(self.server.set(query={}) if self.server else self.path or ":memory:")
 
     def database(self) -> Database:

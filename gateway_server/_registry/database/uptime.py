@@ -8,7 +8,7 @@ class Uptime:
     """
 
     TICK = 0.5
-    """It must be read this often, since a longer gap is how it knows of a pause."""
+    """The clock must be read this often, since it takes a longer gap for a pause."""
 
     _LONGEST_GAP = 2
 
@@ -26,12 +26,12 @@ class Uptime:
         return self._seconds
 
     def halt(self, since: float) -> None:
-        """A transaction that began at this reading has failed, so its time was lost as well."""
+        """Stop the clock, and set it back to when the failed transaction began."""
         self._seconds = min(self.seconds(), max(since, self._at_last_write))
         self.is_halted = True
 
     def resume(self) -> None:
-        """A write has succeeded. A read would prove less: a database may be read-only."""
+        """Start the clock after a write. A read proves less, since a database may be read-only."""
         self._at_last_write = self.seconds()
         self.is_halted = False
 

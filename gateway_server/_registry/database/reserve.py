@@ -13,10 +13,10 @@ class Reserve:
     def __init__(self, database: Path) -> None:
         self._path = database.with_name(f"{database.name}.reserve")
         self._size = 0
-        self.close()  # What a crash has left may be the only room to start in.
+        self.close()  # The file that a crash has left may hold the only room to start in.
 
     def spare(self) -> int:
-        """Free bytes beyond a whole reserve. It may be negative."""
+        """Return the free bytes beyond a whole reserve. The number may be negative."""
         return self._free() + self._size - _SIZE - _STEP
 
     def refill(self) -> None:
@@ -28,7 +28,10 @@ class Reserve:
                 self._size += _STEP
 
     def release_some(self) -> bool:
-        """In steps, since whatever filled the disk may take what is not used at once."""
+        """Give a part back to the disk, and return False if none was left.
+
+        Whatever filled the disk may take any room that is not used at once, so the part is small.
+        """
         if not self._size:
             return False
         self._size -= _STEP

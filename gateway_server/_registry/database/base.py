@@ -1,7 +1,7 @@
-"""Transactions. Their work is a plain function.
+"""What SQLite and PostgreSQL have in common. The work of a transaction is a plain function.
 
-With a shared database it runs on the event loop, between statements. Otherwise it may run in a
-thread, and so must touch nothing that the loop changes meanwhile.
+With a shared database that function runs on the event loop, between statements. Otherwise it may
+run in a thread, and so must touch nothing that the loop changes meanwhile.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 
 import sqlalchemy as sa
 
-from .._errors import DamagedPage, Unavailable
+from ..._errors import DamagedPage, Unavailable
 from .uptime import Uptime
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,8 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")
 
 
 class Database:
+    """A transaction raises what its work raises, or `Unavailable` if the database fails."""
+
     is_shared = False
     """Whether other gateways may write to it too."""
 
@@ -34,19 +36,19 @@ class Database:
         self._is_damaged = False
 
     async def read(self, work: Work[Result]) -> Result:
-        """`work` sees the database as it was at one moment."""
-        return await self._explained(work, writes=False)
+        """Run `work` on the database as it was at one moment."""
+        return await self._run(work, writes=False)
 
     async def write(self, work: Work[Result], timeout: float | None = None) -> Result:
-        """`work` is the only writer, of any gateway. If this fails, it may still have committed."""
-        return await self._explained(work, writes=True, timeout=timeout)
+        """Run `work` as the only writer of any gateway. If this fails, it may have committed."""
+        return await self._run(work, writes=True, timeout=timeout)
 
     async def write_unlocked(self, work: Work[Result]) -> Result:
-        """For rows that no other writer touches. It holds up no writer of a shared database."""
-        return await self._explained(work, writes=False)
+        """Write rows that no other writer touches, without taking a shared database's lock."""
+        return await self._run(work, writes=False)
 
     def now(self, connection: sa.Connection) -> float:
-        """The time by the one clock that all gateways share."""
+        """Return the time by the one clock that all gateways share."""
         return time.time()
 
     def require_room(self, connection: sa.Connection, size: int = 0) -> None:
@@ -55,8 +57,8 @@ class Database:
     async def tidy(self) -> None:
         """Give back to the disk what has been deleted."""
 
-    def lose(self, cause: str) -> Unavailable:
-        """It is no longer the one that was opened, so nothing may be acknowledged or concluded."""
+    def mark_lost(self, cause: str) -> Unavailable:
+        """Refuse all further work, since the database is no longer the one that was opened."""
         self._loss = f"The gateway's database {cause}. An admin must restore it and restart."
         return Unavailable(self._loss)
 
@@ -64,7 +66,7 @@ class Database:
         """Have the other gateways told, once this transaction commits."""
 
     async def listen(self, on_announcement: Callable[[], None]) -> None:
-        """Returns when announcements may have been missed."""
+        """Call `on_announcement` for each, and return once some may have been missed."""
 
     async def close(self) -> None:
         raise NotImplementedError
@@ -72,7 +74,7 @@ class Database:
     async def _transact(self, work: Work[Result], writes: bool, timeout: float | None) -> Result:
         raise NotImplementedError
 
-    def _damage(self, error: Exception) -> DamagedPage:
+    def _report_damage(self, error: Exception) -> DamagedPage:
         message = (
             f"The gateway's database is damaged: {_sentence(error)}. "
             "An admin must restore it from a backup."
@@ -82,7 +84,7 @@ class Database:
         self._is_damaged = True
         return DamagedPage(message)
 
-    async def _explained(
+    async def _run(
         self, work: Work[Result], *, writes: bool, timeout: float | None = None
     ) -> Result:
         began = self.uptime.seconds()
@@ -98,8 +100,8 @@ class Database:
             if code.startswith("22"):
                 raise  # The data is at fault, not the database.
             if code.startswith(_DAMAGE):
-                # It may be a single page, so the rest is still served and time goes on counting.
-                raise self._damage(error) from error
+                # Only one page may be damaged, so the rest is still served and uptime counts on.
+                raise self._report_damage(error) from error
             self.uptime.halt(since=began)
             message = f"The gateway's database is unavailable: {_sentence(error)}."
             raise Unavailable(message) from error
@@ -110,7 +112,7 @@ class Database:
 
 
 def error_code(error: BaseException) -> str:
-    """PostgreSQL's SQLSTATE, or SQLite's name for the error."""
+    """Return PostgreSQL's SQLSTATE, or SQLite's name for the error."""
     cause = getattr(error, "orig", error)
     return str(getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", ""))
 
@@ -122,7 +124,7 @@ def _sentence(error: Exception) -> str:
 
 @contextlib.contextmanager
 def reading_rows_of(table: sa.Table) -> Iterator[None]:
-    """A value that does not parse has been damaged, since only whole ones are written."""
+    """Report a value that does not parse as damage, since only valid ones are written."""
     try:
         yield
     except ValueError as error:

@@ -4,17 +4,18 @@ import logging
 import sqlite3
 from pathlib import Path
 
-from .._errors import StartupError
+from ..._errors import StartupError
 
 log = logging.getLogger(__name__)
 
 
 def rescued_copy(database: Path) -> Path:
+    """Return where the database is copied to if its file is lost while the gateway runs."""
     return database.with_name(f"{database.name}.rescued")
 
 
 class SqliteFile:
-    """Claims a database's file, and notices its loss. SQLite would go on writing to no name."""
+    """Locks a database's file, and notices its loss. SQLite itself writes on to a deleted file."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -22,7 +23,8 @@ class SqliteFile:
         self._loss: str | None = None
         try:
             path.touch(mode=0o600)
-            # A separate file: closing any descriptor of the database would drop SQLite's locks.
+            # The lock is on another file: closing any descriptor of the database itself would
+            # drop SQLite's own locks.
             self._lock = self._beside(".lock").open("w")
         except OSError as error:
             raise StartupError(f"Cannot open the database {path}: {error.strerror}.") from None
@@ -42,8 +44,8 @@ class SqliteFile:
         self._lock.close()
 
     def loss(self, connection: sqlite3.Connection) -> str | None:
-        """What has become of the file, unless it is still the one that `connection` has open."""
-        if not self._loss and (loss := self._look()):
+        """Say what has become of the file, unless it is still the one that `connection` uses."""
+        if not self._loss and (loss := self._detect_loss()):
             self._loss = loss
             # SQLite would lay the journal that is left over the restored file, and so damage it.
             log.error(
@@ -54,12 +56,12 @@ class SqliteFile:
             )
         return self._loss
 
-    def _look(self) -> str | None:
+    def _detect_loss(self) -> str | None:
         for path in (self._path, self._beside("-wal")):
             try:
                 status = path.stat()
             except FileNotFoundError:
-                # A file system that SQLite cannot use with a journal of this kind has none.
+                # Some file systems do not support a write-ahead log, and so never had one.
                 return "has been deleted" if path in self._inodes else None
             if self._inodes.setdefault(path, status.st_ino) != status.st_ino:
                 return "has been replaced"
@@ -68,11 +70,11 @@ class SqliteFile:
         return None
 
     def _rescue(self, connection: sqlite3.Connection) -> str:
-        """A file that has lost its name is whole for as long as it is open."""
+        """Copy the database, which stays whole while it is open, and say how that went."""
         copy = rescued_copy(self._path)
         try:
             copy.parent.mkdir(0o700, parents=True, exist_ok=True)
-            if copy.exists():  # It is of an earlier loss.
+            if copy.exists():  # That copy is from an earlier loss.
                 copy.rename(f"{copy}.{copy.stat().st_mtime_ns}")
             copy.touch(mode=0o600, exist_ok=False)
         except OSError as error:
