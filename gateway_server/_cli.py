@@ -149,12 +149,12 @@ async def _run(site: Site) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     async with serving(site) as server:
-        if adopted := len(server.registry.live()):
+        if adopted := len(server.registry.clusters.live()):
             log.info("Adopting %s", counted(adopted, "cluster"))
         log.info("The gateway is ready at %s", server.url)
         if _stops_clusters(site, await signals.get()) and await _is_last_replica(server):
             await _stop_clusters(server, signals)
-        if left := len(server.registry.live()):
+        if left := len(server.registry.clusters.live()):
             heir = "the next start" if server.registry.roster.is_alone else "the other replicas"
             log.info("Leaving %s for %s", counted(left, "cluster"), heir)
     log.info("The gateway has stopped")
@@ -185,7 +185,7 @@ async def _stop_clusters(server: Server, signals: asyncio.Queue[signal.Signals])
             signals.get_nowait()
         await asyncio.wait_for(signals.get(), _LONGEST_SHUTDOWN)
 
-    if live := len(server.registry.live()):
+    if live := len(server.registry.clusters.live()):
         log.info("Stopping %s; Ctrl-C again to stop waiting", counted(live, "cluster"))
     try:
         await first_of(server.stop_everything(), impatience())

@@ -53,7 +53,7 @@ async def list_clusters(context: Context, request: web.Request, user: User) -> w
     # The protocol has no pages, so a long history is read in small ones, among others' work.
     async with _listings.setdefault(user.name, asyncio.Lock()):
         while True:
-            page = await context.registry.page(user.name, statuses, before, _PAGE)
+            page = await context.registry.clusters.page(user.name, statuses, before, _PAGE)
             entries += (
                 f'"{one.name}": {json.dumps(_report(context, one, user))}'
                 for one in page
@@ -81,7 +81,7 @@ async def get_cluster(
         if not context.engines[cluster.engine].serves_v1:
             raise Conflict(f"Cluster {cluster.name!r} runs {cluster.engine}, not Dask.")
         async with context.sharing.while_permitted(user, cluster, Right.USE):
-            cluster = await context.registry.wait_for(
+            cluster = await context.registry.clusters.wait_for(
                 cluster.name, lambda seen: seen.status is not Status.PENDING, _LONGEST_WAIT
             )
         # The client shows a 409's own message, but only fixed text for a FAILED report.

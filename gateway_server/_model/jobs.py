@@ -23,7 +23,7 @@ DONE = "done"
 """The code of the reason with which a run ends if its program has succeeded."""
 
 WAITS_FOR_ROOM = "It waits for room."
-"""Reports add the details. Stored, they would have every change of use rewrite all who wait."""
+"""Reports add the details. If those were stored, each change in use would rewrite every job."""
 
 
 class JobStatus(StrEnum):
@@ -36,16 +36,19 @@ class JobStatus(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class JobLimits:
+    # For each user
     running: int
     unfinished: int
     storage: int
-    """These three are for each user."""
+    # For each job, in bytes
     files: int
     result: int
 
 
 @dataclass(frozen=True, slots=True)
 class ResultOf:
+    """An argument that stands for the result of the job with this id."""
+
     job: str
 
 
@@ -77,6 +80,8 @@ class Retries:
 
 @dataclass(frozen=True, slots=True)
 class OwnCluster:
+    """A cluster that is made for each attempt, with so many workers in each group."""
+
     blueprint: Blueprint
     counts: dict[str, int]
     max_workers: int | None
@@ -85,9 +90,12 @@ class OwnCluster:
 
 @dataclass(frozen=True, slots=True)
 class JobSpec:
+    """What was admitted at the submit. It is stored encrypted, and never changes."""
+
     program: Annotated[Program, LOAD_PROGRAM, DUMP_PROGRAM]
     driver: Blueprint
     cluster: OwnCluster | str
+    """A cluster to make, or the name of one that exists."""
     time_limit: float
     failed_runs: Retries
     failed_submissions: Retries
@@ -100,7 +108,7 @@ class JobSpec:
             return needs([(driver, 1)])
         spec, counts = self.cluster.blueprint.spec, self.cluster.counts
         if self.cluster.max_workers and not counts[first := next(iter(counts))]:
-            # Or drivers and schedulers could fill a quota, and all wait for a worker for ever.
+            # Without this, drivers and schedulers could fill a quota and never get a worker.
             counts = counts | {first: 1}
         workers = [(spec.groups[name].resources, count) for name, count in counts.items()]
         members = needs([(driver, 1), (spec.scheduler.resources, 1), *workers])
@@ -109,6 +117,8 @@ class JobSpec:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    """One try at a job. It names its run, and the cluster that the run's driver uses."""
+
     run: str
     cluster: str
     began_at: float
@@ -128,13 +138,14 @@ class Attempt:
 class Job:
     # Fixed
     key: str
-    """Unlike the id, it is never reused."""
+    """Unlike the id, a key is never reused."""
     owner: str
     owner_groups: tuple[str, ...]
     id: str
     title: str
     engine: str
     digest: str
+    """The hash of the request, which tells a repeat from another job with the same id."""
     after: dict[str, str]
     """The keys of the jobs that it waits for, by their ids."""
     spec: JobSpec = field(repr=False)
@@ -165,15 +176,15 @@ class Job:
 
     @property
     def claimant(self) -> Claimant:
-        whose = self.owner, self.owner_groups, self.spec.driver.backend
-        return Claimant("The job", *whose, self.spec.needs)
+        backend = self.spec.driver.backend
+        return Claimant("The job", self.owner, self.owner_groups, backend, self.spec.needs)
 
     def over_time(self, driver: MemberId) -> Reason:
         message = f"The job reached its time limit of {format_duration(self.spec.time_limit)}."
         return Reason("time_limit", message, True, driver)
 
     def next_attempt(self, now: float) -> Attempt:
-        """Its names follow from its number, so that one that began unrecorded is found again."""
+        """Return the next attempt. Its names follow from its number, as in the first release."""
 
         def name(part: str) -> str:
             seed = f"{self.key} {len(self.attempts)} {part}"

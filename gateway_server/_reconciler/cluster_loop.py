@@ -68,7 +68,7 @@ class ClusterLoop:
     async def run(self) -> None:
         """Return when the cluster has ended."""
         try:
-            while self._registry.get_live(self._name):
+            while self._registry.clusters.get_live(self._name):
                 self._woken.clear()
                 wake_in = await self._try_pass()
                 with contextlib.suppress(TimeoutError):
@@ -99,7 +99,7 @@ class ClusterLoop:
         if time.monotonic() > self._looked_at_all_at + _LOOK_AT_ALL_AFTER:
             self._looked_at_all_at = time.monotonic()
             self._agenda.add_all()
-        plan = await self._registry.update_among(self._name, self._plan, self._term)
+        plan = await self._registry.clusters.update_among(self._name, self._plan, self._term)
         for applied in plan.facts.outcomes:
             del self._outcomes[applied]
         for action in plan.actions:

@@ -44,8 +44,8 @@ class Reconciler:
             self._tasks.guard("dispatch jobs", self._dispatcher.run)
             for name in list(self._backends):
                 self._access(name)
-            with self._registry.listening(self._wake):
-                for cluster in self._registry.live(with_runs=True):
+            with self._registry.clusters.listening(self._wake):
+                for cluster in self._registry.clusters.live(with_runs=True):
                     notify(self._wake, cluster.name)
                 yield
         finally:
@@ -84,7 +84,7 @@ class Reconciler:
     def _wake(self, name: str) -> None:
         if name in self._loops:
             self._loops[name].wake()
-        elif cluster := self._registry.get_live(name):
+        elif cluster := self._registry.clusters.get_live(name):
             self._loops[name] = ClusterLoop(
                 name,
                 self._policy(cluster),

@@ -57,13 +57,13 @@ class Stopwatches:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         now, wall = self._read(), time.time()
-        for cluster in self._registry.live(with_runs=True):
+        for cluster in self._registry.clusters.live(with_runs=True):
             self._clusters[cluster.name] = watches = _OfCluster()
             watches.follow(cluster, now)
             # For what came before this process, the wall clock is all that there is.
             for moment in watches.started:
                 watches.started[moment] = now._replace(real=now.real - max(wall - moment, 0))
-        with self._registry.listening(self._follow):
+        with self._registry.clusters.listening(self._follow):
             yield
 
     def reading(self, name: str) -> "Reading":
@@ -74,7 +74,7 @@ class Stopwatches:
         return Age(time.monotonic(), self._registry.uptime.seconds())
 
     def _follow(self, name: str) -> None:
-        if (cluster := self._registry.get_live(name)) is None:
+        if (cluster := self._registry.clusters.get_live(name)) is None:
             self._clusters.pop(name, None)
             return
         if name not in self._clusters:

@@ -37,7 +37,7 @@ class Sweeper:
         )
 
     def _has_record(self, member: Member) -> bool:
-        cluster = self._registry.get_live(member.cluster)
+        cluster = self._registry.clusters.get_live(member.cluster)
         if cluster is None:
             return False
         # A backend that labels only whole clusters cannot know the primary member's name.

@@ -33,7 +33,7 @@ class Backends:
         """Return the quotas that bind the user, each with its present use."""
         backends = [configured.name for configured in await self.known_to(user)]
         quotas = self._quotas.of(user.name, user.groups, backends)
-        return [(quota, quota.use(self._registry.neighbours)) for quota in quotas]
+        return [(quota, quota.use(self._registry.clusters.neighbours())) for quota in quotas]
 
     async def drain(self, user: User, name: str, reason: str, *, stop: bool) -> ConfiguredBackend:
         configured, reason = self._for_admin(user, name), remark("reason", reason)
@@ -42,7 +42,7 @@ class Backends:
         await self._registry.set_drain(
             configured.name, drain, AuditEntry(user.name, "drain", message)
         )
-        for cluster in self._registry.live() if stop else ():
+        for cluster in self._registry.clusters.live() if stop else ():
             if cluster.backend == configured.name:
                 await self._clusters.stop(user, cluster.name, message[:LONGEST_REMARK])
         return configured

@@ -17,19 +17,25 @@ class JobLogs:
         self._logs = logs
 
     async def evidence(self, reader: str, reason: Reason) -> str | None:
-        """The member that is to blame may be the driver, or one of the job's own cluster."""
-        record = reason.member and await self._registry.find(reason.member.cluster)
-        return await self._logs.evidence(reader, record, reason) if record else None
+        """Return the last lines of the member, often the driver, that a failure blames."""
+        if not (reason.failure and reason.member):
+            return None
+        cluster = await self._registry.clusters.find(reason.member.cluster)
+        return await self._logs.evidence(reader, cluster, reason) if cluster else None
 
     async def read(
         self, reader: str, job: Job, attempt: int | None, lines: int | None, *, follow: bool
     ) -> AsyncIterator[bytes]:
-        """By default the latest attempt and, to follow, later ones. Empty chunks while quiet."""
+        """Yield the output of `attempt`, or else of the latest and, with `follow`, of later ones.
+
+        While there is no output, an empty chunk comes now and then.
+        """
         if attempt and attempt > len(job.attempts):
             raise Invalid(f"The job has had {counted(len(job.attempts), 'attempt')}.")
         number = attempt or len(job.attempts) or 1
         if follow or not job.attempts:
-            yield b""  # Otherwise the headers wait, so that a failure to read gets its status.
+            # This sends the headers. Otherwise they wait, so that a failed read gets its status.
+            yield b""
         while number <= len(job.attempts) or (follow and job.ended_at is None):
             if number > len(job.attempts):
                 job = await self._after_change(job)
@@ -50,9 +56,10 @@ class JobLogs:
         self, reader: str, name: str, lines: int | None, follow: bool
     ) -> AsyncIterator[bytes]:
         await self._registry.refresh()
-        run = await self._registry.get(name)
+        clusters = self._registry.clusters
+        run = await clusters.get(name)
         while follow and not (run.running_at or run.ended_at):
-            run = await self._registry.wait_for(name, lambda r: r.running_at, _KEEP_ALIVE_PERIOD)
+            run = await clusters.wait_for(name, lambda seen: seen.running_at, _KEEP_ALIVE_PERIOD)
             yield b""
         if run.primary is None:
             yield b""

@@ -78,7 +78,7 @@ class Logs:
         sent, is_behind, failures = tail.removeprefix(CUT), False, 0
         while True:
             pause = 0 if is_behind and not failures else _FOLLOW_PERIOD
-            cluster = await self._registry.wait_for(cluster.name, lambda _: False, pause)
+            cluster = await self._registry.clusters.wait_for(cluster.name, lambda _: False, pause)
             if (member := cluster.members.get(name)) is None:
                 # Its record went with its log while the reader was slow.
                 yield _on_its_own_line(gap(None), sent)

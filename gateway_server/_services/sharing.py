@@ -65,15 +65,17 @@ class Sharing:
             )
 
         name = (await self._clusters.get(user, name, Right.MANAGE)).name
-        changed = await self._registry.update(name, edit)
+        changed = await self._registry.clusters.update(name, edit)
         if changed.cluster.ended_at is not None:
-            return await self._registry.amend_ended(name, edit)
+            return await self._registry.clusters.amend_ended(name, edit)
         return changed
 
     async def shared_with(self, user: User) -> list[Cluster]:
         """Return the live clusters that others share with the user, newest first."""
         await self._registry.refresh()
-        theirs = (cluster for cluster in self._registry.live() if cluster.owner != user.name)
+        theirs = (
+            cluster for cluster in self._registry.clusters.live() if cluster.owner != user.name
+        )
         shared = (c for c in theirs if any(share.covers(user) for share in c.shares))
         return sorted(shared, key=lambda cluster: (cluster.created_at, cluster.name), reverse=True)
 
@@ -87,7 +89,7 @@ class Sharing:
             return
 
         async def watch() -> None:
-            seen = await self._registry.wait_for(
+            seen = await self._registry.clusters.wait_for(
                 cluster.name, lambda c: right not in c.rights(user)
             )
             if right not in seen.rights(user):
@@ -104,7 +106,7 @@ class Sharing:
             if not cut.expired():
                 raise
         # The request is refused even if the share's end is the change that it was waiting for.
-        latest = self._registry.get_live(cluster.name) or cluster
+        latest = self._registry.clusters.get_live(cluster.name) or cluster
         if cut.expired() or right not in latest.rights(user):
             raise Forbidden(f"{cluster.owner} has taken back your access to the cluster.")
 

@@ -121,7 +121,7 @@ async def test_a_create_whose_reply_is_lost_makes_one_cluster(sim):
     async with relay(sim, lambda head: requests.append(head) or len(requests) < 3) as url:
         name = await Gateway(url, auth=BasicAuth("alice", PASSWORD), asynchronous=True).submit()
     assert len(requests) == 3
-    assert [cluster.name for cluster in sim.registry.live()] == [name]
+    assert [cluster.name for cluster in sim.registry.clusters.live()] == [name]
 
 
 async def test_requests_go_through_an_http_proxy(sim):
@@ -174,7 +174,7 @@ async def test_a_wait_tells_what_it_waits_for_and_gives_up_in_time(sim):
     with pytest.raises(GatewayTimeoutError, match="No node is free"):
         await sim.client(start_timeout=1.5, progress=said.append).new_cluster()
     assert said[-1].endswith("is starting. No node is free.")
-    await eventually(lambda: not sim.registry.live())
+    await eventually(lambda: not sim.registry.clusters.live())
 
 
 async def test_a_cancelled_start_stops_the_cluster(sim):
@@ -182,7 +182,7 @@ async def test_a_cancelled_start_stops_the_cluster(sim):
     starting = asyncio.ensure_future(sim.client().new_cluster())
     await eventually(lambda: sim.world.processes)
     starting.cancel()
-    await eventually(lambda: not sim.registry.live())
+    await eventually(lambda: not sim.registry.clusters.live())
 
 
 @pytest.fixture
@@ -214,7 +214,7 @@ async def test_waiting_for_workers(simulation):
 
 async def test_only_shutdown_on_close_holds_a_lease(sim):
     def is_leased(cluster):
-        return sim.registry.get_live(cluster.name).lease_renewed_at is not None
+        return sim.registry.clusters.get_live(cluster.name).lease_renewed_at is not None
 
     gateway = sim.client()
     async with gateway.new_cluster(shutdown_on_close=False) as cluster:
@@ -323,7 +323,7 @@ async def test_a_cluster_that_was_closed_first_never_starts(sim):
     await cluster.close()
     with pytest.raises(GatewayClusterError, match="closed before it started"):
         await cluster
-    assert not sim.registry.live()
+    assert not sim.registry.clusters.live()
 
 
 async def test_a_lease_outlasts_a_hiccup_of_the_sites_auth_class(simulation):

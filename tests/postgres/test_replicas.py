@@ -43,11 +43,13 @@ async def test_a_follower_serves_the_api_the_proxy_and_agents(both):
     await eventually(lambda: len(scheduler.orders["urls"]) == 2)
     scheduler.only_url = follower.url
     scheduler.is_silent = True
-    await eventually(lambda: leader.registry.get_live(name).agent_link is None)
+    await eventually(lambda: leader.registry.clusters.get_live(name).agent_link is None)
     scheduler.is_silent = False
     await follower.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 3})
     await leader.has_workers(name, 3)
-    assert leader.registry.get_live(name).agent_link.startswith(follower.registry.roster.own_name)
+    assert leader.registry.clusters.get_live(name).agent_link.startswith(
+        follower.registry.roster.own_name
+    )
     assert follower.registry.roster.term is None and set(follower.world.starts.values()) == {1}
     route = (await follower.report(name))["dashboard_route"]
     assert (await follower.call("GET", route)).status == 200
@@ -69,9 +71,9 @@ async def test_simultaneous_edits_all_count_and_an_alias_makes_one_cluster(both)
     create = "POST", "/api/v2/clusters", {"alias": "x"}
     replies = await asyncio.gather(*(replica.call(*create) for replica in both * 10))
     [name] = {reply.json["name"] for reply in replies}
-    await asyncio.gather(*(replica.registry.update(name, count) for replica in both * 50))
+    await asyncio.gather(*(replica.registry.clusters.update(name, count) for replica in both * 50))
     await both[0].registry.refresh()
-    assert both[0].registry.get_live(name).workers_named == 100
+    assert both[0].registry.clusters.get_live(name).workers_named == 100
 
 
 @pytest.mark.parametrize("without", ["polling", "notifications"])
@@ -83,7 +85,7 @@ async def test_a_change_reaches_the_leader_either_way(pair, monkeypatch, without
         monkeypatch.setattr(Postgresql, "announce", lambda *_: 0)
     leader, follower = [await replica.start() for replica in pair]
     name = await follower.create()
-    await eventually(lambda: leader.registry.get_live(name))
+    await eventually(lambda: leader.registry.clusters.get_live(name))
 
 
 async def test_a_former_leader_can_change_nothing(both):
@@ -93,7 +95,7 @@ async def test_a_former_leader_can_change_nothing(both):
         await leader.registry.roster.leave()
         await follower.registry.roster.beat()
     with pytest.raises(Unavailable, match="taken the lead"):
-        await leader.registry.update(
+        await leader.registry.clusters.update(
             name, lambda draft: draft.members.remove(f"{name}-scheduler"), term
         )
     await eventually(lambda: leader.registry.roster.term is None)
@@ -108,7 +110,7 @@ async def test_a_backend_that_only_one_has_waits_for_that_one_to_lead(pair):
     for replica in pair:
         await replica.start()
     name = await new.create(options={"backend": "added"})
-    await eventually(lambda: (seen := old.registry.get_live(name)) and seen.primary)
+    await eventually(lambda: (seen := old.registry.clusters.get_live(name)) and seen.primary)
     await old.stop()
     await new.reaches(name, "running")
 

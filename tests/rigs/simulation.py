@@ -165,7 +165,9 @@ class Simulation:
         return (await self.call("GET", f"/api/v2/clusters/{name}")).json
 
     async def reaches(self, name, status):
-        cluster = await self.registry.wait_for(name, lambda seen: seen.status == status, 30)
+        cluster = await self.registry.clusters.wait_for(
+            name, lambda seen: seen.status == status, 30
+        )
         assert cluster.status == status, cluster.stop_reason
         return cluster
 
@@ -173,7 +175,7 @@ class Simulation:
         def settled(cluster):
             return [worker.is_serving for worker in cluster.workers()] == [True] * count
 
-        cluster = await self.registry.wait_for(name, settled, 30)
+        cluster = await self.registry.clusters.wait_for(name, settled, 30)
         assert settled(cluster), cluster.workers()
 
     async def submit(self, id, *, user="alice", **body):
@@ -204,7 +206,7 @@ class Simulation:
         return Driver(self, run, json.loads(process.launch.shape.files["agent.json"])["token"])
 
     async def event_codes(self, name):
-        return [event.code for event in await self.registry.events(name, 0, 1000)]
+        return [event.code for event in await self.registry.clusters.events(name, 0, 1000)]
 
     async def some_checks_pass(self):
         """Let the gateway look at the backend, and so plan, several more times."""

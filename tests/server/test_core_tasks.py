@@ -43,9 +43,9 @@ async def test_a_listener_that_raises_hurts_nobody(sim, caplog):
 async def test_the_writer_recovers_what_it_committed_but_could_not_publish(sim, monkeypatch):
     fail_once(monkeypatch, type(sim.registry.clusters), "publish", RuntimeError())
     assert (await sim.call("POST", "/api/v2/clusters", {})).status == 503
-    [cluster] = await eventually(sim.registry.live)
+    [cluster] = await eventually(sim.registry.clusters.live)
     await sim.reaches(cluster.name, "running")
-    assert sim.registry.neighbours.claims.total("user", "alice").clusters == 1
+    assert sim.registry.clusters.neighbours().claims.total("user", "alice").clusters == 1
 
 
 @pytest.mark.parametrize("error", [RuntimeError(), asyncio.CancelledError()])

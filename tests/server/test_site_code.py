@@ -66,7 +66,7 @@ async def test_nobody_gets_what_a_handler_meant_for_another(simulation, make):
     simulation.config.Backend.cluster_options = make(simulation.config)
     sim = await simulation.start()
     await asyncio.gather(*(create(sim, user) for user in USERS * 2))
-    clusters = sim.server.registry.live()
+    clusters = sim.server.registry.clusters.live()
     assert len(clusters) == 24
     for cluster in clusters:
         worker = cluster.spec.groups["default"]

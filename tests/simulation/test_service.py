@@ -126,7 +126,7 @@ class Day:
     async def until(self, name, condition):
         deadline = time.monotonic() + 600
         while True:
-            cluster = await self.site.world.ask(lambda gateway: gateway.registry.get(name))
+            cluster = await self.site.world.ask(lambda gateway: gateway.registry.clusters.get(name))
             if condition(cluster) or time.monotonic() > deadline:
                 return cluster
             assert not cluster.ended_at, f"It ended early: {cluster.stop_reason}"

@@ -73,7 +73,7 @@ async def get_cluster(
     cluster = await context.clusters.get(user, name)
     if (after := query.after) is not None:
         async with context.sharing.while_permitted(user, cluster, Right.VIEW):
-            cluster = await context.registry.wait_for(
+            cluster = await context.registry.clusters.wait_for(
                 cluster.name, lambda seen: seen.revision > after, query.wait
             )
     if not (cluster.stop_reason or any(group.problem for group in cluster.groups.values())):
@@ -214,7 +214,7 @@ async def _listed(
             if cluster.status in statuses and owner in (None, cluster.owner)
             if before is None or (cluster.created_at, cluster.name) < before
         ][: query.limit + 1]
-    return await context.registry.page(owner, statuses, before, query.limit + 1)
+    return await context.registry.clusters.page(owner, statuses, before, query.limit + 1)
 
 
 def _report(context: Context, user: User, cluster: Cluster) -> models.ClusterReport:

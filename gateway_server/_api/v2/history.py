@@ -30,7 +30,7 @@ async def list_events(
 ) -> models.EventPage:
     """The cluster's history, oldest first."""
     cluster = await context.clusters.get(user, name)
-    events = await context.registry.events(cluster.name, query.after, query.limit)
+    events = await context.registry.clusters.events(cluster.name, query.after, query.limit)
     has_more = events and events[-1].sequence < cluster.events_noted
     return models.EventPage(
         items=[event_report(event) for event in events],
@@ -73,11 +73,11 @@ async def _events(context: Context, name: str, after: int) -> AsyncIterator[byte
     def has_news(cluster: Cluster) -> bool:
         return cluster.events_noted > after
 
+    clusters = context.registry.clusters
     yield b": connected\n\n"
     while True:
-        cluster = await context.registry.wait_for(name, has_news, _KEEP_ALIVE_PERIOD)
-        events = await context.registry.events(name, after, 1000) if has_news(cluster) else []
-        for event in events:
+        cluster = await clusters.wait_for(name, has_news, _KEEP_ALIVE_PERIOD)
+        for event in await clusters.events(name, after, 1000) if has_news(cluster) else ():
             after = event.sequence
             yield f"id: {after}\ndata: {event_report(event).model_dump_json()}\n\n".encode()
         if cluster.ended_at is not None:

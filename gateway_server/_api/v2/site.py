@@ -81,7 +81,9 @@ def _backend_report(context: Context, configured: ConfiguredBackend) -> models.B
         name=configured.name,
         kind=configured.backend.kind,
         allowed_groups=configured.backend.allowed_groups,
-        clusters=sum(cluster.backend == configured.name for cluster in context.registry.live()),
+        clusters=sum(
+            cluster.backend == configured.name for cluster in context.registry.clusters.live()
+        ),
         drain=models.DrainReport(**asdict(drain)) if drain else None,
     )
 

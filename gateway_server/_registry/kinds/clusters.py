@@ -23,7 +23,7 @@ _clusters = tables.clusters.c
 
 
 class _PendingClusters(Pending[Cluster]):
-    """It keeps the claims in step, so that each edit of a batch counts those before it."""
+    """The claims follow each change, so that each edit of a batch counts those before it."""
 
     def __init__(self, cached: Mapping[str, Cluster], claims: Claims) -> None:
         super().__init__(cached)

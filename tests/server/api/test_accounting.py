@@ -27,7 +27,7 @@ async def began(sim, name, moment):
         for member in draft.members.values():
             draft.members.put(replace(member, launched_at=moment))
 
-    await sim.registry.update(name, edit)
+    await sim.registry.clusters.update(name, edit)
 
 
 async def test_hours_are_split_by_day_and_outlive_the_cluster(simulation):
@@ -45,7 +45,7 @@ async def test_hours_are_split_by_day_and_outlive_the_cluster(simulation):
     before = time.time()
     await sim.client("rita").stop_cluster(name)
     await sim.reaches(name, "stopped")
-    await sim.registry.forget_ended(before=time.time() + 1)
+    await sim.registry.clusters.forget_ended(before=time.time() + 1)
     await sim.restart()
     assert (await sim.call("GET", f"/api/v2/clusters/{name}", user="rita")).status == 404
     assert await usage(sim, past) == await usage(sim, past, "rita") == expected
@@ -111,7 +111,7 @@ async def test_every_change_is_in_the_trail_with_who_made_it(sim):
         reply = await sim.call(method, path, body, user=user)
         expected.append((user, action, reply.headers["X-Request-Id"]))
     await sim.reaches(name, "stopped")
-    await sim.registry.forget_ended(before=time.time() + 1)
+    await sim.registry.clusters.forget_ended(before=time.time() + 1)
 
     async def trail(user):
         entries, cursor = [], ""

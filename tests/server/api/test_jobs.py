@@ -45,7 +45,9 @@ async def post(sim, **body):
 
 
 async def nothing_is_left(sim):
-    await eventually(lambda: not (sim.world.processes or sim.registry.live(with_runs=True)))
+    await eventually(
+        lambda: not (sim.world.processes or sim.registry.clusters.live(with_runs=True))
+    )
 
 
 BAD_JOBS = [
@@ -363,7 +365,7 @@ async def test_a_cluster_is_not_idle_under_a_job(simulation):
     await sim.submit("job", cluster=cluster)
     driver = await sim.driver("job")
     sim.world.scheduler(cluster).report["idle_for"] = 3600
-    await sim.registry.wait_for(cluster, lambda seen: seen.idle_since, 30)
+    await sim.registry.clusters.wait_for(cluster, lambda seen: seen.idle_since, 30)
     await sim.some_checks_pass()
     assert (await sim.report(cluster))["status"] == "running"
     await driver.finish()
@@ -384,7 +386,7 @@ async def test_a_share_that_is_taken_back_ends_the_jobs_that_use_it(sim):
     await sim.call("DELETE", f"{shares}?user=alice", user="bob")
     assert outcome(await sim.job_ends("running")) == ("failed", "forbidden", 1)
     assert outcome(await sim.job_ends("waiting")) == ("failed", "forbidden", 0)
-    assert sim.registry.get_live(cluster).status == "running"
+    assert sim.registry.clusters.get_live(cluster).status == "running"
 
 
 async def test_an_admins_stop_is_not_retried(sim, monkeypatch):
@@ -460,7 +462,7 @@ async def test_a_job_is_deleted_or_expires_only_once_no_other_needs_it(sim):
     driver = await sim.driver("user")
     assert "Stop it first" in (await sim.call("DELETE", f"{JOBS}/user")).error
     assert "needed by 'user'" in (await sim.call("DELETE", f"{JOBS}/needed")).error
-    await sim.registry.forget_ended(before=time.time())
+    await sim.registry.clusters.forget_ended(before=time.time())
     await sim.registry.jobs.forget_ended(before=time.time())
     assert await ids() == {"needed", "user"}
     assert b"starts" in (await sim.call("GET", f"{JOBS}/needed/logs")).body

@@ -136,7 +136,7 @@ async def test_a_replacement_waits_until_the_worker_before_it_is_gone(start):
     name, may_stop = await sim.running(workers=2), asyncio.Event()
     sim.world.before_stop = lambda _: may_stop.wait()
     await sim.world.show(f"{name}-worker-1", Observation(State.EXITED, exit_status=1))
-    await eventually(lambda: sim.registry.get_live(name).workers()[0].is_finishing)
+    await eventually(lambda: sim.registry.clusters.get_live(name).workers()[0].is_finishing)
     await sim.some_checks_pass()
     assert len(sim.world.named("worker")) == 2
     may_stop.set()
@@ -179,6 +179,6 @@ async def test_a_drained_backend_keeps_its_clusters_but_takes_no_more(start):
         "Draining the backend main. Now."
         in (await sim.reaches(name, "stopped")).stop_reason.message
     )
-    assert [cluster.backend for cluster in sim.registry.live()] == ["gpu"]
+    assert [cluster.backend for cluster in sim.registry.clusters.live()] == ["gpu"]
     await sim.call("DELETE", drain, user=ADMIN)
     assert (await ask(sim))["backend"] == "main"

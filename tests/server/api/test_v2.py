@@ -164,4 +164,4 @@ async def test_health_and_writes_reflect_the_database(simulation):
         assert (health.status, health.json) == (503, {"status": "fail"})
         assert (await sim.call("POST", "/api/v2/clusters", {})).status == 503
     assert (await sim.call("GET", "/api/health", user=None)).status == 200
-    assert not sim.registry.live()
+    assert not sim.registry.clusters.live()

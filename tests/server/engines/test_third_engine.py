@@ -103,7 +103,7 @@ async def test_its_cluster_outlasts_its_removal_from_the_configuration(sim):
     await sim.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 2})
 
     def excuses():
-        return [str(worker.waiting) for worker in sim.registry.get_live(name).workers()]
+        return [str(worker.waiting) for worker in sim.registry.clusters.get_live(name).workers()]
 
     await eventually(lambda: any("engine shout is no longer" in one for one in excuses()))
     assert (await sim.report(name))["status"] == "running"

@@ -12,7 +12,7 @@ from tests.rigs.waiting import eventually, free_port
 
 
 async def echoes(sim, name, *, port=None, credentials_of=None, size=1024):
-    credentials = (await sim.registry.get(credentials_of or name)).credentials
+    credentials = (await sim.registry.clusters.get(credentials_of or name)).credentials
     context = ssl.create_default_context(cadata=credentials.ca)
     context.check_hostname = False
     both = sim.directory / "client.pem"

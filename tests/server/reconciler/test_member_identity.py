@@ -28,7 +28,7 @@ async def test_a_job_runs_and_explains_its_failure_whatever_its_members_are_call
     assert log.body.decode() == f"{members[2]['id']} starts\n"
 
     await sim.world.show(members[1]["id"], Observation(State.EXITED, exit_status=1))
-    await eventually(lambda: sim.registry.get_live(cluster).workers_named == 3)
+    await eventually(lambda: sim.registry.clusters.get_live(cluster).workers_named == 3)
     events = (await sim.call("GET", f"{path}/events")).json["items"]
     assert ("worker_exited", "worker-1") in [(one["code"], one["member"]) for one in events]
 
@@ -71,7 +71,7 @@ async def test_a_worker_is_started_read_stopped_and_charged_on_its_own_backend(
         draft.workers_named = draft.groups["default"].target = 1
         draft.members.put(MemberRecord("w", name, role, 1, "away", "default", now, Phase.NEW, now))
 
-    await sim.registry.update(name, add_worker)
+    await sim.registry.clusters.update(name, add_worker)
     await sim.has_workers(name, 1)
     await sim.restart()
     away = sim.world.processes["w"].label

@@ -25,7 +25,7 @@ async def test_a_row_is_committed_before_its_member_is_launched(sim):
     found = []
 
     async def look(launch):
-        [stored] = await sim.registry.page("alice", ["pending", "running"])
+        [stored] = await sim.registry.clusters.page("alice", ["pending", "running"])
         found.append(launch.member.name in stored.members)
 
     sim.world.before_start = look
@@ -87,12 +87,12 @@ async def test_a_backend_that_cannot_be_asked_changes_nothing(simulation):
 
     sim = await simulation.start()
     name = await sim.running(workers=2)
-    before = sim.registry.get_live(name).members
+    before = sim.registry.clusters.get_live(name).members
     sim.world.is_down = True
     await sim.some_checks_pass()
     await sim.restart()
     await sim.some_checks_pass()
-    assert sim.registry.get_live(name).members == before
+    assert sim.registry.clusters.get_live(name).members == before
     assert (await sim.call("GET", f"/api/v2/clusters/{name}/logs")).status == 503
 
 

@@ -101,7 +101,7 @@ async def test_each_loss_is_rescued_and_the_log_names_what_a_restore_must_delete
             journal.unlink()
         shutil.copy(f"{database}.rescued", database)
         await sim.start()
-    assert {cluster.name for cluster in sim.registry.live()} == set(names)
+    assert {cluster.name for cluster in sim.registry.clusters.live()} == set(names)
     assert len(list(sim.state.glob("gateway.db.rescued*"))) == 2
 
 
@@ -158,7 +158,7 @@ async def test_a_damaged_page_of_one_jobs_files_holds_up_no_other_job(on_sqlite)
     # So large a value takes the last pages of the file.
     await damage_page(sim, "SELECT page_count - 10 FROM pragma_page_count")
     await sim.call("POST", f"{JOBS}/a/stop", {})
-    await eventually(lambda: not sim.registry.live(with_runs=True))
+    await eventually(lambda: not sim.registry.clusters.live(with_runs=True))
 
     await sim.submit("b", user="bob", workers=0)
     await (await sim.driver("b", user="bob")).finish()
@@ -172,12 +172,12 @@ async def test_a_damaged_page_fails_only_the_edits_of_a_batch_that_need_it(on_sq
     await sim.stop()
     await damage_page(sim, "SELECT rootpage FROM sqlite_master WHERE name = 'events'")
     noted, renewed = await asyncio.gather(
-        sim.registry.update(name, lambda draft: draft.note(1, "lease", "An event.")),
-        sim.registry.update(name, lambda draft: setattr(draft, "lease_renewed_at", 1)),
+        sim.registry.clusters.update(name, lambda draft: draft.note(1, "lease", "An event.")),
+        sim.registry.clusters.update(name, lambda draft: setattr(draft, "lease_renewed_at", 1)),
         return_exceptions=True,
     )
     assert "is damaged" in str(noted)
-    assert (renewed, sim.registry.get_live(name).lease_renewed_at) == (None, 1)
+    assert (renewed, sim.registry.clusters.get_live(name).lease_renewed_at) == (None, 1)
 
 
 async def test_a_damaged_job_is_listed_and_can_be_deleted(sim):

@@ -56,7 +56,7 @@ async def test_dask_gateways_list_has_all_that_have_stopped_oldest_first(veteran
 
 async def test_old_records_go_in_small_batches_until_none_is_left(veteran):
     registry, statements = veteran.registry, record_statements(veteran.registry)
-    await registry.forget_ended(before=time.time())
+    await registry.clusters.forget_ended(before=time.time())
     await registry.jobs.forget_ended(before=time.time())
     assert max(count for statement, count in statements if statement.startswith("DELETE")) == 20
     for kind in ("clusters", "jobs"):
@@ -70,9 +70,9 @@ async def test_past_a_users_bound_their_oldest_ended_clusters_go(veteran):
     await sim.reaches(bobs, "stopped")
     before = list((await sim.call("GET", "/api/v1/clusters/?status=stopped")).json)
 
-    await sim.registry.trim_ended(100_000)
+    await sim.registry.clusters.trim_ended(100_000)
     after = list((await sim.call("GET", "/api/v1/clusters/?status=stopped")).json)
     assert 5 < len(after) < 50
     assert after == before[-len(after) :]
-    assert await sim.registry.find(bobs) and await sim.registry.find(running)
+    assert await sim.registry.clusters.find(bobs) and await sim.registry.clusters.find(running)
     assert (await sim.call("GET", "/api/v2/jobs/job/logs")).body

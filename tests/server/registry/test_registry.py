@@ -23,14 +23,14 @@ async def test_what_was_stored_comes_back_whole(sim):
     await sim.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 11})
     await sim.has_workers(name, 11)
     await sim.stop()
-    before = sim.registry.get_live(name)
+    before = sim.registry.clusters.get_live(name)
     key = (sim.directory / "state/encryption-key").read_text().strip()
     database = DatabaseUrl.parse(sim.config.DaskGateway.db_url).database()
     registry = await Registry.open(database, Sealer([key]))
     await registry.refresh()
     await registry.close()
-    assert registry.get_live(name) == before
-    assert list(registry.get_live(name).members) == list(before.members)
+    assert registry.clusters.get_live(name) == before
+    assert list(registry.clusters.get_live(name).members) == list(before.members)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ async def test_a_second_gateway_on_one_sqlite_file_is_refused(simulation):
 
 async def test_secrets_are_encrypted_and_files_private(sim):
     name = await sim.running(options={"environment": {"TOKEN": "hunter2"}})
-    cluster = sim.registry.get_live(name)
+    cluster = sim.registry.clusters.get_live(name)
     sim.world.named("scheduler")[0].log = b"printed-secret"
     await sim.call("DELETE", f"/api/v2/clusters/{name}")
     await sim.reaches(name, "stopped")
@@ -114,10 +114,12 @@ async def test_ended_clusters_are_deleted_after_their_time(simulation):
 
 async def test_only_the_latest_events_are_kept(sim):
     name = await sim.running()
-    await sim.registry.update(name, lambda c: [c.note(0, "noise", "") for _ in range(1500)])
-    events = await sim.registry.events(name, 0, 5000)
+    await sim.registry.clusters.update(
+        name, lambda c: [c.note(0, "noise", "") for _ in range(1500)]
+    )
+    events = await sim.registry.clusters.events(name, 0, 5000)
     assert len(events) == rows.EVENTS_KEPT
-    assert events[-1].sequence == sim.registry.get_live(name).events_noted
+    assert events[-1].sequence == sim.registry.clusters.get_live(name).events_noted
 
 
 async def test_concurrent_edits_all_count_and_a_failed_one_changes_nothing(sim):
@@ -130,9 +132,9 @@ async def test_concurrent_edits_all_count_and_a_failed_one_changes_nothing(sim):
         count(cluster)
         raise NotFound
 
-    edits = [sim.registry.update(name, edit) for edit in [count, fail] * 20]
+    edits = [sim.registry.clusters.update(name, edit) for edit in [count, fail] * 20]
     await asyncio.gather(*edits, return_exceptions=True)
-    assert sim.registry.get_live(name).workers_named == 20
+    assert sim.registry.clusters.get_live(name).workers_named == 20
 
 
 async def test_a_database_in_memory(simulation):
@@ -155,9 +157,9 @@ async def test_a_commit_whose_answer_was_lost_is_caught_up_with(sim, monkeypatch
 
     monkeypatch.setattr(database, "_transact", lose_the_answer)
     name = await sim.client().submit(n_workers=1)
-    await eventually(lambda: sim.registry.get_live(name))
+    await eventually(lambda: sim.registry.clusters.get_live(name))
     await sim.has_workers(name, 1)
-    assert len(sim.registry.live()) == 1
+    assert len(sim.registry.clusters.live()) == 1
 
 
 async def test_an_edit_that_the_database_rejects_spoils_no_other_of_its_batch(sim):
@@ -166,8 +168,8 @@ async def test_an_edit_that_the_database_rejects_spoils_no_other_of_its_batch(si
     def name_one(cluster):
         cluster.workers_named = None if cluster.name == names[1] else 7
 
-    edits = [sim.registry.update(name, name_one) for name in names]
+    edits = [sim.registry.clusters.update(name, name_one) for name in names]
     results = await asyncio.gather(*edits, return_exceptions=True)
     assert [isinstance(result, sa.exc.IntegrityError) for result in results] == [False, True, False]
     await sim.restart()
-    assert [sim.registry.get_live(name).workers_named for name in names] == [7, 0, 7]
+    assert [sim.registry.clusters.get_live(name).workers_named for name in names] == [7, 0, 7]
