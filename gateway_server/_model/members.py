@@ -5,14 +5,13 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple, TypeAlias
-
-from rpds import HashTrieMap
+from typing import NamedTuple
 
 from ..backends import Handle
 from .events import Reason
 from .names import MemberId, short_name
 from .roles import MemberRole
+from .shared_map import SharedMap
 
 
 class Phase(StrEnum):
@@ -108,8 +107,7 @@ class _Change(NamedTuple):
     depth: int
 
 
-_ByName: TypeAlias = "HashTrieMap[str, MemberRecord]"
-_NONE: _ByName = HashTrieMap()
+_NONE = SharedMap[MemberRecord]()
 _SPARE_CHANGES = 16
 
 
@@ -125,14 +123,16 @@ class Members(Mapping[str, MemberRecord]):
     def __init__(self, members: Iterable[MemberRecord] = ()) -> None:
         self.primary: MemberRecord | None = None
         self._by_name = _NONE
-        self._workers: dict[tuple[str | None, Phase], _ByName] = {}
+        self._workers: dict[tuple[str | None, Phase], SharedMap[MemberRecord]] = {}
         self._serving: dict[str | None, int] = {}
         for member in members:
             self._insert(member)
         self._last_change = _Change("", None, 0)
 
     def __getitem__(self, name: str) -> MemberRecord:
-        return self._by_name[name]
+        if (member := self._by_name.get(name)) is None:
+            raise KeyError(name)
+        return member
 
     def __iter__(self) -> Iterator[str]:
         return (member.name for member in oldest_first(self._by_name.values()))
@@ -165,8 +165,8 @@ class Members(Mapping[str, MemberRecord]):
         self._note_change(member.name)
 
     def remove(self, name: str) -> None:
-        self._unindex(self._by_name[name])
-        self._by_name = self._by_name.remove(name)
+        self._unindex(self[name])
+        self._by_name = self._by_name.without(name)
         self._note_change(name)
 
     def changed_since(self, earlier: "Members") -> set[str]:
@@ -200,12 +200,12 @@ class Members(Mapping[str, MemberRecord]):
         return self._serving.get(group, 0)
 
     def _insert(self, member: MemberRecord) -> None:
-        self._by_name = self._by_name.insert(member.name, member)
+        self._by_name = self._by_name.with_item(member.name, member)
         if member.is_primary:
             self.primary = member
         if member.role is MemberRole.WORKER:
             key = member.group, member.phase
-            self._workers[key] = self._workers.get(key, _NONE).insert(member.name, member)
+            self._workers[key] = self._workers.get(key, _NONE).with_item(member.name, member)
             self._serving[member.group] = self._serving.get(member.group, 0) + member.is_serving
 
     def _unindex(self, member: MemberRecord) -> None:
@@ -213,7 +213,7 @@ class Members(Mapping[str, MemberRecord]):
             self.primary = None
         if member.role is MemberRole.WORKER:
             key = member.group, member.phase
-            self._workers[key] = self._workers[key].remove(member.name)
+            self._workers[key] = self._workers[key].without(member.name)
             self._serving[member.group] -= member.is_serving
 
     def _note_change(self, name: str) -> None:

@@ -182,3 +182,26 @@ async def test_a_drained_backend_keeps_its_clusters_but_takes_no_more(start):
     assert [cluster.backend for cluster in sim.registry.clusters.live()] == ["gpu"]
     await sim.call("DELETE", drain, user=ADMIN)
     assert (await ask(sim))["backend"] == "main"
+
+
+async def test_a_lowered_scale_is_remembered_but_stays_lowered(start):
+    sim = await start(user={"workers": 3})
+    other, name = await sim.running(workers=2), await sim.running()
+
+    async def scale(cluster, count):
+        await sim.call("POST", f"/api/v2/clusters/{cluster}/scale", {"count": count})
+
+    def wanted():
+        group = sim.registry.get_live(name).groups["default"]
+        return group.requested, group.target
+
+    await scale(name, 3)
+    await scale(other, 0)
+    await sim.has_workers(other, 0)
+    await sim.restart()
+    await sim.some_checks_pass()
+    assert wanted() == (3, 1)
+    await scale(name, 1)
+    assert wanted() == (1, 1)
+    await scale(name, 10**6)
+    assert wanted() == (sim.registry.get_live(name).spec.max_workers, 3)

@@ -1,6 +1,7 @@
 """The collection of a cluster's members, against a plain dictionary."""
 
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from gateway_server._model import (
     Phase,
     Presence,
     Reason,
+    shared_map,
 )
 
 
@@ -34,7 +36,8 @@ WORKERS = st.builds(
 EDITS = st.tuples(st.integers(1, 2), st.lists(st.tuples(st.booleans(), WORKERS), max_size=20))
 
 
-@given(st.lists(EDITS, min_size=4, max_size=10))
+@given(edits=st.lists(EDITS, min_size=4, max_size=10))
+@mock.patch.object(shared_map, "_PAGES", 2)  # So that members share pages.
 def test_copies_are_independent_and_know_how_they_differ(edits):
     states = [(Members(), {}), (Members([worker(1)]), {"w1": worker(1)})]
     for back, changes in edits:
