@@ -6,6 +6,8 @@ import logging
 
 from aiohttp import WSMsgType, web
 
+from gateway_agent.messages import Rejection
+
 from .._errors import Conflict, Refusal, Unavailable
 from .._services import AgentLink, AgentReport
 from .._tasks import first_of
@@ -38,7 +40,7 @@ async def link(context: Context, request: web.Request, name: str) -> web.StreamR
             async with context.agents.linked(name, _report(first)) as linked:
                 await first_of(_take_reports(linked, socket), _give_orders(linked, socket))
     except Conflict as refusal:
-        await socket.send_json({"exit": str(refusal)})
+        await socket.send_json(Rejection(exit=str(refusal)))
     except Unavailable:
         pass  # The agent dials again, and says everything anew.
     except Refusal as error:

@@ -77,9 +77,10 @@ def member_environment(cluster: Cluster, member: MemberRecord) -> dict[str, str]
     """Return the variables that differ from one member to the next, and so are in no shape."""
     environment = {"CLUSTER_GATEWAY_CLUSTER": cluster.name, "CLUSTER_GATEWAY_MEMBER": member.name}
     if not member.is_primary:
-        port = cluster.peer_port or cluster.scheduler_port
         environment["CLUSTER_GATEWAY_SCHEDULER_HOST"] = str(cluster.scheduler_host)
-        environment["CLUSTER_GATEWAY_SCHEDULER_PORT"] = str(port)
+        environment["CLUSTER_GATEWAY_SCHEDULER_PORT"] = str(cluster.peer_port)
+        for name, port in cluster.endpoints.items():
+            environment[f"CLUSTER_GATEWAY_PORT_{name.upper()}"] = str(port)
     return environment
 
 

@@ -3,6 +3,7 @@
 from .blueprint import Blueprint, new_dashboard_secret
 from .configured_backend import ENGINE_CLASS, ApiAddress, ConfiguredBackend, Policy
 from .damage import DAMAGED_CLUSTER, DAMAGED_JOB, unknown_cluster_spec, unknown_job_spec
+from .endpoints import Endpoint
 from .events import Event, Level, Reason
 from .jobs import (
     DONE,
@@ -42,7 +43,12 @@ from .quotas import (
     is_releasing,
 )
 from .records import THE_GATEWAY, Cluster, Group, Status, statuses_in
-from .released_forms import RELEASED_ENGINES, cluster_request_form, job_request_form
+from .released_forms import (
+    RELEASED_ENGINES,
+    RELEASED_PORT_FIELDS,
+    cluster_request_form,
+    job_request_form,
+)
 from .roles import MemberRole
 from .sharing import Right, Share
 from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, ClusterSpec, MemberSpec, StoredSpec
@@ -57,6 +63,7 @@ __all__ = [
     "JOINED_PHASES",
     "LIVE_PHASES",
     "RELEASED_ENGINES",
+    "RELEASED_PORT_FIELDS",
     "STARTING_PHASES",
     "THE_GATEWAY",
     "WAITS_FOR_ROOM",
@@ -71,6 +78,7 @@ __all__ = [
     "ClusterSpec",
     "ConfiguredBackend",
     "Drain",
+    "Endpoint",
     "Event",
     "Group",
     "Job",

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from .._text import counted, listed, shown
 from .._tls import Credentials
 from ..backends import Member
 from ..models import User
+from .endpoints import Endpoint
 from .events import Event, Level, Reason
 from .members import LIVE_PHASES, MemberRecord, Members, Phase, oldest_first
 from .names import MemberId
@@ -102,11 +103,8 @@ class Cluster:
     agent_instance: str | None = None
     agent_link: str | None = None
     """`replica/number` of the agent's latest connection. It counts while that replica lives."""
-    scheduler_port: int | None = None
-    peer_port: int | None = None
-    """Where workers and drivers dial, if not where clients do."""
-    stream_port: int | None = None
-    dashboard_port: int | None = None
+    endpoints: Mapping[str, int] = field(default_factory=dict)
+    """The ports on the scheduler's host, by name. `Endpoint` has those that the gateway uses."""
     versions: dict[str, str] = field(default_factory=dict)
     idle_since: float | None = None
     running_at: float | None = None
@@ -175,9 +173,20 @@ class Cluster:
         return primary.host if primary and primary.role is MemberRole.SCHEDULER else None
 
     @property
+    def peer_port(self) -> int | None:
+        """Where workers and drivers connect, once the scheduler has checked in."""
+        return self.endpoints.get(Endpoint.PEER) or self.endpoints.get(Endpoint.SCHEDULER)
+
+    def address(self, port: int | None) -> str:
+        """Return `host:port` for a port on the scheduler's host."""
+        host = str(self.scheduler_host)
+        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+    @property
     def dashboard_secrets(self) -> list[str]:
         """The owner's secret, and then each share's. There are none while no dashboard is up."""
-        if self.status is not Status.RUNNING or self.dashboard_port is None or self.is_damaged:
+        has_dashboard = self.status is Status.RUNNING and Endpoint.DASHBOARD in self.endpoints
+        if self.is_damaged or not has_dashboard:
             return []
         return [self.dashboard_secret, *(s.link_secret(self.dashboard_secret) for s in self.shares)]
 

@@ -1,8 +1,8 @@
-"""How the first release knew engines, and spelled their arguments.
+"""How the first release spelled what differs between engines.
 
-It had a field for each of Spark's, where a record now has the one mapping `engine_arguments`. Its
-replicas read what we store, and the digests of its requests are compared with ours. So in both,
-those arguments stay fields of their own.
+It had a field for each of Spark's arguments, where a record now has the one mapping
+`engine_arguments`. Its replicas read what we store, and the digests of its requests are compared
+with ours. So in both, those arguments stay fields of their own.
 """
 
 from collections.abc import Mapping
@@ -12,6 +12,11 @@ from pydantic import BeforeValidator, SerializerFunctionWrapHandler, WrapSeriali
 
 RELEASED_ENGINES = "dask", "spark"
 """A replica of the first release could not run a cluster of any other."""
+
+RELEASED_PORT_FIELDS = {
+    name: f"{name}_port" for name in ("scheduler", "peer", "stream", "dashboard")
+}
+"""By endpoint, its column in the table of clusters and its field in an agent's report."""
 
 _Record = dict[str, Any]
 

@@ -16,7 +16,7 @@ from yarl import URL
 
 from .._errors import BadGateway, NotFound
 from .._http_client import HttpClient
-from .._model import Cluster
+from .._model import Cluster, Endpoint
 from .._monitoring import proxy_bytes
 from .._registry import Registry
 from .._tasks import first_of
@@ -89,7 +89,7 @@ class Dashboards:
         url = URL.build(
             scheme="https",
             authority=URL.build(
-                host=str(cluster.scheduler_host), port=cluster.dashboard_port
+                host=str(cluster.scheduler_host), port=cluster.endpoints[Endpoint.DASHBOARD]
             ).raw_authority,
             path="/" + "/".join(request.rel_url.raw_parts[root.count("/") + 1 :]),
             query_string=request.rel_url.raw_query_string,

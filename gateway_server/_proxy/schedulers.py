@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 
 from .._errors import Unavailable
-from .._model import Cluster, Status
+from .._model import Cluster, Endpoint, Status
 from .._monitoring import proxy_bytes
 from .._registry import Registry
 from .._tasks import first_of
@@ -24,7 +24,7 @@ class SchedulerRoutes:
         self._registry = registry
 
     async def relay(self, client: socket.socket, name: str, pool: Pool) -> None:
-        """Returns when either side closes; at once if there is no such running cluster."""
+        """Copy both ways until either side closes. Returns at once if no such cluster runs."""
         # TLS has no way to say why, so a connection past the allowance is only closed.
         with contextlib.suppress(Unavailable, OverLimit):
             cluster = await self._registry.find_live(name, lambda c: c.status is Status.RUNNING)
@@ -35,9 +35,11 @@ class SchedulerRoutes:
                     await first_of(self._join(client, cluster, accept), dropped.wait())
 
     @contextlib.asynccontextmanager
-    async def connection(self, cluster: Cluster, port: int | None) -> AsyncIterator[socket.socket]:
-        """To a port on the scheduler's host."""
-        with await _dial(cluster.scheduler_host, port) as scheduler:
+    async def connection(
+        self, cluster: Cluster, endpoint: Endpoint
+    ) -> AsyncIterator[socket.socket]:
+        """Connect to one of a running cluster's endpoints."""
+        with await _dial(cluster.scheduler_host, cluster.endpoints[endpoint]) as scheduler:
             _tune(scheduler)
             yield scheduler
 
@@ -51,7 +53,7 @@ class SchedulerRoutes:
             if data.startswith(_ENCRYPTED_RECORD):
                 accept()
 
-        async with self.connection(cluster, cluster.scheduler_port) as scheduler:
+        async with self.connection(cluster, Endpoint.SCHEDULER) as scheduler:
             _tune(client)
             await first_of(_send_on(client, scheduler), _copy(scheduler, client, note_reply))
 
@@ -61,10 +63,10 @@ def _tune(connection: socket.socket) -> None:
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
 
-async def _dial(host: str | None, port: int | None) -> socket.socket:
+async def _dial(host: str | None, port: int) -> socket.socket:
     loop = asyncio.get_running_loop()
     async with asyncio.timeout(_DIAL_TIMEOUT):
-        # IPv4 first, as Dask binds a host name.
+        # IPv4 comes first, since that is what a scheduler binds for a host name.
         family, *_, address = min(await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         scheduler = socket.socket(family)
         try:

@@ -14,7 +14,7 @@ from gateway_agent import handshake
 from gateway_agent.resumable import CHUNK
 
 from .._errors import BadGateway, Gone, Refusal
-from .._model import Cluster
+from .._model import Cluster, Endpoint
 from .._monitoring import proxy_bytes
 from .._tasks import first_of
 from ..models import User
@@ -39,13 +39,15 @@ class Streams:
                 "This route takes a WebSocket. A proxy in between must pass on the headers "
                 "Upgrade and Connection; or else use Gateway(resumable=False)."
             )
+        if Endpoint.STREAM not in cluster.endpoints:
+            raise Refusal("This cluster takes no resumable streams. Use Gateway(resumable=False).")
         # The key includes the user's name, so that nobody can take over another's stream.
         key = hashlib.sha256(repr((user.name, name)).encode()).digest()
         wanted = handshake.Request(key, is_resumed, self.resume_timeout)
         async with contextlib.AsyncExitStack() as stack:
             try:
                 async with asyncio.timeout(_HANDSHAKE_TIMEOUT):
-                    dialling = self._routes.connection(cluster, cluster.stream_port)
+                    dialling = self._routes.connection(cluster, Endpoint.STREAM)
                     agent = await stack.enter_async_context(dialling)
                     exists = await handshake.ask(agent, cluster.credentials.agent_token, wanted)
             except OSError:

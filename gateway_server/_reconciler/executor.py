@@ -6,7 +6,7 @@ from collections.abc import Callable
 from .._engines import Engines, member_environment
 from .._errors import Unavailable
 from .._fair_queue import FairQueue
-from .._model import ApiAddress, Cluster, ConfiguredBackend, MemberRecord, MemberRole
+from .._model import ApiAddress, Cluster, ConfiguredBackend, Endpoint, MemberRecord, MemberRole
 from .._registry import Registry
 from .._tls import SCHEDULER_NAME, scheduler_context
 from ..backends import BackendError, Handle, Launch, Member, PermanentError, Role, TemporaryError
@@ -100,7 +100,7 @@ class Executor:
 
 async def _probe(cluster: Cluster) -> None:
     """The port is the agent's claim, so route nobody to it until it shows the right certificate."""
-    host, port = cluster.scheduler_host, cluster.scheduler_port
+    host, port = cluster.scheduler_host, cluster.endpoints[Endpoint.SCHEDULER]
     try:
         context = await scheduler_context(cluster.credentials)
         async with asyncio.timeout(_PROBE_TIMEOUT):

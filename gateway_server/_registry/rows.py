@@ -22,6 +22,7 @@ from .._tls import Credentials, KeyPair
 from . import member_rows, tables
 from .audit import AuditEntry, save_entries
 from .database import reading_rows_of
+from .endpoint_columns import endpoint_columns, stored_endpoints
 from .sealing import Sealer
 from .store import Change, Rows, in_lots
 from .tables import EVENTS_KEPT
@@ -147,6 +148,7 @@ class ClusterRows(Rows[Cluster]):
         values["stop_reason"] = _REASON.validate_python(row.stop_reason)
         values["shares"] = _SHARES.validate_python(row.shares)
         values["owner_groups"] = tuple(row.owner_groups)
+        values["endpoints"] = stored_endpoints(row)
         values["driver_of"] = row.drives
         values["unmarked_revisions"] = row.revision - row.marked_revisions
         return Cluster(**values)
@@ -158,6 +160,7 @@ def load_events(connection: sa.Connection, query: sa.Select[Any]) -> list[Event]
 
 def _plain_columns(cluster: Cluster) -> dict[str, Any]:
     return {name: getattr(cluster, name) for name in _PLAIN_FIELDS} | {
+        **endpoint_columns(cluster.endpoints),
         "status": cluster.status,
         "drives": cluster.driver_of,
         "marked_revisions": cluster.revision - cluster.unmarked_revisions,

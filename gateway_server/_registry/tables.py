@@ -78,6 +78,7 @@ clusters = sa.Table(
     sa.Column("peer_port", sa.Integer),
     sa.Column("stream_port", sa.Integer),
     sa.Column("dashboard_port", sa.Integer),
+    sa.Column("other_endpoints", sa.JSON(none_as_null=True)),
     sa.Column("versions", sa.JSON, nullable=False),
     sa.Column("idle_since", sa.Double),
     sa.Column("created_at", sa.Double, nullable=False),

@@ -2,7 +2,8 @@
 
 from .accounting import Accounting, Usage
 from .admission import Admission
-from .agents import AgentLink, AgentReport, Agents
+from .agent_reports import AgentReport
+from .agents import AgentLink, Agents
 from .backends import Backends
 from .cluster_requests import CreateRequest, GroupRequest, variables
 from .clusters import Changed, Clusters

@@ -6,37 +6,18 @@ import hmac
 import itertools
 import time
 from collections.abc import AsyncIterator, Mapping
-from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from gateway_agent.messages import GroupOrders, Orders
 
 from .._errors import Conflict, Unauthenticated, Unavailable
-from .._model import STARTING_PHASES, Cluster, ConfiguredBackend, MemberRole, MemberSpec, Presence
+from .._model import STARTING_PHASES, Cluster, ConfiguredBackend, MemberRole
 from .._registry import Registry
 from .._tasks import Tasks
+from .agent_reports import AgentReport
 from .roll_call import JoinedWorkers, Presences
-
-_Port = Annotated[int, Field(ge=1, le=65535)]
-_Word = Annotated[str, Field(max_length=64, pattern=r"^[\w.+!-]*$")]
 
 # Reports take time to arrive, so the same idle spell is dated a little differently each time.
 _SAME_IDLE_SPELL = 0.5
-
-
-class AgentReport(BaseModel):
-    """Agents outlive upgrades: a new field needs a default, and unknown ones are ignored."""
-
-    instance: _Word
-    scheduler_port: _Port
-    peer_port: _Port | None = None
-    stream_port: _Port | None = None
-    dashboard_port: _Port | None = None
-    versions: Annotated[dict[_Word, _Word], Field(max_length=16)] = {}
-    workers: dict[str, Presence] = {}
-    expiring: set[str] = set()
-    """Workers that are near a time limit of their own, which no backend knows of."""
-    demand: dict[str, Annotated[int, Field(ge=0, le=1_000_000)]] = {}
-    idle_for: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
 
 
 class Agents:
@@ -96,13 +77,15 @@ class AgentLink:
 
         await self._registry.update(self._name, edit)
 
-    async def next_orders(self, sent: object) -> dict[str, Any] | None:
+    async def next_orders(self, sent: Orders | None) -> Orders | None:
         """Wait for orders that differ from those sent. None once the link or cluster has ended."""
 
-        def orders(cluster: Cluster) -> dict[str, Any] | None:
+        def orders(cluster: Cluster) -> Orders | None:
             if cluster.ended_at is not None or cluster.agent_link != self._key:
                 return None
-            return _orders(cluster, self._joined) | {
+            return {
+                "groups": _group_orders(cluster, self._joined),
+                "adaptive_period": cluster.spec.adaptive_period,
                 "urls": self._registry.roster.urls(cluster.backend),
                 "retire_timeout": self._backends[cluster.backend].policy.worker_retire_timeout,
             }
@@ -128,10 +111,7 @@ def _enter(cluster: Cluster, report: AgentReport, now: float) -> None:
     if cluster.agent_instance is None:
         # Only the first report may name ports, so those that were probed stay the ones in use.
         cluster.agent_instance = report.instance
-        cluster.scheduler_port = report.scheduler_port
-        cluster.peer_port = report.peer_port
-        cluster.stream_port = report.stream_port
-        cluster.dashboard_port = report.dashboard_port
+        cluster.endpoints = report.endpoints
         cluster.versions = report.versions
     elif cluster.agent_instance != report.instance:
         raise Conflict("Another scheduler checked in for this cluster first.")
@@ -142,10 +122,11 @@ def _enter(cluster: Cluster, report: AgentReport, now: float) -> None:
         cluster.idle_since = idle_since
 
 
-def _orders(cluster: Cluster, joined: JoinedWorkers) -> dict[str, Any]:
-    groups = {}
+def _group_orders(cluster: Cluster, joined: JoinedWorkers) -> dict[str, GroupOrders]:
+    groups: dict[str, GroupOrders] = {}
     for name, group in cluster.groups.items():
         members, retiring = joined.of(cluster.members, name)
+        spec = cluster.spec.groups[name]
         groups[name] = {
             "target": group.target,
             "adaptive": group.adaptive,
@@ -154,15 +135,9 @@ def _orders(cluster: Cluster, joined: JoinedWorkers) -> dict[str, Any]:
             "starting": cluster.members.count(name, STARTING_PHASES) > 0,
             "members": members,
             "retire": retiring,
-            **_each_process(cluster.spec.groups[name]),
+            "processes": spec.processes,
+            "threads": spec.threads,
+            "memory": spec.resources.memory // spec.processes,
+            "resources": spec.task_resources,
         }
-    return {"groups": groups, "adaptive_period": cluster.spec.adaptive_period}
-
-
-def _each_process(spec: MemberSpec) -> dict[str, Any]:
-    return {
-        "processes": spec.processes,
-        "threads": spec.threads,
-        "memory": spec.resources.memory // spec.processes,
-        "resources": spec.task_resources,
-    }
+    return groups

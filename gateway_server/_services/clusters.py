@@ -15,6 +15,7 @@ from .._model import (
     THE_GATEWAY,
     Claimant,
     Cluster,
+    Endpoint,
     Neighbours,
     QuotaRules,
     Reason,
@@ -70,7 +71,7 @@ class Clusters:
         cluster = self._registry.get_live(name)
         if not (
             cluster
-            and cluster.stream_port
+            and Endpoint.STREAM in cluster.endpoints
             and cluster.status is Status.RUNNING
             and Right.USE in cluster.rights(user)
         ):

@@ -100,16 +100,12 @@ class Drivers:
 
     async def _orders(self, run: Cluster) -> dict[str, Any]:
         job, cluster = await self._job(run), await self._registry.get(str(run.drives))
-        program, host = job.spec.program, str(cluster.scheduler_host)
-        host = f"[{host}]" if ":" in host else host
-        port = cluster.peer_port or cluster.scheduler_port
         needed = {name: await self._registry.jobs.get(key) for name, key in job.after.items()}
-        orders = asdict(program) | {
+        orders = asdict(job.spec.program) | {
             "job": job.id,
             "attempt": len(job.attempts) + (job.under_way is None),
             "engine": job.engine,
-            "scheduler": f"{host}:{port}",
-            "dashboard": f"{host}:{cluster.dashboard_port}",
+            "scheduler": cluster.address(cluster.peer_port),
             "inputs": {name: other.result_format for name, other in needed.items()},
             "time_limit": job.spec.time_limit,
             "largest_result": self.largest_result,

@@ -7,7 +7,7 @@ from gateway_agent.spark import sizes
 from gateway_agent.spark.keys import Keys
 
 from ..._errors import Invalid
-from ..._model import ApiAddress, Cluster, ClusterSpec, Job, MemberSpec, Program
+from ..._model import ApiAddress, Cluster, ClusterSpec, Endpoint, Job, MemberSpec, Program
 from ...backends import ClusterConfig, Shape
 from ...traits import Environment
 from ..base import Engine, Parser
@@ -81,6 +81,7 @@ class SparkEngine(Engine):
         arguments = job.spec.program.engine_arguments
         settings = application_settings(cluster.spec, driver, own_settings(arguments))
         return {
+            "dashboard": cluster.address(cluster.endpoints.get(Endpoint.DASHBOARD)),
             "main_class": arguments.get("main_class"),
             "spark_version": arguments.get("spark_version"),
             "spark_conf": {"spark.app.name": job.id} | settings,

@@ -25,7 +25,7 @@ def _next_step(plan: MemberPlan) -> Step | None:
         if plan.is_just_named or (seen and seen.state is State.ABSENT):
             return Step.START
     elif member.phase is Phase.STARTING:
-        if member.role is MemberRole.SCHEDULER and member.host and cluster.scheduler_port:
+        if member.role is MemberRole.SCHEDULER and member.host and cluster.endpoints:
             return Step.PROBE
     # Stopping the primary member releases the whole cluster, and the workers' logs with it.
     elif member.phase is Phase.STOPPING and (not member.is_primary or _all_stops_tried(cluster)):

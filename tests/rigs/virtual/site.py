@@ -132,7 +132,7 @@ class Site:
 
     async def probe(self, cluster):
         ports = [process.port for process in self.world.running(cluster.name, Role.SCHEDULER)]
-        if cluster.scheduler_port not in ports:
+        if cluster.endpoints["scheduler"] not in ports:
             raise TemporaryError("Nothing listens there.")
 
     # What must hold

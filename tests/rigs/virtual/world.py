@@ -176,7 +176,7 @@ class Agent:
             self.retired.update(staying[group["target"] :])
         return AgentReport(
             instance=str(self.process.port),
-            scheduler_port=self.process.port,
+            endpoints={"scheduler": self.process.port},
             workers={name: "retired" if name in self.retired else "connected" for name in names},
         )
 

@@ -29,7 +29,7 @@ async def test_the_first_scheduler_to_check_in_wins(sim):
         await twin.send_json({"instance": "twin", "scheduler_port": 1})
         orders = [message.json() async for message in twin]
     assert "checked in for this cluster first" in orders[-1]["exit"]
-    assert sim.registry.get_live(name).scheduler_port == scheduler.report["scheduler_port"]
+    assert sim.registry.get_live(name).endpoints["scheduler"] == scheduler.report["scheduler_port"]
 
 
 async def test_an_agent_cannot_move_the_route_or_exceed_the_bounds(sim):
@@ -41,7 +41,7 @@ async def test_an_agent_cannot_move_the_route_or_exceed_the_bounds(sim):
     await sim.has_workers(name, 2)
     await sim.some_checks_pass()
     cluster = sim.registry.get_live(name)
-    assert (cluster.scheduler_host, cluster.scheduler_port) == ("127.0.0.1", port)
+    assert (cluster.scheduler_host, cluster.endpoints["scheduler"]) == ("127.0.0.1", port)
     assert len(sim.world.named("worker")) == 2
 
 

@@ -83,8 +83,10 @@ async def test_a_proxy_that_drops_the_upgrade_is_named(sim):
 
 async def test_nobody_is_joined_to_a_port_that_is_not_the_agents(sim):
     name, other = await sim.running(), sim.world.scheduler(await sim.running())
-    port = other.report["stream_port"]
-    await sim.registry.update(name, lambda draft: setattr(draft, "stream_port", port))
+    endpoints = sim.registry.clusters.get_live(name).endpoints | {
+        "stream": other.report["stream_port"]
+    }
+    await sim.registry.clusters.update(name, lambda draft: setattr(draft, "endpoints", endpoints))
     assert await refusal(sim, name) == 502
     assert other.streams.empty()
 

@@ -46,7 +46,7 @@ class Table:
             "c", "alice", None, "b", "dask", {}, replace(SPEC, **spec), None, self.now, ""
         )
         self.cluster.groups["default"] = self.group = Group("default")
-        self.cluster.scheduler_port = 1
+        self.cluster.endpoints = {"scheduler": 1}
         self.backend, self.outcomes, self.starts = {}, {}, []
         self.new_worker, self.workers_join, self.workers_retire = RUNNING, True, True
         self.error = TemporaryError("Down.")
