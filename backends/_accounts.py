@@ -21,7 +21,7 @@ class Account:
 
     @classmethod
     def of(cls, name: str, minimum_uid: int) -> "Account":
-        """It may block on a directory service."""
+        """Look up an account that may run members. This may block on a directory service."""
         try:
             entry = pwd.getpwnam(name)
         except KeyError:

@@ -2,7 +2,7 @@
 
 from gateway_server.traits import Size, format_size
 
-from ._log_file import DEFAULT_LIMIT, SMALLEST_LIMIT
+from ._node.log_reader import DEFAULT_LIMIT, SMALLEST_LIMIT
 
 
 class LogLimit(Size):

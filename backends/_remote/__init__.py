@@ -1,4 +1,4 @@
-"""Members that run as a shell script in a directory of their own, out of the gateway's reach.
+"""Members that run as a shell script, in a directory that the gateway cannot reach by itself.
 
-The batch queues and SSH share this. `errands.py` and `keeper.py` run over there, on Python 3.9.
+The batch queues and SSH share this. `commands.py` and `keeper.py` run over there, on Python 3.9.
 """

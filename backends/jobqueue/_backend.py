@@ -1,6 +1,5 @@
 import asyncio
 import contextlib
-import functools
 import hashlib
 import math
 import os
@@ -10,7 +9,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from traitlets import Integer, Type, default
 
@@ -36,34 +35,47 @@ from gateway_server.models import User
 from gateway_server.traits import Command, Duration
 
 from .._accounts import Account
+from .._directories import directory_name
 from .._log_limit import LogLimit
-from .._remote import homes
+from .._remote.directory import Completed, ExitRecord, RemoteDirectory
+from .._remote.script import SCRIPT_NAME, directory_contents, member_script
+from .._shared_poll import SharedPoll
 from . import _status
 from ._cluster_config import JobQueueClusterConfig
 from ._jobs import Job, JobRequest
 
-_PASSING_TROUBLE = re.compile(
+_TEMPORARY_FAILURE = re.compile(
     r"unable to contact|timed out|try again|temporar|cannot connect|connection refused"
     r"|not responding|is down|MaxSubmit|maximum number of jobs|would exceed",
     re.IGNORECASE,
 )
 _GRACE = 5
-_ERRANDS = 6
-_LONGEST_SIDE_ERRAND = 10
-_NOTHING_LEFT = {"exit_status": None, "queue_log": ""}
+_COMMANDS_PER_USER = 6
+# The seconds for a remote command that a check or a stop can do without.
+_OPTIONAL_COMMAND_TIMEOUT = 10
 
 
 class JobQueueBackend(MemberBackend):
-    """These settings apply to every kind of batch queue. Jobs run as the user who asks."""
+    """These settings apply to every kind of batch queue. Jobs run as the user who asks.
+
+    A subclass for another queue sets `kind`, `directive` and `default_commands`, and implements
+    `header`, `parse_job_id`, `status_arguments` and `parse_jobs`. This class does the rest: it
+    stages each member's directory, submits and cancels as the member's owner, and lists the jobs of
+    all members with one command.
+    """
 
     identity = Identity.REQUESTER
     directive: ClassVar[str]
     """What the lines of a job's header start with, such as `#SBATCH`."""
     default_commands: ClassVar[tuple[str, str, str]]
-    """To submit, cancel and list jobs."""
+    """The programs that submit, cancel and list jobs, unless the admin names others."""
     reads_script_from_stdin: ClassVar[bool] = False
+    """Whether the submit command takes the script as its input, and not as a file's name."""
     trial_option: ClassVar[str | None] = None
-    """With this, the submit command only says whether it would accept a job."""
+    """An option with which the submit command only says whether it would accept a job.
+
+    If there is one, a cluster that the queue would refuse is refused as it is created.
+    """
 
     cluster_config_class = Type(JobQueueClusterConfig, klass=ClusterConfig).tag(config=True)
     submit_command = Command(help="By default the queue's own, from the `PATH`.").tag(config=True)
@@ -101,18 +113,32 @@ class JobQueueBackend(MemberBackend):
     # What a kind of queue defines
 
     def header(self, job: JobRequest) -> list[str]:
-        """The options of the job's header, without `directive`."""
+        """Return the options of the job's header, one for each line and without `directive`.
+
+        The job must get `job.name` as its name, since that is how it is found again. Pass users'
+        text through `quoted`. Raise `PermanentError` for a request that the queue cannot express.
+        """
         raise NotImplementedError
 
     def parse_job_id(self, output: str) -> str | None:
-        """From what the submit command printed, perhaps after a banner."""
+        """Return the job's id from the submit command's output, which may begin with a banner.
+
+        Return None if there is none. The job is then found by its name alone.
+        """
         raise NotImplementedError
 
     def status_arguments(self, name_suffix: str) -> list[str]:
-        """To list at least the jobs, of all users, whose names end thus."""
+        """Return the status command's arguments for listing the jobs whose names end thus.
+
+        The list must have those of all users. It may have other jobs too, and ended ones.
+        """
         raise NotImplementedError
 
     def parse_jobs(self, output: str) -> Iterable[Job]:
+        """Return the jobs in the status command's output. This is called in a thread.
+
+        Skip what cannot be read: other people's job names are in the output, and may be anything.
+        """
         raise NotImplementedError
 
     # The contract
@@ -124,16 +150,18 @@ class JobQueueBackend(MemberBackend):
                 raise PermanentError(f"Its {name}, {program}, is not a program on the PATH.")
             setattr(self, name, [path, *arguments])  # sudo has a PATH of its own.
         self._suffix = hashlib.sha256(context.label.encode()).hexdigest()[:10]
-        self._snapshots = _status.Snapshots(self._look, self.status_period)
-        self._endings: dict[str, Observation] = {}
+        self._jobs = SharedPoll(self._list_jobs, self.status_period)
+        self._exits: dict[str, Observation] = {}
         self._cancelled: set[str] = set()
-        self._doubtful: set[str] = set()
-        # By user, so that one whose home directory hangs holds up nobody else.
-        self._errands = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(_ERRANDS))
+        self._ambiguous_ids: set[str] = set()
+        # Each user has their own, so that one whose home directory hangs holds up nobody else.
+        self._command_slots = defaultdict[str, asyncio.Semaphore](
+            lambda: asyncio.Semaphore(_COMMANDS_PER_USER)
+        )
         self._is_set_up = True
 
     async def cleanup(self) -> None:
-        self._snapshots.close()
+        self._jobs.close()
 
     async def validate(self, config: ClusterConfig, owner: User, role: Role) -> Settings:
         assert isinstance(config, JobQueueClusterConfig)
@@ -147,7 +175,8 @@ class JobQueueBackend(MemberBackend):
         if self.trial_option and self._is_set_up:
             command = [*self.submit_command, self.trial_option]
             with contextlib.suppress(TemporaryError):
-                _checked(await self._errand(member, "run", command=command, stdin=text))
+                directory = await self._directory(member)
+                _checked(await directory.run(command, stdin=text))
         return settings
 
     def preview(self, launch: Launch) -> str:
@@ -163,47 +192,52 @@ class JobQueueBackend(MemberBackend):
             settings=settings["job"],
         )
         options = [*self.header(request), *settings["job"]["directives"]]
-        # A login shell, which is where sites define `module`.
+        # The script is a login shell, which is where sites define `module`.
         header = ["#!/bin/bash -l", *(f"{self.directive} {option}" for option in options)]
-        return homes.script(launch, header, self._home(member, settings["staging"]))
+        return member_script(launch, header, _directory_path(member, settings["staging"]))
 
     async def start_member(self, launch: Launch) -> Handle:
-        text = self.preview(launch)
-        reply = await self._errand(
-            launch.member,
-            "submit",
-            files=homes.furnishings(launch, text, _GRACE, self.max_log_size),
-            command=self.submit_command + ["job.sh"] * (not self.reads_script_from_stdin),
-            stdin=text * self.reads_script_from_stdin,
-        )
+        script = self.preview(launch)
+        contents = directory_contents(launch, script, _GRACE, self.max_log_size)
+        directory = await self._directory(launch.member)
+        if self.reads_script_from_stdin:
+            reply = await directory.submit(contents, self.submit_command, stdin=script)
+        else:
+            reply = await directory.submit(contents, [*self.submit_command, SCRIPT_NAME], stdin="")
         # With no id, the job is still found by its name.
         return {"version": 1, "job": self.parse_job_id(_checked(reply))}
 
     async def stop_member(self, member: Member) -> None:
-        jobs = self._active(member, self._snapshots.latest) or self._active(
-            member, await self._snapshots.fresh()
+        jobs = self._active(member, self._jobs.latest or {}) or self._active(
+            member, await self._jobs.fresh()
         )
         submitted = (member.handle or {}).get("job")
-        if ids := [job.id for job in jobs if job.id == submitted or job.id not in self._doubtful]:
-            reply = await self._errand(member, "run", command=[*self.cancel_command, *ids])
+        if ids := [
+            job.id for job in jobs if job.id == submitted or job.id not in self._ambiguous_ids
+        ]:
+            directory = await self._directory(member)
+            reply = await directory.run([*self.cancel_command, *ids])
             # Most queues complain about a job that has just ended.
-            if reply["status"] and self._active(member, await self._snapshots.fresh()):
-                raise TemporaryError(f"The queue did not cancel the job: {_complaint(reply)}")
+            if reply["status"] and self._active(member, await self._jobs.fresh()):
+                raise TemporaryError(
+                    f"The queue did not cancel the job: {_error_text(reply['err'], reply['out'])}"
+                )
             self._cancelled.add(member.name)
         # The queue still delivers a job's output after its end, so the rest goes later.
         await self._remove(member, keys_only=bool(ids))
 
     async def check_members(self, members: Sequence[Member]) -> Mapping[str, Observation]:
-        jobs = await self._snapshots.fresh()
+        jobs = await self._jobs.fresh()
         seen = await asyncio.gather(*(self._observe(member, jobs) for member in members))
         return {member.name: one for member, one in zip(members, seen, strict=True)}
 
     async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
-        return await homes.read_log(functools.partial(self._errand, member), limit, cursor)
+        directory = await self._directory(member)
+        return await directory.read_log(limit, cursor)
 
     async def list_members(self) -> Sequence[Member]:
         found = []
-        for name, jobs in (await self._snapshots.fresh()).items():
+        for name, jobs in (await self._jobs.fresh()).items():
             if match := re.fullmatch(r"cg-(([0-9a-z]+)-([a-z]+)(-\d+)?)-\w+", name):
                 role = Role.WORKER if match[3] == "worker" else Role.SCHEDULER
                 users = {job.user for job in jobs if job.state is not State.EXITED}
@@ -230,25 +264,31 @@ class JobQueueBackend(MemberBackend):
         return f"cg-{member.name}-{self._suffix}"
 
     def _own(self, member: Member, jobs: Mapping[str, list[Job]]) -> list[Job]:
-        """Anybody can give a job any name, so its user counts too."""
+        """Return the member's jobs. Anybody can give a job any name, so the user must match."""
         return [job for job in jobs.get(self._job_name(member), ()) if job.user == member.owner]
 
     def _active(self, member: Member, jobs: Mapping[str, list[Job]]) -> list[Job]:
         return [job for job in self._own(member, jobs) if job.state is not State.EXITED]
 
-    async def _look(self) -> list[Job]:
+    async def _list_jobs(self) -> dict[str, list[Job]]:
+        """Ask the queue for this backend's jobs. Returns them by name."""
         command = [*self.status_command, *self.status_arguments(self._suffix)]
-        status, output, complaints = await _run(command, b"", self.call_timeout)
+        status, output, errors = await _run(command, b"", self.call_timeout)
         if status:
-            cause = _complaint({"err": complaints.decode(errors="replace"), "out": ""})
+            cause = _error_text(errors.decode(errors="replace"))
             raise TemporaryError(f"The queue cannot be asked: {cause}")
         jobs = await asyncio.to_thread(
             lambda: list(self.parse_jobs(output.decode(errors="replace")))
         )
         # Other people's free text is in the output, and might pass for a row.
-        self._doubtful = {id for id, rows in Counter(job.id for job in jobs).items() if rows > 1}
-        ours = (job for job in jobs if job.name.endswith(f"-{self._suffix}"))
-        return [job for job in ours if re.fullmatch(r"\w[\w.@\[\]-]*", job.id)]
+        self._ambiguous_ids = {
+            id for id, rows in Counter(job.id for job in jobs).items() if rows > 1
+        }
+        by_name: dict[str, list[Job]] = {}
+        for job in jobs:
+            if job.name.endswith(f"-{self._suffix}") and re.fullmatch(r"\w[\w.@\[\]-]*", job.id):
+                by_name.setdefault(job.name, []).append(job)
+        return by_name
 
     async def _observe(self, member: Member, jobs: Mapping[str, list[Job]]) -> Observation:
         if active := self._active(member, jobs):
@@ -257,42 +297,49 @@ class JobQueueBackend(MemberBackend):
         if member.name in self._cancelled:
             await self._remove(member, keys_only=False)
             return Observation(State.ABSENT)
-        if member.name in self._endings:
-            return self._endings[member.name]
+        if member.name in self._exits:
+            return self._exits[member.name]
         last = next(reversed(self._own(member, jobs)), None)
         try:
-            async with asyncio.timeout(_LONGEST_SIDE_ERRAND):
-                left_behind = await self._errand(member, "ending")
+            async with asyncio.timeout(_OPTIONAL_COMMAND_TIMEOUT):
+                directory = await self._directory(member)
+                record = await directory.read_exit()
         except (BackendError, TimeoutError):
-            # That it has no job is the queue's word. Only why is not known.
-            return _status.ended(last, {**_NOTHING_LEFT, "has_run": bool(last or member.handle)})
-        seen = _status.ended(last, left_behind)
-        if left_behind["has_run"]:
-            self._endings[member.name] = seen
+            # The queue has said that the member has no job, so only the reason is unknown.
+            record = ExitRecord(has_run=bool(last or member.handle), exit_status=None, queue_log="")
+            return _status.ended(last, record)
+        seen = _status.ended(last, record)
+        if record["has_run"]:
+            self._exits[member.name] = seen
         return seen
 
     async def _remove(self, member: Member, *, keys_only: bool) -> None:
         if not keys_only:
             self._cancelled.discard(member.name)
-            self._endings.pop(member.name, None)
+            self._exits.pop(member.name, None)
         try:
-            async with asyncio.timeout(_LONGEST_SIDE_ERRAND):
-                await self._errand(member, "remove", keys_only=keys_only)
+            async with asyncio.timeout(_OPTIONAL_COMMAND_TIMEOUT):
+                directory = await self._directory(member)
+                await directory.remove(keys_only=keys_only)
         except (BackendError, TimeoutError) as error:
             # Its keys die with the cluster, so this is no reason to keep that from ending.
             self.log.warning("Could not remove the directory of %s. %s", member.name, error)
 
-    async def _errand(self, member: Member, errand: str, **arguments: Any) -> Any:
+    async def _directory(self, member: Member) -> RemoteDirectory:
+        """Return the member's directory, in which commands run as its owner."""
         account = await self._account(member.owner)
         # A stray has no settings.
         staging = member.settings.get("staging") or await self._staging(
             self.cluster_config_class(config=self.config), member.owner
         )
         sudo = [] if account.uid == os.geteuid() else [*self.sudo_command, account.name]
-        wish = homes.request(errand, self._home(member, staging), **arguments)
-        async with self._errands[account.name]:
-            _, output, complaints = await _run([*sudo, *self.as_user_command], wish, None)
-        return homes.result(output, complaints, f"as {account.name}")
+
+        async def as_owner(request: bytes) -> tuple[bytes, bytes]:
+            async with self._command_slots[account.name]:
+                _, output, errors = await _run([*sudo, *self.as_user_command], request, None)
+            return output, errors
+
+        return RemoteDirectory(_directory_path(member, staging), as_owner, f"as {account.name}")
 
     async def _account(self, name: str) -> Account:
         return await asyncio.to_thread(Account.of, name, self.minimum_uid)
@@ -306,8 +353,9 @@ class JobQueueBackend(MemberBackend):
             raise PermanentError(f"staging_directory must be an absolute path, not {path!r}.")
         return path
 
-    def _home(self, member: Member, staging: str) -> str:
-        return f"{staging.rstrip('/')}/{homes.home_name(member)}"
+
+def _directory_path(member: Member, staging: str) -> str:
+    return f"{staging.rstrip('/')}/{directory_name(member)}"
 
 
 async def _run(command: list[str], stdin: bytes, timeout: float | None) -> tuple[int, bytes, bytes]:
@@ -319,21 +367,22 @@ async def _run(command: list[str], stdin: bytes, timeout: float | None) -> tuple
     except OSError as error:
         raise TemporaryError(f"The gateway cannot run {command[0]}: {error.strerror}.") from None
     try:
-        output, complaints = await asyncio.wait_for(process.communicate(stdin), timeout)
+        output, errors = await asyncio.wait_for(process.communicate(stdin), timeout)
     finally:
         with contextlib.suppress(OSError):
             process.kill()
-    return await process.wait(), output, complaints
+    return await process.wait(), output, errors
 
 
-def _checked(reply: Mapping[str, Any]) -> str:
+def _checked(reply: Completed) -> str:
     if reply["status"] == 0:
-        return str(reply["out"])
-    complaint = _complaint(reply)
-    kind = TemporaryError if _PASSING_TROUBLE.search(complaint) else PermanentError
-    raise kind(f"The queue refused the job: {complaint}", "queue_refused")
+        return reply["out"]
+    cause = _error_text(reply["err"], reply["out"])
+    kind = TemporaryError if _TEMPORARY_FAILURE.search(cause) else PermanentError
+    raise kind(f"The queue refused the job: {cause}", "queue_refused")
 
 
-def _complaint(reply: Mapping[str, Any]) -> str:
-    lines = (reply["err"].strip() or reply["out"].strip() or "It gave no reason").splitlines()
+def _error_text(errors: str, output: str = "") -> str:
+    """Return the last lines that a failed program wrote, as sentences."""
+    lines = (errors.strip() or output.strip() or "It gave no reason").splitlines()
     return " ".join(line.strip().rstrip(".") + "." for line in lines[-3:] if line.strip())

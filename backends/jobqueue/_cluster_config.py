@@ -47,13 +47,19 @@ class JobQueueClusterConfig(ScriptClusterConfig):
     ).tag(config=True, admin_only=True)
 
     def job_settings(self, role: Role) -> dict[str, Any]:
-        """JSON for a job's header. A subclass adds its own settings."""
-        is_worker = role is Role.WORKER
-        extras = self.extra_directives + self.worker_extra_directives * is_worker
+        """Return, as JSON, what the header of a job of this role needs.
+
+        It arrives there as `JobRequest.settings`. A subclass adds its own keys to this result.
+        """
+        queue, walltime, extras = self.queue.strip(), self.walltime, self.extra_directives
+        if role is Role.WORKER:
+            extras = extras + self.worker_extra_directives
+        else:
+            queue, walltime = self.scheduler_queue.strip() or queue, self.scheduler_walltime
         lines = (line.strip() for extra in extras for line in extra.splitlines())
         return {
-            "queue": ("" if is_worker else self.scheduler_queue.strip()) or self.queue.strip(),
+            "queue": queue,
             "account": self.account.strip(),
-            "walltime": round(self.walltime if is_worker else self.scheduler_walltime),
+            "walltime": round(walltime),
             "directives": [re.sub(r"^#\S+\s+", "", line) for line in lines if line],
         }

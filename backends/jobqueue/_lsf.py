@@ -48,7 +48,7 @@ class LSFBackend(JobQueueBackend):
             "-J": job.name,
             "-o": job.output,
             "-n": job.cores,
-            # With units, since a bare number's depends on the site.
+            # Sizes have units, since the unit of a bare number depends on the site.
             "-M": f"{job.memory}MB",
             "-R": f"span[hosts=1] rusage[mem={reserved}MB]",
             "-gpu": job.gpus and f"num={job.gpus}/host:j_exclusive=yes",
@@ -67,7 +67,7 @@ class LSFBackend(JobQueueBackend):
         return found[-1] if found else None
 
     def status_arguments(self, name_suffix: str) -> list[str]:
-        # Not by name: with no such job bjobs fails, as it does when it cannot be answered.
+        # Asked for a name that no job has, bjobs fails just as when LSF does not answer.
         return ["-a", "-u", "all", "-noheader", "-o", f"{_FIELDS} delimiter='|'"]
 
     def parse_jobs(self, output: str) -> Iterator[Job]:
@@ -77,6 +77,6 @@ class LSFBackend(JobQueueBackend):
             number, user, word, host, left, name, exit_reason, pend_reason = fields
             state = _STATES.get(word, State.PENDING)
             reason = exit_reason if state is State.EXITED else pend_reason.rstrip("; ")
-            clock = re.fullmatch(r"(\d+):(\d+) L", left)  # With E, it is only an estimate.
+            clock = re.fullmatch(r"(\d+):(\d+) L", left)  # E would mark an estimate.
             seconds = (int(clock[1]) * 60 + int(clock[2])) * 60 if clock else None
             yield Job(number, name, user, state, reason, host or None, seconds)

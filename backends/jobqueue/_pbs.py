@@ -78,22 +78,26 @@ class PBSBackend(JobQueueBackend):
         for block in re.split(r"^Job Id:\s*", output, flags=re.MULTILINE)[1:]:
             # A long value goes on after a line break and a tab.
             unwrapped = re.sub(r"\n\t(?![\w.]+ = )", "", block)
-            told = dict(re.findall(r"^\s+([\w.]+) = (.*?)\s*$", unwrapped, re.MULTILINE))
-            state = _STATES.get(told.get("job_state", ""), State.PENDING)
-            limit = clock_seconds(told.get("Resource_List.walltime", ""))
-            used = clock_seconds(told.get("resources_used.walltime", "")) or 0
+            attributes = dict(re.findall(r"^\s+([\w.]+) = (.*?)\s*$", unwrapped, re.MULTILINE))
+            state = _STATES.get(attributes.get("job_state", ""), State.PENDING)
+            limit = clock_seconds(attributes.get("Resource_List.walltime", ""))
+            used = clock_seconds(attributes.get("resources_used.walltime", "")) or 0
             yield Job(
                 id=block.split()[0],
-                name=told.get("Job_Name", ""),
-                user=told.get("Job_Owner", "").rsplit("@", 1)[0],
+                name=attributes.get("Job_Name", ""),
+                user=attributes.get("Job_Owner", "").rsplit("@", 1)[0],
                 state=state,
-                reason=told.get("comment", "held" if told.get("job_state") == "H" else ""),
-                host=re.split("[/+]", told.get("exec_host", ""))[0] or None,
+                reason=attributes.get(
+                    "comment", "held" if attributes.get("job_state") == "H" else ""
+                ),
+                host=re.split("[/+]", attributes.get("exec_host", ""))[0] or None,
                 seconds_left=limit - used if limit else None,
             )
 
     def _usual_resources(self, job: JobRequest) -> str:
-        return "select=1:ncpus={cores}:mem={memory}" + ":ngpus={gpus}" * bool(job.gpus)
+        if job.gpus:
+            return "select=1:ncpus={cores}:mem={memory}:ngpus={gpus}"
+        return "select=1:ncpus={cores}:mem={memory}"
 
 
 class TorqueBackend(PBSBackend):
@@ -109,4 +113,6 @@ class TorqueBackend(PBSBackend):
         return super().header(job)
 
     def _usual_resources(self, job: JobRequest) -> str:
-        return "nodes=1:ppn={cores}" + ":gpus={gpus}" * bool(job.gpus) + ",mem={memory}"
+        if job.gpus:
+            return "nodes=1:ppn={cores}:gpus={gpus},mem={memory}"
+        return "nodes=1:ppn={cores},mem={memory}"

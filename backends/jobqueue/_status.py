@@ -1,16 +1,14 @@
-"""One look at the queue for all who ask, and what it means for a member."""
+"""What the state of a job means for its member."""
 
-import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any
 
 from gateway_server.backends import Observation, State
 
+from .._remote.directory import ExitRecord
 from ._jobs import Job
 
-# By code: Slurm's states, what Slurm, PBS and LSF write into a job's output, and our words.
+# Each reason code has Slurm's states, what the queues write into a job's output, and a message.
 _ENDINGS = {
     "wall_time": (
         ["TIMEOUT"],
@@ -32,38 +30,6 @@ _ENDINGS = {
 }
 
 
-class Snapshots:
-    """Each caller gets a look that began after it asked, and looks are `period` apart."""
-
-    def __init__(self, look: Callable[[], Awaitable[Iterable[Job]]], period: float) -> None:
-        self.latest: dict[str, list[Job]] = {}
-        """By name."""
-        self._look, self._period = look, period
-        self._next: asyncio.Task[None] | None = None
-        self._looking = asyncio.Lock()
-        self._looked_at = -float("inf")
-
-    async def fresh(self) -> dict[str, list[Job]]:
-        if self._next is None:
-            self._next = asyncio.create_task(self._take())
-            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
-        await asyncio.shield(self._next)
-        return self.latest
-
-    def close(self) -> None:
-        if self._next:
-            self._next.cancel()
-
-    async def _take(self) -> None:
-        async with self._looking:
-            await asyncio.sleep(max(0, self._looked_at + self._period - time.monotonic()))
-            self._next, self._looked_at = None, time.monotonic()
-            found: dict[str, list[Job]] = {}
-            for job in await self._look():
-                found.setdefault(job.name, []).append(job)
-            self.latest = found
-
-
 def in_queue(job: Job, retire_margin: float) -> Observation:
     if job.state is State.PENDING:
         return Observation(State.PENDING, f"Job {job.id} is in the queue{_because(job.reason)}.")
@@ -73,18 +39,18 @@ def in_queue(job: Job, retire_margin: float) -> Observation:
     return Observation(State.RUNNING, host=job.host, retire_at=retire_at)
 
 
-def ended(job: Job | None, left_behind: Mapping[str, Any]) -> Observation:
-    """`job` is None once the queue has forgotten it."""
-    if not (job or left_behind["has_run"]):
+def ended(job: Job | None, record: ExitRecord) -> Observation:
+    """Observe a member that has no active job. `job` is None once the queue has forgotten it."""
+    if not (job or record["has_run"]):
         return Observation(State.ABSENT)
-    status, reason = left_behind["exit_status"], job.reason if job else ""
+    status, reason = record["exit_status"], job.reason if job else ""
     for code, (states, signs, message) in _ENDINGS.items():
-        if reason in states or re.search(signs, f"{reason}\n{left_behind['queue_log']}"):
+        if reason in states or re.search(signs, f"{reason}\n{record['queue_log']}"):
             return Observation(State.EXITED, message, code)
     if status is not None:
         return Observation(State.EXITED, exit_status=status)
     message = f"Its job has ended{_because(reason)}."
-    if not left_behind["has_run"]:
+    if not record["has_run"]:
         message += " It wrote no log. Do the nodes share the staging_directory?"
     return Observation(State.EXITED, message)
 

@@ -54,7 +54,7 @@ def in_users_words() -> Iterator[None]:
 
 @contextlib.contextmanager
 def unless(reason: str) -> Iterator[None]:
-    """Let pass the refusal that a repeated call is bound to get, such as `AlreadyExists`."""
+    """Ignore the refusal that a repeated call is bound to get, such as `AlreadyExists`."""
     try:
         yield
     except ApiError as error:
@@ -90,7 +90,7 @@ class Api:
             return json.loads(await reply.read())
 
     async def pages(self, path: str, **query: Any) -> AsyncIterator[Any]:
-        """Of one list. In one piece, a long one would stall the event loop while it is parsed."""
+        """Yield a list in pages, since parsing a long one whole would stall the event loop."""
         onward: dict[str, str] = {}
         while True:
             yield (page := await self.call("GET", path, limit=_PAGE, **query, **onward))

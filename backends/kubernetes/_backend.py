@@ -140,8 +140,8 @@ class KubeBackend(Backend):
     async def stop_worker(self, worker: Member) -> None:
         with in_users_words(), self._unless_gone(worker), unless("NotFound"):
             await self._api.call("DELETE", _path(worker, "pods", worker.name))
-        if sighting := self._watch(worker).pods.get(worker.name):
-            sighting.is_stopping = True
+        if watched := self._watch(worker).pods.get(worker.name):
+            watched.is_stopping = True
 
     async def stop_cluster(self, scheduler: Member) -> None:
         selector = f"{self._selector},{_labels.CLUSTER}={scheduler.cluster}"
@@ -174,17 +174,17 @@ class KubeBackend(Backend):
         return members
 
     async def _check(self, member: Member, watch: PodWatch) -> Observation:
-        if (trouble := await watch.trouble()) and not watch.saw_deleted(member.name):
-            return Observation(State.UNKNOWN, str(trouble))
-        sighting = watch.pods.get(member.name)
-        seen = _status.observe(sighting, self.stuck_pod_timeout)
-        if sighting and seen == Observation(State.PENDING) and _status.is_being_set_up(sighting):
+        if (error := await watch.error()) and not watch.saw_deleted(member.name):
+            return Observation(State.UNKNOWN, str(error))
+        watched = watch.pods.get(member.name)
+        seen = _status.observe(watched, self.stuck_pod_timeout)
+        if watched and seen == Observation(State.PENDING) and _status.is_being_set_up(watched):
             recently = time.monotonic() - _EVENTS_PERIOD
             for warning in reversed(await watch.warnings.about(member.name, read_after=recently)):
                 return replace(seen, message=warning.get("message"))
-        elif sighting and seen.exit_status == 0:
+        elif watched and seen.exit_status == 0:
             # Dask exits cleanly when it is evicted for its use of disk, and the pod shows no more.
-            for warning in await watch.warnings.about(member.name, read_after=sighting.seen_at):
+            for warning in await watch.warnings.about(member.name, read_after=watched.seen_at):
                 if warning.get("reason") == "Evicted":
                     return Observation(State.EXITED, *_status.evicted(warning.get("message")))
         return seen
@@ -234,7 +234,7 @@ class KubeBackend(Backend):
         return self._watches[namespace]
 
     async def _close_idle_watches(self) -> None:
-        """With a namespace for each user, they would otherwise pile up."""
+        """With a namespace for each user, watches would otherwise pile up."""
         for namespace, watch in list(self._watches.items()):
             if not watch.pods and time.monotonic() - watch.used_at > _CLOSE_IDLE_WATCH_AFTER:
                 await self._watches.pop(namespace).close()

@@ -12,7 +12,7 @@ from ._merging import merged
 
 
 def _role_variants(namespace: Mapping[str, object]) -> dict[str, TraitType[Any, Any]]:
-    """A `scheduler_` and a `worker_` twin, empty by default, of each trait tagged `per_role`."""
+    """Add an empty `scheduler_` and `worker_` twin of each trait that is tagged `per_role`."""
     variants = {}
     for name, trait in namespace.items():
         if isinstance(trait, TraitType) and trait.metadata.get("per_role"):

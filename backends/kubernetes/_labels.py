@@ -30,7 +30,7 @@ def member_of(metadata: dict[str, dict[str, str]]) -> Member:
 
 
 def safe_name(user: str) -> str:
-    """Fit for a label or a namespace, and different for different users."""
+    """Return a name that is fit for a label or a namespace, and that no other user has."""
     if len(user) <= 40 and re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", user):
         return user
     readable = "-".join(re.findall(r"[a-z0-9]+", user.lower()))[:22].strip("-") or "user"

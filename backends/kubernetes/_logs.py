@@ -52,13 +52,13 @@ async def _tail(pieces: _Pieces, limit: int, most_lines: int) -> LogChunk:
 
 async def _onward(pieces: _Pieces, limit: int, since: str, already_read: int) -> LogChunk:
     kept, last, size, to_skip = bytearray(), since, 0, already_read
-    is_found = not already_read  # The read that lost the place has said so.
+    is_found = not already_read  # The read that lost the cursor's line has said so.
     async for stamp, text in pieces:
         if stamp == since and to_skip:
             kept, last, is_found = bytearray(), since, True
             text, to_skip = text[to_skip:], max(0, to_skip - len(text))
             size = already_read
-        # Lines of the two output streams can be a little out of order, so the place may yet come.
+        # The two output streams can be a little out of order, so the cursor's line may yet come.
         elif len(kept) == limit and (is_found or _second(stamp) > _second(since)):
             break
         if text := text[: limit - len(kept)]:
@@ -79,7 +79,7 @@ async def _pieces(api: Api, member: Member, window: dict[str, str]) -> _Pieces:
                     stamp, part = found[1].decode(), part[found.end() :]
                 if stamp is not None:
                     yield stamp, part
-                # A stamp may be split between chunks. Other text is a complaint of the kubelet's.
+                # A stamp may be split between chunks. Other text is an error of the kubelet's.
                 elif len(part) < _LONGEST_STAMP and not part.endswith(b"\n"):
                     undecided = part
                 if part.endswith(b"\n"):

@@ -18,7 +18,7 @@ def merged(base: Any, extra: Any) -> Any:
 
 
 def in_api_spelling(value: Any, kind: str) -> Any:
-    """`value`, of the client library's type `kind`, with snake_case fields in camelCase.
+    """Return `value`, of the client library's type `kind`, with its fields in camelCase.
 
     It goes by the type because keys such as labels are data, and keep their underscores.
     """
@@ -55,7 +55,7 @@ def without_none(value: Any) -> Any:
 
 @functools.cache
 def _fields(kind: str) -> dict[str, tuple[str, str]]:
-    """The API's name and the type of each field, by both spellings."""
+    """Return the API's name and the type of each field, by both of its spellings."""
     model = getattr(models, kind, None)
     if model is None:
         return {}

@@ -23,7 +23,7 @@ class Objects:
         pod: dict[str, Any] = copy.deepcopy(member.settings["pod"])
         pod["metadata"] = self._metadata(member.name, member, pod["metadata"], owners)
         container = pod["spec"]["containers"][0]
-        # As arguments, so that an entry point that activates an environment still runs.
+        # The command goes into the arguments, so that the image's entry point still runs.
         command = launch.shape.command(member.settings["python"], FILES_DIRECTORY)
         container["args"] = [*container.get("args", []), *command]
         container["env"] += [
@@ -36,7 +36,7 @@ class Objects:
         return pod
 
     def secret(self, launch: Launch, owners: list[dict[str, Any]]) -> dict[str, Any]:
-        """One for the scheduler, and one for all workers of a group."""
+        """Return the Secret with a member's files. All workers of a group share one."""
         member, files = launch.member, dict(launch.shape.files)
         if packages := member.settings["pip_packages"]:
             files[REQUIREMENTS_FILE] = "\n".join(packages).encode()

@@ -38,7 +38,7 @@ _RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"dr
 def pod_template(
     config: KubeClusterConfig, role: Role, preemptible_labels: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The pod, but for its name, its own labels, its command and its Secret."""
+    """Return the pod, but without its name, its own labels, its command or its Secret."""
     setting = functools.partial(config.for_role, role)
     pull_secrets = setting("image_pull_secrets")
     defaults = {

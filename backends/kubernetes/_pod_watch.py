@@ -19,14 +19,16 @@ from ._warnings import PodWarnings
 log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 120
-# Longer than a watch lasts, so only a connection that died in silence runs into it.
+# This is longer than a watch lasts, so only a connection that died in silence runs into it.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=_WATCH_SECONDS + 15)
 _LONGEST_DELAY = 5
 _REMEMBER_DELETED_FOR = 600
 
 
 @dataclass(slots=True)
-class Sighting:
+class WatchedPod:
+    """A pod as it was last seen. A deleted one is kept for a while, to say why it ended."""
+
     pod: dict[str, Any]
     seen_at: float = field(default_factory=time.monotonic)
     is_deleted: bool = False
@@ -39,12 +41,12 @@ class PodWatch:
     def __init__(
         self, api: Api, namespace: str, selector: str, wake: Callable[[str], None]
     ) -> None:
-        self.pods: dict[str, Sighting] = {}
+        self.pods: dict[str, WatchedPod] = {}
         self.warnings = PodWarnings(api, namespace)
         self.used_at = time.monotonic()
         self._api, self._selector, self._wake = api, selector, wake
         self._path = f"namespaces/{namespace}/pods"
-        self._trouble: BackendError | None = None
+        self._error: BackendError | None = None
         self._has_tried = asyncio.Event()
         self._task = asyncio.create_task(self._run(), name=f"watch the pods of {namespace}")
 
@@ -52,11 +54,11 @@ class PodWatch:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    async def trouble(self) -> BackendError | None:
-        """Why `pods` may be out of date, if it may."""
+    async def error(self) -> BackendError | None:
+        """Return why `pods` may be out of date, or None. This waits for the first list."""
         self.used_at = time.monotonic()
         await self._has_tried.wait()
-        return self._trouble
+        return self._error
 
     def saw_deleted(self, name: str) -> bool:
         return name in self.pods and self.pods[name].is_deleted
@@ -65,7 +67,7 @@ class PodWatch:
         """A check straight after a start must find the pod, even if the watch lags."""
         known = self.pods.get(pod["metadata"]["name"])
         if known is None or known.pod["metadata"]["uid"] != pod["metadata"]["uid"]:
-            self.pods[pod["metadata"]["name"]] = Sighting(pod)
+            self.pods[pod["metadata"]["name"]] = WatchedPod(pod)
 
     async def _run(self) -> None:
         version, failures = None, 0
@@ -92,21 +94,21 @@ class PodWatch:
                 async for page in self._api.pages(self._path, labelSelector=self._selector):
                     found |= {pod["metadata"]["name"]: _slim(pod) for pod in page["items"]}
         except Exception as error:
-            if self._trouble is None:
+            if self._error is None:
                 log.warning("Cannot list %s. %s", self._path, error)
             unexpected = TemporaryError(f"Kubernetes cannot be asked ({type(error).__name__}).")
-            self._settle(error if isinstance(error, BackendError) else unexpected)
+            self._note_listed(error if isinstance(error, BackendError) else unexpected)
             raise
         for name, known in self.pods.items():
-            # One that was created while the list was on its way is not in it.
+            # A pod that was created while the list was on its way is not in it.
             known.is_deleted |= name not in found and known.seen_at < began
         for pod in found.values():
             self._see(pod, is_deleted=False)
-        self._settle(None)
+        self._note_listed(None)
         return str(page["metadata"]["resourceVersion"])
 
     async def _watch(self, version: str) -> str:
-        """Returns where to resume. An error, 410 Gone among them, calls for a new list."""
+        """Follow changes, and return the version to resume from. Any error calls for a new list."""
         query = {
             "watch": "true",
             "labelSelector": self._selector,
@@ -127,11 +129,11 @@ class PodWatch:
         return version
 
     def _see(self, pod: dict[str, Any], *, is_deleted: bool) -> None:
-        known = self.pods.setdefault(pod["metadata"]["name"], Sighting(pod))
+        known = self.pods.setdefault(pod["metadata"]["name"], WatchedPod(pod))
         known.pod, known.is_deleted, known.seen_at = pod, is_deleted, time.monotonic()
 
-    def _settle(self, trouble: BackendError | None) -> None:
-        self._trouble = trouble
+    def _note_listed(self, error: BackendError | None) -> None:
+        self._error = error
         self._has_tried.set()
         for name in self.pods:
             self._wake(name)

@@ -8,20 +8,20 @@ from typing import Any
 from gateway_server.backends import Observation, State
 
 from ._pod_template import CONTAINER
-from ._pod_watch import Sighting
+from ._pod_watch import WatchedPod
 
-_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
-_IMAGE_TROUBLE = (*_HOPELESS, "ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
-_CONTAINER_TROUBLE = ("CreateContainerConfigError", "CreateContainerError")
+_PERMANENT_FAILURES = ("InvalidImageName", "ErrImageNeverPull")
+_IMAGE_FAILURES = (*_PERMANENT_FAILURES, "ErrImagePull", "ImagePullBackOff", "RegistryUnavailable")
+_CONTAINER_FAILURES = ("CreateContainerConfigError", "CreateContainerError")
 _LOST_NODE_AFTER = 60
 
 
-def observe(sighting: Sighting | None, patience: float) -> Observation:
-    """`patience` is how long a pod may fail to pull its image or create its container."""
-    if sighting is None:
+def observe(watched: WatchedPod | None, stuck_timeout: float) -> Observation:
+    """A pod may fail to pull its image or create its container for `stuck_timeout` seconds."""
+    if watched is None:
         return Observation(State.ABSENT)
-    metadata, status = sighting.pod["metadata"], sighting.pod.get("status", {})
-    if sighting.is_stopping and not sighting.is_deleted:
+    metadata, status = watched.pod["metadata"], watched.pod.get("status", {})
+    if watched.is_stopping and not watched.is_deleted:
         # The deletion's time stamp is when the grace period ends.
         deadline = metadata.get("deletionTimestamp")
         if (
@@ -30,8 +30,8 @@ def observe(sighting: Sighting | None, patience: float) -> Observation:
         ):
             return Observation(State.EXITED, "Its node does not confirm that the pod has ended.")
         return Observation(State.RUNNING)
-    if cause := _outside_cause(sighting):
-        return Observation(State.ABSENT if sighting.is_deleted else State.EXITED, *cause)
+    if cause := _outside_cause(watched):
+        return Observation(State.ABSENT if watched.is_deleted else State.EXITED, *cause)
     state = _container_state(status)
     if ended := state.get("terminated"):
         return _exit(ended)
@@ -41,12 +41,12 @@ def observe(sighting: Sighting | None, patience: float) -> Observation:
         if host := status.get("podIP"):
             return Observation(State.RUNNING, host=host)
         return Observation(State.PENDING)
-    return _waiting(sighting, patience)
+    return _waiting(watched, stuck_timeout)
 
 
-def is_being_set_up(sighting: Sighting) -> bool:
+def is_being_set_up(watched: WatchedPod) -> bool:
     """In this state, only events say what holds a pod up, such as a volume that is missing."""
-    state = _container_state(sighting.pod.get("status", {}))
+    state = _container_state(watched.pod.get("status", {}))
     return state.get("waiting", {}).get("reason") in ("ContainerCreating", "PodInitializing")
 
 
@@ -54,11 +54,11 @@ def evicted(why: str | None) -> tuple[str, str]:
     return f"Its pod was evicted: {_sentence(why)}", "evicted"
 
 
-def _outside_cause(sighting: Sighting) -> tuple[str, str] | None:
-    """A message and code, if something other than the member itself ended the pod."""
-    status = sighting.pod.get("status", {})
+def _outside_cause(watched: WatchedPod) -> tuple[str, str] | None:
+    """Return a message and a code, if something other than the member itself ended the pod."""
+    status = watched.pod.get("status", {})
     disruption = _condition(status, "DisruptionTarget", "True")
-    is_going = sighting.is_deleted or "deletionTimestamp" in sighting.pod["metadata"]
+    is_going = watched.is_deleted or "deletionTimestamp" in watched.pod["metadata"]
     if status.get("reason") == "Evicted":
         return evicted(status.get("message"))
     if disruption and (is_going or status.get("phase") == "Failed"):
@@ -84,27 +84,27 @@ def _why_it_failed(status: Mapping[str, Any]) -> str:
     return f"Its pod failed ({status.get('reason', 'unknown')}): {_sentence(status.get('message'))}"
 
 
-def _waiting(sighting: Sighting, patience: float) -> Observation:
-    status = sighting.pod.get("status", {})
-    if unplaced := _condition(status, "PodScheduled", "False"):
+def _waiting(watched: WatchedPod, stuck_timeout: float) -> Observation:
+    status = watched.pod.get("status", {})
+    if unscheduled := _condition(status, "PodScheduled", "False"):
         return Observation(
-            State.PENDING, f"No node can take its pod: {_sentence(unplaced.get('message'))}"
+            State.PENDING, f"No node can take its pod: {_sentence(unscheduled.get('message'))}"
         )
     containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
     for container in containers:
         waiting = container["state"].get("waiting", {})
         reason, detail = waiting.get("reason"), _sentence(waiting.get("message"))
-        if reason in _IMAGE_TROUBLE:
+        if reason in _IMAGE_FAILURES:
             code, message = (
                 "image_pull_failed",
                 f"The image {container['image']} cannot be pulled: {detail}",
             )
-        elif reason in _CONTAINER_TROUBLE:
+        elif reason in _CONTAINER_FAILURES:
             code, message = "container_failed", f"Its container cannot be created: {detail}"
         else:
             continue
-        sighting.stuck_since = sighting.stuck_since or time.monotonic()
-        if reason in _HOPELESS or time.monotonic() - sighting.stuck_since >= patience:
+        watched.stuck_since = watched.stuck_since or time.monotonic()
+        if reason in _PERMANENT_FAILURES or time.monotonic() - watched.stuck_since >= stuck_timeout:
             return Observation(State.EXITED, message, code)
         return Observation(State.PENDING, message)
     return Observation(State.PENDING)

@@ -16,7 +16,7 @@ class PodWarnings:
         self._by_pod: dict[str, list[dict[str, Any]]] = {}
 
     async def about(self, pod: str, *, read_after: float) -> list[dict[str, Any]]:
-        """Oldest first. One list serves all pods, if it was read after that monotonic time."""
+        """Return a pod's warnings, oldest first, from a list read after that monotonic time."""
         if self._read_at < read_after:
             self._read_at = time.monotonic()
             with contextlib.suppress(BackendError), in_users_words():
@@ -26,5 +26,5 @@ class PodWarnings:
                     for event in page["items"]:
                         by_pod.setdefault(event["involvedObject"]["name"], []).append(event)
                 self._by_pod = by_pod
-        # The list is in the order of first occurrence, and a passing trouble may have come last.
+        # The list is in the order of first occurrence, and a warning may have recurred since.
         return sorted(self._by_pod.get(pod, []), key=lambda event: event.get("lastTimestamp") or "")

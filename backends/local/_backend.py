@@ -34,8 +34,9 @@ from gateway_server.models import User
 from gateway_server.traits import Cores, Duration, Size, format_size
 
 from .._accounts import Account
+from .._directories import directory_name, member_of
 from .._log_limit import LogLimit
-from ._home import ASIDE, GPUS_VARIABLE, Home
+from ._directory import DRAFTS_AND_TRASH, GPUS_VARIABLE, LocalDirectory
 from ._warm import ForkServer
 from ._watch import KeeperWatch
 
@@ -130,67 +131,76 @@ class LocalBackend(MemberBackend):
         return {}
 
     async def start_member(self, launch: Launch) -> Handle:
-        home = self._home(launch.member)
+        directory = self._directory(launch.member)
         with _os_errors_explained():
-            await asyncio.to_thread(self._start, home, launch)
-            self._watch.add(launch.member.name, home)
+            await asyncio.to_thread(self._start, directory, launch)
+            self._watch.add(launch.member.name, directory)
         return {"version": 1}
 
     async def stop_member(self, member: Member) -> None:
-        home = self._home(member)
+        directory = self._directory(member)
         with _os_errors_explained():
-            await self._watch.stop(member.name, home)
-            await asyncio.to_thread(home.remove)
+            await self._watch.stop(member.name, directory)
+            await asyncio.to_thread(directory.remove)
 
     async def check_members(self, members: Sequence[Member]) -> Mapping[str, Observation]:
-        homes = {member.name: self._home(member) for member in members}
+        directories = {member.name: self._directory(member) for member in members}
         with _os_errors_explained():
-            seen = await asyncio.to_thread(lambda: {n: h.observe(_HOST) for n, h in homes.items()})
+            seen = await asyncio.to_thread(
+                lambda: {name: one.observe(_HOST) for name, one in directories.items()}
+            )
             for name, observation in seen.items():
                 if observation.state is State.RUNNING:
-                    self._watch.add(name, homes[name])
+                    self._watch.add(name, directories[name])
         return seen
 
     async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
+        read, start = self._directory(member).read_log, int(cursor) if cursor else None
         with _os_errors_explained():
-            return await asyncio.to_thread(self._home(member).read_log, limit, cursor)
+            data, position, skipped = await asyncio.to_thread(read, limit, start)
+        return LogChunk(data, str(position), skipped)
 
     async def list_members(self) -> Sequence[Member]:
         with _os_errors_explained():
             names = await asyncio.to_thread(os.listdir, self._root)
-        homes = (name.split(".") for name in names if name.count(".") == 2)
-        return [
-            Member(name, Role(role), cluster) for cluster, role, name in homes if role in list(Role)
-        ]
+        return list(filter(None, map(member_of, names)))
 
-    def _home(self, member: Member) -> Home:
-        return Home(self._root / f"{member.cluster}.{member.role}.{member.name}")
+    def _directory(self, member: Member) -> LocalDirectory:
+        return LocalDirectory(self._root / directory_name(member))
 
-    def _start(self, home: Home, launch: Launch) -> None:
-        if home.observe(_HOST).state is not State.ABSENT:
+    def _start(self, directory: LocalDirectory, launch: Launch) -> None:
+        if directory.observe(_HOST).state is not State.ABSENT:
             return
         account = self._account(launch.member.owner)
         environment = self._environment() | (account.environment if account else {})
         environment |= {
             HOST_VARIABLE: _HOST,
-            SCRATCH_VARIABLE: str(home.work),
+            SCRATCH_VARIABLE: str(directory.work),
             **launch.environment,
         }
-        command = launch.shape.command(self.python or sys.executable, str(home.files))
+        command = launch.shape.command(self.python or sys.executable, str(directory.files))
         with self._assigning_gpus if self.gpus else contextlib.nullcontext():
             if self.gpus:
-                environment[GPUS_VARIABLE] = self._free_gpus(home, launch.shape.resources.gpus)
-            order = home.order(
-                command, environment, account, self.sigterm_timeout, self.max_log_size
+                environment[GPUS_VARIABLE] = self._free_gpus(directory, launch.shape.resources.gpus)
+            directory.stage(
+                command,
+                environment,
+                launch.shape.files,
+                account,
+                self.sigterm_timeout,
+                self.max_log_size,
             )
-            home.furnish(order, launch.shape.files, account)
-        self._launch(home, launch.shape)
+        self._start_keeper(directory, launch.shape)
 
-    def _launch(self, home: Home, shape: Shape) -> None:
-        home.launch()
+    def _start_keeper(self, directory: LocalDirectory, shape: Shape) -> None:
+        directory.start_keeper()
 
-    def _free_gpus(self, home: Home, count: int) -> str:
-        others = (Home(path) for path in self._root.glob("*.*.*") if count and path != home.path)
+    def _free_gpus(self, directory: LocalDirectory, count: int) -> str:
+        if not count:
+            return ""
+        others = (
+            LocalDirectory(path) for path in self._root.glob("*.*.*") if path != directory.path
+        )
         taken = {gpu for other in others for gpu in other.gpus()}
         free = [gpu for gpu in map(str, range(self.gpus)) if gpu not in taken]
         if len(free) < count:
@@ -214,13 +224,13 @@ class LocalBackend(MemberBackend):
             raise PermanentError(f"Its python, {self.python}, is not a program.")
         parent = Path(self.clusters_directory or self._default_directory(context))
         root = parent.expanduser().absolute() / context.label
-        for directory in (root.parent, root):
+        for level in (root.parent, root):
             with contextlib.suppress(FileExistsError):
-                directory.mkdir(parents=True)
-                directory.chmod(0o711)
+                level.mkdir(parents=True)
+                level.chmod(0o711)
         if root.lstat().st_uid != os.geteuid():
             raise PermanentError(f"{root} belongs to another account.")
-        (root / ASIDE).mkdir(0o700, exist_ok=True)
+        (root / DRAFTS_AND_TRASH).mkdir(0o700, exist_ok=True)
         return root
 
     def _default_directory(self, context: BackendContext) -> Path:
@@ -259,10 +269,10 @@ class UnsafeLocalBackend(LocalBackend):
         for server in self._fork_servers.values():
             await asyncio.to_thread(server.close)
 
-    def _launch(self, home: Home, shape: Shape) -> None:
+    def _start_keeper(self, directory: LocalDirectory, shape: Shape) -> None:
         server = self._fork_servers.get(shape.warm_up.function) if shape.warm_up else None
-        if not (server and server.launch(home.path)):
-            home.launch()
+        if not (server and server.fork_keeper(directory.path)):
+            directory.start_keeper()
 
     def _default_directory(self, context: BackendContext) -> Path:
         return context.state_directory / "members"

@@ -36,7 +36,7 @@ def main(function: str) -> None:
     # A fork would lose a thread, and share a file. The fourth descriptor is the listing's own.
     if threading.active_count() > 1 or len(list(Path("/proc/self/fd").iterdir())) > 4:
         sys.exit("Loading the members' packages left a thread or an open file.")
-    gc.freeze()  # Or each collection would make members copy the pages that they share.
+    gc.freeze()  # Otherwise each collection would make members copy the pages that they share.
     gc.enable()
     try:
         _serve(keep, sources)
@@ -52,21 +52,23 @@ def _serve(keep: _Keep, sources: list[str]) -> None:
     loaded = _fingerprint(sources)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps the keepers.
     while (directory := os.read(0, 4096)) and _fingerprint(sources) == loaded:
-        hear, tell = os.pipe()
+        reader, writer = os.pipe()
         if os.fork() == 0:
             os.setsid()
             with contextlib.suppress(OSError):  # The cold start that follows says why.
-                keep(Path(os.fsdecode(directory)), _fork_member, functools.partial(_started, tell))
+                keep(
+                    Path(os.fsdecode(directory)), _fork_member, functools.partial(_started, writer)
+                )
             os._exit(0)
-        os.close(tell)
-        os.write(0, os.read(hear, 1) or b"-")
-        os.close(hear)
+        os.close(writer)
+        os.write(0, os.read(reader, 1) or b"-")
+        os.close(reader)
     os._exit(0)
 
 
-def _started(tell: int) -> None:
+def _started(writer: int) -> None:
     with contextlib.suppress(BrokenPipeError):
-        os.write(tell, b"+")
+        os.write(writer, b"+")
 
 
 def _module_files() -> list[str]:
@@ -85,7 +87,7 @@ def _fingerprint(paths: Iterable[str]) -> list[tuple[int, int] | None]:
 
 
 def _fork_member(process: dict[str, Any]) -> int:
-    # Held back, so that an early stop is not swallowed by the keeper's handler.
+    # SIGTERM is held back, so that an early stop is not swallowed by the keeper's handler.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:
         if member := os.fork():

@@ -15,7 +15,7 @@ from gateway_server.backends import WarmUp
 log = logging.getLogger(__name__)
 
 _SCRIPT = Path(__file__).with_name("_fork_server.py")
-_PATIENCE = 20
+_TIMEOUT = 20
 _FAILURES_BEFORE_GIVING_UP = 3
 
 
@@ -23,28 +23,30 @@ class ForkServer:
     def __init__(self, warm_up: WarmUp, environment: Mapping[str, str]) -> None:
         self._function = warm_up.function
         self._environment = {**environment, **warm_up.environment}
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._failures = 0
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._start()
 
-    def launch(self, home: Path) -> bool:
-        """Have it fork a keeper. If False, start one cold: of two, the second gives way.
+    def fork_keeper(self, directory: Path) -> bool:
+        """Returns whether a keeper was forked. If not, the caller starts one cold.
 
+        That is safe even if the fork did happen, since the second of two keepers gives way.
         A server that is still loading is waited for, since a cold start would take longer.
         """
-        with self._turn:
+        with self._lock:
             if self._running is None:
                 return False
             process, channel = self._running
             with contextlib.suppress(OSError):
-                channel.send(os.fsencode(home))
+                channel.send(os.fsencode(directory))
                 if answer := channel.recv(1):
                     self._failures = 0
                     return answer == b"+"
             output = self._end()
-            # It exits with 0 once what it has loaded has changed on disk.
-            self._failures += process.returncode != 0
+            # The server exits with 0 once what it has loaded has changed on disk.
+            if process.returncode != 0:
+                self._failures += 1
             if self._failures < _FAILURES_BEFORE_GIVING_UP:
                 self._start()
             else:
@@ -53,7 +55,7 @@ class ForkServer:
             return False
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._end()
 
     def _start(self) -> None:
@@ -69,11 +71,11 @@ class ForkServer:
                 env=self._environment,
                 start_new_session=True,
             )
-        ours.settimeout(_PATIENCE)
+        ours.settimeout(_TIMEOUT)
         self._running = process, ours
 
     def _end(self) -> bytes:
-        """Returns what the process has printed."""
+        """End the server, and return what it has printed."""
         if not self._running:
             return b""
         (process, channel), self._running = self._running, None

@@ -1,10 +1,8 @@
 import asyncio
-import functools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from traitlets import List, Type, Unicode
 
@@ -28,14 +26,14 @@ from gateway_server.backends import (
 from gateway_server.models import User
 from gateway_server.traits import Duration, format_size
 
+from .._directories import directory_name, member_of
 from .._log_limit import LogLimit
-from .._remote import homes
 from .._remote.config import ScriptClusterConfig
-from ._capacity import Holding, Hosts
+from .._remote.script import directory_contents, member_script
+from ._capacity import Allocation, Hosts, HostSpec
 from ._host import Host
 
-_SURVEY_TIMEOUT = 10
-_SHUNNED_FOR = 60
+_AVOID_FAILED_HOST_FOR = 60
 
 
 class SSHClusterConfig(ScriptClusterConfig):
@@ -89,13 +87,13 @@ class SSHBackend(MemberBackend):
             "client_keys": keys or (),
             "username": self.username or (),
         }
-        self._hosts = {spec.name: Host(spec, self.host_python, options) for spec in self.hosts}
-        self._label = context.label
-        self._surveys: dict[str, asyncio.Lock] = {name: asyncio.Lock() for name in self._hosts}
-        self._surveyed_at = dict.fromkeys(self._hosts, 0.0)
+        self._hosts = [
+            Host(spec, self._root(spec, context.label), self.host_python, options)
+            for spec in self.hosts
+        ]
 
     async def cleanup(self) -> None:
-        await asyncio.gather(*(host.close() for host in self._hosts.values()))
+        await asyncio.gather(*(host.close() for host in self._hosts))
 
     async def validate(self, config: ClusterConfig, owner: User, role: Role) -> Settings:
         assert isinstance(config, SSHClusterConfig)
@@ -105,22 +103,24 @@ class SSHBackend(MemberBackend):
         return config._script_settings(role)
 
     async def start_member(self, launch: Launch) -> Handle:
-        name = homes.home_name(launch.member)
-        troubles = await self._survey(list(self._hosts.values()))
-        host, holding = self._place(name, launch.shape.resources, troubles)
-        host.promised[name] = holding
-        gpus = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, holding.gpus))}
-        files = homes.furnishings(
+        name = directory_name(launch.member)
+        errors = await _refresh(self._hosts)
+        host, allocation = self._choose_host(name, launch.shape.resources, errors)
+        host.reserved[name] = allocation
+        environment = dict(launch.environment)
+        if host.spec.capacity.gpus:
+            environment.setdefault("CUDA_VISIBLE_DEVICES", ",".join(map(str, allocation.gpus)))
+        contents = directory_contents(
             launch,
-            homes.script(launch, [], None),
+            member_script(launch),
             self.sigterm_timeout,
             self.max_log_size,
             host=host.spec.address,
-            holds=asdict(holding),
-            environment={**(gpus if host.spec.capacity.gpus else {}), **launch.environment},
+            holds=asdict(allocation),
+            environment=environment,
         )
         try:
-            await self._errand(host, launch.member, "launch", files=files)
+            await host.directory(launch.member).launch(contents)
         except TemporaryError:
             host.failed_at = time.monotonic()
             raise
@@ -128,67 +128,65 @@ class SSHBackend(MemberBackend):
 
     async def stop_member(self, member: Member) -> None:
         if not member.handle:
-            await self._survey(list(self._hosts.values()))
+            await _refresh(self._hosts)
         for host in self._hosts_of(member):
-            await self._errand(host, member, "end", grace=self.sigterm_timeout)
-            host.promised.pop(homes.home_name(member), None)
+            await host.directory(member).stop(self.sigterm_timeout)
+            host.reserved.pop(directory_name(member), None)
 
     async def check_members(self, members: Sequence[Member]) -> Mapping[str, Observation]:
         involved = {host for member in members for host in self._hosts_of(member)}
         is_searching = not all(member.handle for member in members)
-        troubles = await self._survey(list(self._hosts.values() if is_searching else involved))
-        return {member.name: self._observe(member, troubles) for member in members}
+        errors = await _refresh(self._hosts if is_searching else involved)
+        return {member.name: self._observe(member, errors) for member in members}
 
     async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
         if not self._hosts_of(member):
-            await self._survey(list(self._hosts.values()))
+            await _refresh(self._hosts)
         for host in self._hosts_of(member):
-            return await homes.read_log(
-                functools.partial(self._errand, host, member), limit, cursor
-            )
+            return await host.directory(member).read_log(limit, cursor)
         return LogChunk(b"", cursor or "")
 
     async def list_members(self) -> Sequence[Member]:
-        troubles = await self._survey(list(self._hosts.values()))
-        names = {n for host in self._hosts.values() if host not in troubles for n in host.members}
-        return list(filter(None, map(homes.member_of, names)))
+        errors = await _refresh(self._hosts)
+        names = {n for host in self._hosts if host not in errors for n in host.members}
+        return list(filter(None, map(member_of, names)))
 
-    def _place(
-        self, name: str, wanted: Resources, troubles: Mapping[Host, str]
-    ) -> tuple[Host, Holding]:
+    def _choose_host(
+        self, name: str, wanted: Resources, errors: Mapping[Host, str]
+    ) -> tuple[Host, Allocation]:
         offers = []
-        for host in (host for host in self._hosts.values() if host not in troubles):
-            host.promised.pop(name, None)
+        for host in (host for host in self._hosts if host not in errors):
+            host.reserved.pop(name, None)
             if found := host.members.get(name):
-                return host, Holding(**found["holds"])
-            if offer := host.spec.offer(wanted, host.holdings):
-                # One whose disk is full stays the emptiest, and would draw every start.
-                is_sound = time.monotonic() > host.failed_at + _SHUNNED_FOR
-                offers.append(((is_sound, offer[0]), host, offer[1]))
+                return host, Allocation(**found["holds"])
+            if offer := host.spec.offer(wanted, host.allocations):
+                # A host whose disk is full stays the emptiest, and would draw every start.
+                is_healthy = time.monotonic() > host.failed_at + _AVOID_FAILED_HOST_FOR
+                offers.append(((is_healthy, offer[0]), host, offer[1]))
         if not offers:
-            message = " ".join([f"No host has {_in_words(wanted)} free.", *troubles.values()])
+            message = " ".join([f"No host has {_in_words(wanted)} free.", *errors.values()])
             raise TemporaryError(message, "no_capacity")
-        _, host, holding = max(offers, key=lambda offer: offer[0])
-        return host, holding
+        _, host, allocation = max(offers, key=lambda offer: offer[0])
+        return host, allocation
 
     def _hosts_of(self, member: Member) -> list[Host]:
-        """A host that has left the config is given up, with all that it had."""
-        name, named = homes.home_name(member), (member.handle or {}).get("host")
+        """Return the hosts that may have the member. One that has left the config is given up."""
+        name, named = directory_name(member), (member.handle or {}).get("host")
         return [
             host
-            for host in self._hosts.values()
-            if host.spec.name == named or name in host.members or name in host.promised
+            for host in self._hosts
+            if host.spec.name == named or name in host.members or name in host.reserved
         ]
 
-    def _observe(self, member: Member, troubles: Mapping[Host, str]) -> Observation:
-        hosts, name = self._hosts_of(member), homes.home_name(member)
-        found = [(h, h.members[name]) for h in hosts if h not in troubles and name in h.members]
+    def _observe(self, member: Member, errors: Mapping[Host, str]) -> Observation:
+        hosts, name = self._hosts_of(member), directory_name(member)
+        found = [(h, h.members[name]) for h in hosts if h not in errors and name in h.members]
         for host, state in found:
             if state["is_running"]:
                 return Observation(State.RUNNING, host=host.spec.address)
         for host in hosts:
-            if host in troubles:
-                return Observation(State.UNKNOWN, troubles[host])
+            if host in errors:
+                return Observation(State.UNKNOWN, errors[host])
         for host, state in found:
             if state["exit_status"] is not None:
                 return Observation(State.EXITED, exit_status=state["exit_status"])
@@ -196,34 +194,15 @@ class SSHBackend(MemberBackend):
                 return Observation(State.EXITED, f"It was killed, or {host.spec.name} restarted.")
         return Observation(State.ABSENT)
 
-    async def _survey(self, hosts: list[Host]) -> dict[Host, str]:
-        """Returns the troubles of those that could not be asked."""
-        asked_at, troubles = time.monotonic(), {}
+    def _root(self, host: HostSpec, label: str) -> str:
+        # The host's name is in the path, since hosts may share their home directories.
+        return f"{self.clusters_directory.strip().rstrip('/')}/{label}/{host.name}"
 
-        async def survey(host: Host) -> None:
-            try:
-                async with asyncio.timeout(_SURVEY_TIMEOUT), self._surveys[host.spec.name]:
-                    # Those who wait together share the next one.
-                    if self._surveyed_at[host.spec.name] < asked_at:
-                        began = time.monotonic()
-                        host.members = await host.errand("survey", home=self._root(host))
-                        self._surveyed_at[host.spec.name] = began
-            except (TemporaryError, TimeoutError) as error:
-                troubles[host] = str(error) or f"The host {host.spec.name} does not answer."
-                return
-            for name in (name for name, state in host.members.items() if state["was_launched"]):
-                host.promised.pop(name, None)
 
-        await asyncio.gather(*map(survey, hosts))
-        return troubles
-
-    async def _errand(self, host: Host, member: Member, errand: str, **arguments: Any) -> Any:
-        home = f"{self._root(host)}/{homes.home_name(member)}"
-        return await host.errand(errand, home=home, **arguments)
-
-    def _root(self, host: Host) -> str:
-        """With the host's name in it, since hosts may share their home directories."""
-        return f"{self.clusters_directory.strip().rstrip('/')}/{self._label}/{host.spec.name}"
+async def _refresh(hosts: Collection[Host]) -> dict[Host, str]:
+    """Bring what is known of the hosts up to date. Returns the errors of those that fail."""
+    errors = await asyncio.gather(*(host.refresh() for host in hosts))
+    return {host: error for host, error in zip(hosts, errors, strict=True) if error}
 
 
 def _existing(name: str) -> str:
@@ -233,7 +212,11 @@ def _existing(name: str) -> str:
 
 
 def _in_words(wanted: Resources) -> str:
-    gpus = f", {wanted.gpus} GPU{'s' * (wanted.gpus > 1)}" if wanted.gpus else ""
-    return (
-        f"{wanted.cores:g} core{'s' * (wanted.cores != 1)}{gpus} and {format_size(wanted.memory)}"
-    )
+    parts = [_counted(wanted.cores, "core")]
+    if wanted.gpus:
+        parts.append(_counted(wanted.gpus, "GPU"))
+    return f"{', '.join(parts)} and {format_size(wanted.memory)}"
+
+
+def _counted(count: float, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count:g} {thing}s"

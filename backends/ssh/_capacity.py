@@ -21,7 +21,9 @@ class _Entry(HasTraits):
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class Allocation:
+    """What one member takes of a host. GPUs are given by their numbers."""
+
     cores: float
     memory: int
     gpus: list[int]
@@ -40,8 +42,8 @@ class HostSpec:
     def name(self) -> str:
         return self.host if self.port == 22 else f"{self.host}:{self.port}"
 
-    def offer(self, wanted: Resources, held: Iterable[Holding]) -> tuple[Any, Holding] | None:
-        """If it fits: how good a place this is, and what it would hold."""
+    def offer(self, wanted: Resources, held: Iterable[Allocation]) -> tuple[Any, Allocation] | None:
+        """Return the host's rank for a member (higher is better) and its share, if it fits."""
         held = list(held)
         cores = round(self.capacity.cores - sum(one.cores for one in held) - wanted.cores, 3)
         memory = self.capacity.memory - sum(one.memory for one in held) - wanted.memory
@@ -49,9 +51,9 @@ class HostSpec:
         if cores < 0 or memory < 0 or len(gpus) < wanted.gpus:
             return None
         # Hosts with GPUs are kept for those who need them. Otherwise the emptiest is best.
-        is_spared = bool(self.capacity.gpus and not wanted.gpus)
-        rank = not is_spared, min(cores / self.capacity.cores, memory / self.capacity.memory)
-        return rank, Holding(wanted.cores, wanted.memory, gpus[: wanted.gpus])
+        wastes_gpus = bool(self.capacity.gpus and not wanted.gpus)
+        rank = not wastes_gpus, min(cores / self.capacity.cores, memory / self.capacity.memory)
+        return rank, Allocation(wanted.cores, wanted.memory, gpus[: wanted.gpus])
 
 
 class Hosts(TraitType[list[HostSpec], Any]):

@@ -19,11 +19,11 @@ from ._cluster_config import YarnClusterConfig
 
 MASTER_LOG = "application.driver.log"
 
-_KEEPER = standalone(_keeper)
+_KEEPER = standalone(_keeper.__name__)
 
 
 def member_settings(config: YarnClusterConfig, role: Role) -> dict[str, Any]:
-    """It looks at the files to localize, so it blocks."""
+    """This blocks, since it looks at the files to localize."""
     wanted = config.resources(role)
     if role is Role.SCHEDULER:
         wanted = Resources(wanted.cores, wanted.memory + config.master_memory, wanted.gpus)
@@ -52,7 +52,7 @@ def application(
         user=scheduler.member.owner,
         queue=settings["queue"],
         tags=["cluster-gateway", tag],
-        # Without leave to view it, the gateway would be told no host for it.
+        # YARN tells an application's host only to those who may view it.
         acls=skein.ACLs(enable=True, view_users=[viewer]),
         master=skein.Master(
             **_container(scheduler.shape, MASTER_LOG, log_limit),
@@ -93,7 +93,7 @@ def _container(shape: Shape, log: str, log_limit: int) -> dict[str, Any]:
 def _script(shape: Shape, log: str, log_limit: int) -> str:
     """The files ride in the script, which skein keeps in the user's private staging directory."""
     settings = shape.settings
-    order = {
+    spec = {
         "files": {
             name: base64.b64encode(content).decode() for name, content in shape.files.items()
         },
@@ -101,7 +101,7 @@ def _script(shape: Shape, log: str, log_limit: int) -> str:
         "log": log,
         "log_limit": log_limit,
     }
-    program = f"{_KEEPER}\nmain({order!a})"
+    program = f"{_KEEPER}main({spec!a})"
     python = shlex.quote(settings["python"])
     return f"{settings['setup']}\nexec {python} - <<'KEEPER'\n{program}\nKEEPER\n"
 

@@ -1,7 +1,5 @@
 """Finds the gateway's applications, with one question to the ResourceManager for all of them."""
 
-import asyncio
-import time
 from collections import OrderedDict
 from typing import Any
 
@@ -9,6 +7,7 @@ import skein
 
 from gateway_server.backends import Member, TemporaryError
 
+from .._shared_poll import SharedPoll
 from ._application import application_name
 from ._skein import Skein
 from ._status import ACTIVE_STATES, is_active, is_running, refusal
@@ -20,28 +19,25 @@ _ENDED_KEPT = 1000
 class Applications:
     def __init__(self, connection: Skein, tag: str) -> None:
         self._skein, self._tag = connection, tag
-        self._listing: asyncio.Future[list[Any]] | None = None
-        self._listed_at = 0.0
+        self._active = SharedPoll(lambda: self._search(states=ACTIVE_STATES))
         self._ended = OrderedDict[str, Any]()
 
+    def close(self) -> None:
+        self._active.close()
+
     async def active(self) -> list[Any]:
-        """Callers at about the same time share one answer."""
-        if not self._listing or (
-            self._listing.done() and time.monotonic() > self._listed_at + _FRESH_FOR
-        ):
-            self._listing = asyncio.ensure_future(self._search(states=ACTIVE_STATES))
-            self._listing.add_done_callback(self._note_listed)
-        return await asyncio.shield(self._listing)
+        """Return the reports of those that have not ended. The list may be a moment old."""
+        return await self._active.recent(_FRESH_FOR)
 
     async def all_of(self, member: Member) -> list[Any]:
-        """Asked afresh. There are two if a submit that had timed out went through after all."""
+        """Ask afresh. A member has two if a submit that had timed out went through after all."""
         states = list(skein.model.ApplicationState.values())
         return _own(
             member, await self._search(states=states, name=application_name(member.cluster))
         )
 
     async def of(self, member: Member) -> Any:
-        """The report of the member's application, or None if YARN knows of none."""
+        """Return the report of the member's application, or None if YARN knows of none."""
         if found := _own(member, await self.active()):
             return found[0]
         if member.cluster in self._ended:
@@ -60,16 +56,11 @@ class Applications:
             raise TemporaryError(str(refusal(error))) from error
         return [report for report in reports if self._tag in report.tags]
 
-    def _note_listed(self, listing: asyncio.Future[list[Any]]) -> None:
-        self._listed_at = time.monotonic()
-        if not listing.cancelled():
-            listing.exception()  # Its callers may all have timed out.
-
 
 def _own(member: Member, reports: list[Any]) -> list[Any]:
-    """Anybody can copy a name and tag, but not a user.
+    """Return the member's applications. Anybody can copy a name and a tag, but not a user.
 
-    The one whose scheduler will have checked in first comes first. A later one is turned away.
+    They are in the order in which their schedulers check in, and all but the first are turned away.
     """
     wanted = application_name(member.cluster), member.owner
     own = [report for report in reports if (report.name, report.user) == wanted]

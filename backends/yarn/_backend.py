@@ -43,18 +43,18 @@ from ._cluster_config import YarnClusterConfig
 from ._keeper import EXIT_LINE
 from ._logs import read_log
 from ._skein import Skein
-from ._web import LogPlace, YarnWeb
-from ._workers import Roster
+from ._web import LogLocation, YarnWeb
+from ._workers import WorkerContainers
 
 _SYSTEM_USERS = "root bin daemon nobody hadoop hdfs yarn mapred hive hbase spark oozie zookeeper"
 
 
 @dataclass(slots=True)
-class _Known:
+class _ClusterCache:
     """What was learned of one cluster, and would be costly or impossible to ask for again."""
 
     credentials: Mapping[str, str] | None = None
-    logs: dict[str, LogPlace] = field(default_factory=dict)
+    logs: dict[str, LogLocation] = field(default_factory=dict)
     exits: dict[str, Observation] = field(default_factory=dict)
 
 
@@ -102,7 +102,7 @@ class YarnBackend(Backend):
         own = self.principal or os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
         self._own_user = re.split("[/@]", own)[0]
         self._tag = f"cluster-gateway-{context.label}"
-        self._known = defaultdict[str, _Known](_Known)
+        self._caches = defaultdict[str, _ClusterCache](_ClusterCache)
         login = {"principal": self.principal or None, "keytab": self.keytab or None}
         log_file = context.state_directory / f"skein-{context.label}.log"
         self._skein = Skein(login, log_file, self.request_timeout, self.app_client_cache_max_size)
@@ -112,6 +112,7 @@ class YarnBackend(Backend):
         await self._web.open()
 
     async def cleanup(self) -> None:
+        self._applications.close()
         await self._web.close()
         await self._skein.close()
 
@@ -138,7 +139,7 @@ class YarnBackend(Backend):
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:
         spec = application(scheduler, groups, self._tag, self._own_user, self.max_log_size)
-        self._know(scheduler.member)
+        self._cache_of(scheduler.member)
         try:
             submitted = await self._skein.driver(
                 lambda driver: driver.submit_within(spec, self.call_timeout)
@@ -155,13 +156,13 @@ class YarnBackend(Backend):
             except skein.DriverError as error:
                 if _status.is_active(report):
                     raise _status.refusal(error) from error
-        self._known.pop(scheduler.cluster, None)
+        self._caches.pop(scheduler.cluster, None)
 
     async def check_clusters(self, schedulers: Sequence[Member]) -> Mapping[str, Observation]:
         reports = await asyncio.gather(*map(self._applications.of, schedulers))
         for scheduler, report in zip(schedulers, reports, strict=True):
             if _status.is_active(report):
-                self._know(scheduler)
+                self._cache_of(scheduler)
         return {
             m.name: _status.observe_application(r) for m, r in zip(schedulers, reports, strict=True)
         }
@@ -178,9 +179,9 @@ class YarnBackend(Backend):
     async def stop_worker(self, worker: Member) -> None:
         if _status.is_running(report := await self._applications.of(worker)):
             await self._call_master(report, worker, lambda master: _workers.kill(master, worker))
-        if known := self._known.get(worker.cluster):
-            known.logs.pop(worker.name, None)
-            known.exits.pop(worker.name, None)
+        if cache := self._caches.get(worker.cluster):
+            cache.logs.pop(worker.name, None)
+            cache.exits.pop(worker.name, None)
 
     async def check_workers(self, workers: Sequence[Member]) -> Mapping[str, Observation]:
         by_cluster = defaultdict(list)
@@ -190,18 +191,18 @@ class YarnBackend(Backend):
         return {name: seen for answer in answers for name, seen in answer.items()}
 
     async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
-        place = None
+        location = None
         if member.role is Role.WORKER:
-            if member.name not in self._know(member).logs:
+            if member.name not in self._cache_of(member).logs:
                 await self._check_workers_of_one([member])
-            place = self._know(member).logs.get(member.name)
+            location = self._cache_of(member).logs.get(member.name)
         elif (report := await self._applications.of(member)) and (
             _status.is_running(report) or not _status.is_active(report)
         ):
-            place = LogPlace(report.id, member.owner, MASTER_LOG)
-        if place is None:
+            location = LogLocation(report.id, member.owner, MASTER_LOG)
+        if location is None:
             return LogChunk(b"", cursor or "")
-        return await read_log(functools.partial(self._web.log_part, place), limit, cursor)
+        return await read_log(functools.partial(self._web.log_part, location), limit, cursor)
 
     async def list_members(self) -> Sequence[Member]:
         members = []
@@ -209,8 +210,8 @@ class YarnBackend(Backend):
             cluster = report.name.removeprefix(application_name(""))
             scheduler = Member(f"{cluster}-scheduler", Role.SCHEDULER, cluster, report.user)
             with contextlib.suppress(BackendError):
-                if _status.is_running(report) and cluster in self._known:
-                    roster = await self._call_master(report, scheduler, Roster.read)
+                if _status.is_running(report) and cluster in self._caches:
+                    containers = await self._call_master(report, scheduler, WorkerContainers.read)
                     members += [
                         Member(
                             name,
@@ -219,7 +220,7 @@ class YarnBackend(Backend):
                             report.user,
                             handle={"version": 1, "container": id},
                         )
-                        for name, id in roster.active(cluster).items()
+                        for name, id in containers.active(cluster).items()
                     ]
             members.append(scheduler)
         return members
@@ -233,19 +234,21 @@ class YarnBackend(Backend):
                     w.name: Observation(State.UNKNOWN) if _status.is_active(report) else ended
                     for w in workers
                 }
-            roster = await self._call_master(report, workers[0], lambda m: Roster.read(m, workers))
+            containers = await self._call_master(
+                report, workers[0], lambda m: WorkerContainers.read(m, workers)
+            )
         except BackendError as error:
             return {worker.name: Observation(State.UNKNOWN, str(error)) for worker in workers}
         seen = await asyncio.gather(
-            *(self._observe(w, report, roster.container_of(w)) for w in workers)
+            *(self._observe(w, report, containers.container_of(w)) for w in workers)
         )
         return {worker.name: one for worker, one in zip(workers, seen, strict=True)}
 
     async def _observe(self, worker: Member, report: Any, container: Any) -> Observation:
-        known, seen = self._know(worker), _status.observe_container(container, report.queue)
+        cache, seen = self._cache_of(worker), _status.observe_container(container, report.queue)
         if container is None or not container.yarn_container_id or seen.code == "killed":
             return seen
-        place = known.logs[worker.name] = LogPlace(
+        location = cache.logs[worker.name] = LogLocation(
             report.id,
             worker.owner,
             f"{container.service_name}.log",
@@ -254,17 +257,17 @@ class YarnBackend(Backend):
         )
         if seen.state is not State.EXITED or seen.code or seen.exit_status is not None:
             return seen
-        if worker.name not in known.exits:
-            known.exits[worker.name] = seen
-            tail = await self._web.last_bytes_on_node(place, 100)
+        if worker.name not in cache.exits:
+            cache.exits[worker.name] = seen
+            tail = await self._web.last_bytes_on_node(location, 100)
             if status := re.search(rf"{EXIT_LINE} (-?\d+)\n$".encode(), tail):
-                known.exits[worker.name] = seen = Observation(
+                cache.exits[worker.name] = seen = Observation(
                     State.EXITED, exit_status=int(status[1])
                 )
-        return known.exits.get(worker.name, seen)
+        return cache.exits.get(worker.name, seen)
 
     async def _call_master(self, report: Any, member: Member, call: Callable[[Any], Any]) -> Any:
-        if (credentials := self._know(member).credentials) is None:
+        if (credentials := self._cache_of(member).credentials) is None:
             raise TemporaryError("The gateway has no credentials for its application master.")
         try:
             return await self._skein.master(report, credentials, call)
@@ -284,7 +287,7 @@ class YarnBackend(Backend):
                 )
         return _status.refusal(error)
 
-    def _know(self, member: Member) -> _Known:
-        known = self._known[member.cluster]
-        known.credentials = member.settings.get("credentials", known.credentials)
-        return known
+    def _cache_of(self, member: Member) -> _ClusterCache:
+        cache = self._caches[member.cluster]
+        cache.credentials = member.settings.get("credentials", cache.credentials)
+        return cache

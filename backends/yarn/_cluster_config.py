@@ -39,7 +39,7 @@ class YarnClusterConfig(ClusterConfig):
 
     @functools.cached_property
     def control_credentials(self) -> dict[str, str]:
-        """For skein's channel to this one cluster. Its containers get them too."""
+        """These secure skein's channel to this one cluster. Its containers get them too."""
         return new_control_credentials()
 
 

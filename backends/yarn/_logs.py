@@ -8,20 +8,20 @@ from typing import TypeAlias
 
 from gateway_server.backends import LogChunk
 
-from .._log_file import LEAST_KEPT, LONGEST_MARK, origin
+from .._node.log_reader import LEAST_KEPT, LONGEST_MARK, origin
 
-_FIRST_LOOK = 16 * 1024
+_FIRST_FETCH = 16 * 1024
 _TRIES = 2
 
 Fetch: TypeAlias = Callable[[int], Awaitable[tuple[int, bytes]]]
-"""As `YarnWeb.log_part`."""
+"""Works as `YarnWeb.log_part` does, for one log."""
 
 
 async def read_log(fetch: Fetch, limit: int, cursor: str | None) -> LogChunk:
     position, oldest, offset, *_ = map(int, f"{cursor or 0} 0 0".split())
     for _try in range(_TRIES):
         read_up_to = position - oldest + offset
-        length, data = await (_news(fetch, limit, read_up_to) if cursor else fetch(-limit))
+        length, data = await (_fetch_unread(fetch, limit, read_up_to) if cursor else fetch(-limit))
         if length < LEAST_KEPT or length == read_up_to:
             break  # It has never been cut, or has not changed.
         later_length, head = await fetch(LONGEST_MARK)
@@ -37,12 +37,12 @@ async def read_log(fetch: Fetch, limit: int, cursor: str | None) -> LogChunk:
         return LogChunk(data, "", None)
     first = oldest + length - offset - len(data)
     start = max(position, oldest, first)
-    news = data[start - first :][:limit]
-    return LogChunk(news, f"{start + len(news)} {oldest} {offset}", start - position)
+    unread = data[start - first :][:limit]
+    return LogChunk(unread, f"{start + len(unread)} {oldest} {offset}", start - position)
 
 
-async def _news(fetch: Fetch, limit: int, read_up_to: int) -> tuple[int, bytes]:
-    length, data = await fetch(-_FIRST_LOOK)
+async def _fetch_unread(fetch: Fetch, limit: int, read_up_to: int) -> tuple[int, bytes]:
+    length, data = await fetch(-_FIRST_FETCH)
     if length - len(data) > read_up_to:
-        return await fetch(-min(length - read_up_to + _FIRST_LOOK, 8 * limit))
+        return await fetch(-min(length - read_up_to + _FIRST_FETCH, 8 * limit))
     return length, data

@@ -57,7 +57,7 @@ class _Driver(_WithDeadline, skein.Client):  # type: ignore[misc]
 
 class _Master(_WithDeadline, skein.ApplicationClient):  # type: ignore[misc]
     def __init__(self, address: str, application: str, credentials: Mapping[str, str]) -> None:
-        """As skein's own, but a long history of containers may pass gRPC's usual 4 MB."""
+        """Connect as skein does, but allow a history of containers beyond gRPC's usual 4 MB."""
         self.address, self.id = address, application
         certificate, key = credentials["certificate"].encode(), credentials["key"].encode()
         options = {
@@ -80,7 +80,7 @@ class Skein:
         self._masters = OrderedDict[str, _Master]()
 
     async def close(self) -> None:
-        # One that is still starting ends by itself, when it is collected or its input closes.
+        # A driver that is still starting ends by itself, when it is collected or its input closes.
         if self._starting and self._starting.done() and not self._starting.exception():
             await self._in_thread(self._starting.result().close)
         self._masters.clear()
@@ -132,7 +132,7 @@ class Skein:
             self._starting = None
 
     def _start_driver(self) -> _Driver:
-        if self._log_file.exists():  # skein would overwrite the last words of the one before.
+        if self._log_file.exists():  # skein would overwrite the log of the driver that died.
             self._log_file.replace(self._log_file.with_suffix(".log.old"))
         try:
             driver = _Driver(

@@ -13,7 +13,7 @@ _CODES = {
     "preempted": r"preempt",
     "killed": r"killed by",
 }
-_PASSING_TROUBLE = (
+_TEMPORARY_FAILURE = (
     r"(Connect|Timeout|SafeMode|Standby|Retriable|EOF)Exception|Call From |Connection refused"
     r"|is in safe mode|in state standby|millis timeout"
 )
@@ -34,18 +34,18 @@ def observe_application(report: Any) -> Observation:
         if report.port <= 0:
             return Observation(State.UNKNOWN, "YARN does not let the gateway view the application.")
         return Observation(State.RUNNING, host=report.host)
-    said = _tidy(report.diagnostics)
+    diagnosis = _tidy(report.diagnostics)
     if is_active(report):
-        return Observation(State.PENDING, f"It is in the queue {report.queue}. {said}".strip())
+        return Observation(State.PENDING, f"It is in the queue {report.queue}. {diagnosis}".strip())
     if str(report.final_status) == "SUCCEEDED":
         return Observation(State.EXITED, exit_status=0)
-    if status := re.match(r"Application driver failed with exit code (\d+), see", said):
+    if status := re.match(r"Application driver failed with exit code (\d+), see", diagnosis):
         return Observation(State.EXITED, exit_status=int(status[1]))
-    return _failure(said or f"The application is {report.state}.")
+    return _failure(diagnosis or f"The application is {report.state}.")
 
 
 def observe_container(container: Any, queue: str) -> Observation:
-    """Without an exit status, which only the log has."""
+    """The observation has no exit status after a failure, since only the log has that."""
     if container is None:
         return Observation(State.ABSENT)
     state = str(container.state)
@@ -61,20 +61,20 @@ def observe_container(container: Any, queue: str) -> Observation:
 
 
 def refusal(error: Exception) -> BackendError:
-    """skein passes on only the text of the driver's exceptions."""
-    said = _tidy(str(error).partition("exception:")[2] or str(error))
-    if re.search(_PASSING_TROUBLE, said):
-        return TemporaryError(f"YARN cannot be asked: {said}", "yarn_unavailable")
-    return PermanentError(f"YARN refused: {said}", "yarn_refused")
+    """Classify an error by its text, since skein passes on only that."""
+    diagnosis = _tidy(str(error).partition("exception:")[2] or str(error))
+    if re.search(_TEMPORARY_FAILURE, diagnosis):
+        return TemporaryError(f"YARN cannot be asked: {diagnosis}", "yarn_unavailable")
+    return PermanentError(f"YARN refused: {diagnosis}", "yarn_refused")
 
 
-def _failure(said: str) -> Observation:
-    code = next((code for code, words in _CODES.items() if re.search(words, said, re.I)), None)
-    return Observation(State.EXITED, f"YARN says: {said}", code)
+def _failure(diagnosis: str) -> Observation:
+    code = next((code for code, words in _CODES.items() if re.search(words, diagnosis, re.I)), None)
+    return Observation(State.EXITED, f"YARN says: {diagnosis}", code)
 
 
 def _tidy(diagnostics: str) -> str:
-    """The part that tells what happened, without time stamps, stack traces and process dumps."""
+    """Return what happened, without the time stamps, stack traces and process dumps."""
     text = re.split(
         r"Details :|Dump of the process-tree|For more detailed output|\n\s+at ", diagnostics
     )[0]

@@ -24,12 +24,12 @@ _UNREADABLE = (aiohttp.ClientError, TimeoutError, ValueError, LookupError)
 
 
 @dataclass(frozen=True, slots=True)
-class LogPlace:
+class LogLocation:
     application: str
     owner: str
     file: str
     container: str | None = None
-    """None for the application master's."""
+    """None stands for the application master's container."""
     node: str | None = None
 
 
@@ -53,7 +53,7 @@ class YarnWeb:
         await self._session.close()
 
     async def largest_container(self, queue: str, user: str) -> tuple[int, int]:
-        """The most memory, in MiB, and virtual cores that the queue allows, as far as is known."""
+        """Return the most MiB and virtual cores that the queue allows, as far as is known."""
         for description in _objects_in(await self._resource_manager("scheduler", user)):
             if queue in (description.get("queueName"), description.get("queuePath")):
                 largest = description.get("maximumAllocation", {})
@@ -64,32 +64,36 @@ class YarnWeb:
             self._site.get(f"{prefix}-vcores") or 4
         )
 
-    async def last_bytes_on_node(self, place: LogPlace, size: int) -> bytes:
-        """For checks, which must not wait for a JVM. Empty if the node does not serve the log."""
+    async def last_bytes_on_node(self, location: LogLocation, size: int) -> bytes:
+        """Return a log's end, or nothing if its node does not serve it. This starts no JVM."""
         with contextlib.suppress(*_UNREADABLE):
-            return _content(await self._from_node(place, -size), size)[1]
+            return _content(await self._from_node(location, -size), size)[1]
         return b""
 
-    async def log_part(self, place: LogPlace, size: int) -> tuple[int, bytes]:
-        """The log's length, and its first bytes or, if `size` is negative, its last."""
+    async def log_part(self, location: LogLocation, size: int) -> tuple[int, bytes]:
+        """Return the log's length, and its first bytes or, if `size` is negative, its last."""
         try:
-            return _content(await self._from_node(place, size), size)
+            return _content(await self._from_node(location, size), size)
         except _UNREADABLE:
             # The node has handed the log to HDFS, is gone, or wants Kerberos.
-            return _content(await self._from_command(place, size), size)
+            return _content(await self._from_command(location, size), size)
 
-    async def _from_node(self, place: LogPlace, size: int) -> bytes:
-        container, node = place.container, place.node
+    async def _from_node(self, location: LogLocation, size: int) -> bytes:
+        container, node = location.container, location.node
         if container is None:
-            master = (await self._resource_manager(f"apps/{place.application}", place.owner))["app"]
+            master = (await self._resource_manager(f"apps/{location.application}", location.owner))[
+                "app"
+            ]
             container, node = URL(master["amContainerLogs"]).parts[-2], master["amHostHttpAddress"]
-        url = f"{self._scheme}://{node}/ws/v1/node/containers/{container}/logs/{place.file}"
-        async with self._session.get(url, params={"size": size, "user.name": place.owner}) as reply:
+        url = f"{self._scheme}://{node}/ws/v1/node/containers/{container}/logs/{location.file}"
+        async with self._session.get(
+            url, params={"size": size, "user.name": location.owner}
+        ) as reply:
             return await reply.read()
 
-    async def _from_command(self, place: LogPlace, size: int) -> bytes:
-        which = ["-containerId", place.container] if place.container else ["-am", "-1"]
-        words = ["-applicationId", place.application, "-appOwner", place.owner, *which]
+    async def _from_command(self, location: LogLocation, size: int) -> bytes:
+        which = ["-containerId", location.container] if location.container else ["-am", "-1"]
+        words = ["-applicationId", location.application, "-appOwner", location.owner, *which]
         async with self._commands:
             with tempfile.TemporaryDirectory() as directory:
                 environment = dict(os.environ)
@@ -104,7 +108,7 @@ class YarnWeb:
                     "logs",
                     *words,
                     "-log_files",
-                    place.file,
+                    location.file,
                     "-size",
                     str(size),
                     env=environment,
@@ -115,7 +119,7 @@ class YarnWeb:
         return "https" if self._site.get("yarn.http.policy") == "HTTPS_ONLY" else "http"
 
     async def _resource_manager(self, path: str, user: str) -> Any:
-        """The reply of the first ResourceManager that gives one; otherwise an empty one."""
+        """Return the reply of the first ResourceManager that gives one, or else an empty one."""
         site, is_https = self._site, self._scheme == "https"
         ids = site.get("yarn.resourcemanager.ha.rm-ids", "").replace(",", " ").split()
         for suffix in [f".{one}" for one in ids] or [""]:
@@ -130,7 +134,7 @@ class YarnWeb:
 
 
 def _content(text: bytes, size: int) -> tuple[int, bytes]:
-    """The whole log's length, and the part of it that YARN has wrapped in a header and footer."""
+    """Return the whole log's length, and the part that YARN has put between header and footer."""
     if not (header := _HEADER.search(text)):
         return 0, b""
     length = int(header[1])

@@ -15,29 +15,29 @@ _CLAIM = "cluster-gateway/"
 
 
 @dataclass(frozen=True, slots=True)
-class Roster:
+class WorkerContainers:
     containers: Mapping[str, Any]
     claims: Mapping[str, str]
     """Container ids by member name. The application master keeps them, so they outlive us."""
 
     @classmethod
-    def read(cls, master: Any, expected: Sequence[Member] = ()) -> "Roster":
+    def read(cls, master: Any, expected: Sequence[Member] = ()) -> "WorkerContainers":
         """Ended containers pile up, so they are read only if an expected one is missing."""
-        # Claims first, so that every claim's container is in the list.
+        # The claims are read first, so that every claim's container is in the list.
         stored = master.kv.get_prefix(_CLAIM).items()
         claims = {key.removeprefix(_CLAIM): id.decode(errors="replace") for key, id in stored}
         for states in (ACTIVE_CONTAINER_STATES, list(skein.model.ContainerState.values())):
-            roster = cls({c.id: c for c in master.get_containers(states=states)}, claims)
-            if all(roster.container_of(worker) is not None for worker in expected):
+            found = cls({c.id: c for c in master.get_containers(states=states)}, claims)
+            if all(found.container_of(worker) is not None for worker in expected):
                 break
-        return roster
+        return found
 
     def container_of(self, worker: Member) -> Any:
         claimed = worker.handle["container"] if worker.handle else self.claims.get(worker.name, "")
         return self.containers.get(claimed)
 
     def active(self, cluster: str) -> dict[str, str]:
-        """Container ids by name. One that nobody claims gets a name that no member has."""
+        """Return container ids by name. An unclaimed one gets a name that no member has."""
         names = {
             id: name for name, id in self.claims.items() if name.startswith(f"{cluster}-worker-")
         }
@@ -49,7 +49,7 @@ class Roster:
 
 
 def add(master: Any, worker: Launch) -> str:
-    """If the gateway dies between these two calls, the container is swept as unclaimed."""
+    """Ask for a container and claim it. If the gateway dies in between, it is swept."""
     container = master.add_container(worker.member.group, env=encoded(worker.environment))
     master.kv.put(_CLAIM + worker.member.name, container.id.encode())
     return str(container.id)

@@ -1,4 +1,4 @@
-"""The contract between the gateway and a place that runs schedulers and workers."""
+"""The contract between the gateway and a backend. `Backend` states its rules."""
 
 from ._base import Backend, MemberBackend
 from ._cluster_config import ClusterConfig

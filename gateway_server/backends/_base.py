@@ -25,11 +25,29 @@ from ._types import (
 
 
 class Backend(LoggingConfigurable):
-    """A place to run clusters. These settings apply to every kind of backend."""
+    """A place to run clusters. These settings apply to every kind of backend.
+
+    A backend starts, checks and stops members: the schedulers and workers of clusters. A subclass
+    implements the `start_`, `stop_` and `check_` methods and `read_log`. The rest is optional. If
+    both roles are started alike, subclass `MemberBackend`. These rules hold for all methods:
+
+    - A member's name is stored before its start, and is never used again. Checks, stops and logs
+      must work from the name alone, since the handle is lost if the gateway dies during a start.
+    - Members outlive the gateway. A later instance, of a later release, must find them.
+    - Each replica of the gateway has an instance, and any may validate and read logs. Only the
+      leader's starts and stops, but a former leader's call may still arrive late.
+    - Calls overlap. They run on the gateway's event loop, and must not block it. A call that takes
+      longer than `call_timeout` is cancelled.
+    - Raise `TemporaryError` or `PermanentError`, with a sentence for the user. Any other exception
+      is logged and counts as temporary.
+
+    `gateway_server.backends.conformance` tests a backend against this contract.
+    """
 
     kind: ClassVar[str] = "default"
     """The backend's name in a gateway that does not name its backends."""
     identity: ClassVar[Identity] = Identity.GATEWAY
+    """Whose privileges members have. It decides which set-ups need the admin's opt-in."""
     on_gateway_host: ClassVar[bool] = False
     """Whether members run on the gateway's machine, and so can reach it on loopback."""
 
@@ -113,13 +131,20 @@ class Backend(LoggingConfigurable):
     ).tag(config=True, positive=True)
 
     async def setup(self, context: BackendContext) -> None:
-        """Get ready. A `BackendError` here stops the gateway's start with its message."""
+        """Get ready to serve. The gateway calls this once, as it starts.
+
+        A `BackendError` stops the gateway's start, and the admin sees its message.
+        """
 
     async def cleanup(self) -> None:
-        """Release the backend's own resources. Members keep running."""
+        """Release the backend's own resources as the gateway stops. Members must keep running."""
 
     def place(self) -> str | None:
-        """After `setup`: where members are, in words, if replicas elsewhere cannot manage them."""
+        """Say where members are, if only a replica that is there too can manage them.
+
+        Return a few words for the admin, such as "the host node-1", or None if any replica will
+        do. Replicas compare the texts, which must be equal. This is called after `setup`.
+        """
         if not self.on_gateway_host:
             return None
         # Containers may share a host name, and still not each other's loopback.
@@ -128,70 +153,113 @@ class Backend(LoggingConfigurable):
         return f"the host {socket.gethostname()}{number}"
 
     async def validate(self, config: ClusterConfig, owner: User, role: Role) -> Settings:
-        """Return what this backend will need to run such a member, as JSON.
+        """Check a request, and return as JSON what the backend will need to run such a member.
 
-        Called at submit for the scheduler, and then for each worker group with a copy of that
-        `config` which has the group's settings.
-        Raise `PermanentError` for a request that can never run.
+        This is called before a cluster is stored: for the scheduler, and then for each worker
+        group, with a copy of that `config` which has the group's settings. The result comes back
+        as `Shape.settings` and `Member.settings`, perhaps to a later release, and `config` does
+        not. Raise `PermanentError` to refuse a request that can never run. Start nothing here.
         """
         return {}
 
     def preview(self, launch: Launch) -> str | None:
-        """The script that a start would submit, if there is one. It is called without `setup`."""
+        """Return the script that a start would submit, or None if this backend has no scripts.
+
+        An admin's command prints it, and calls neither `setup` nor a start.
+        """
         return None
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:
-        """Start the scheduler. `groups` has the shape of every worker that may follow.
+        """Start the scheduler, and return its handle once the service has taken the request.
 
-        A job's driver comes as the scheduler of a cluster of its own, with no groups.
+        The member must get the launch's files and environment byte for byte, and run
+        `Shape.command`. Do not wait until it runs. After an error or a crash, the gateway checks
+        by name, and starts again only if the member is absent. A second start of one name must not
+        harm the first.
+
+        `groups` has the shape of every worker that may follow, by the name of its group. A job's
+        driver comes as the scheduler of a cluster of its own, with no groups.
         """
         raise NotImplementedError
 
     async def stop_cluster(self, scheduler: Member) -> None:
-        """Stop the scheduler and release what the cluster holds. Idempotent.
+        """Stop the scheduler as `stop_worker` stops a worker, and release what the cluster holds.
 
         Before this is called, a stop of every worker has been tried.
         """
         raise NotImplementedError
 
     async def check_clusters(self, schedulers: Sequence[Member]) -> Mapping[str, Observation]:
-        """Observations by member name. A name that is left out counts as unknown."""
+        """Observe schedulers as `check_workers` observes workers.
+
+        The observation of a running scheduler must have its `host`.
+        """
         raise NotImplementedError
 
     async def start_worker(self, worker: Launch) -> Handle:
+        """Start a worker as `start_cluster` starts a scheduler, and return its handle.
+
+        This is called only once the cluster's scheduler runs.
+        """
         raise NotImplementedError
 
     async def stop_worker(self, worker: Member) -> None:
-        """Stop the worker with all its processes and release what it holds. Idempotent."""
+        """Stop the worker with all its processes, and release what it holds, its files included.
+
+        This must also succeed for a worker that has exited, was stopped before or never started,
+        and on a full disk. It need not wait: the worker has ended once a later check says that it
+        has exited or is absent. The gateway has read the end of its log by now.
+        """
         raise NotImplementedError
 
     async def check_workers(self, workers: Sequence[Member]) -> Mapping[str, Observation]:
-        """Observations by member name. A name that is left out counts as unknown."""
+        """Return an observation of each worker, by its name. They may be of many clusters.
+
+        Report one that has exited, with its status, until it is stopped. If the service cannot be
+        asked, raise, say `State.UNKNOWN` or leave the name out, all of which change nothing. Never
+        say `State.ABSENT` then, since the gateway would replace a worker that still runs.
+        """
         raise NotImplementedError
 
     async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
-        """The last `limit` bytes of output or, given a cursor, up to `limit` that follow it.
+        """Return the last `limit` bytes of output or, given a cursor, up to `limit` that follow it.
 
-        It works from the start until the member is stopped, even if the member has exited.
-        With nothing to read, the data is empty.
+        Output is both standard output and standard error. A cursor is that of an earlier chunk,
+        perhaps from another replica. This must work from the start until the stop, even if the
+        member has exited. With nothing to read, or no such member, return empty data.
         """
         raise NotImplementedError
 
     async def list_members(self) -> Sequence[Member]:
-        """All that carries this backend's label, so that the gateway can sweep strays."""
+        """Return all members that carry `BackendContext.label`, so that strays can be stopped.
+
+        Each needs its name, role and cluster, and whatever else this backend's stop needs: one
+        that has no record for `stray_grace_period` is passed to that stop as it is. By default
+        nothing is listed, and so nothing is swept.
+        """
         return []
 
 
 class MemberBackend(Backend):
-    """A backend that launches schedulers and workers alike."""
+    """A backend that launches schedulers and workers alike.
+
+    A subclass implements the three `_member` methods below and `read_log`. `Member.role` tells
+    the roles apart, and the rules of `Backend` hold.
+    """
 
     async def start_member(self, launch: Launch) -> Handle:
+        """Start a scheduler or a worker, under the rules of `Backend.start_cluster`."""
         raise NotImplementedError
 
     async def stop_member(self, member: Member) -> None:
+        """Stop a scheduler or a worker, under the rules of `Backend.stop_worker`."""
         raise NotImplementedError
 
     async def check_members(self, members: Sequence[Member]) -> Mapping[str, Observation]:
+        """Observe schedulers or workers, under the rules of `Backend.check_workers`.
+
+        The observation of a running scheduler must have its `host`.
+        """
         raise NotImplementedError
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:

@@ -9,12 +9,12 @@ from ._types import Resources, Role
 
 
 class ClusterConfig(Configurable):
-    """The settings of one cluster. An options handler may override any of them.
+    """The shape of one cluster. An options handler may override any of these.
 
-    The gateway makes one for each cluster and each of its worker groups. A value comes from the
-    handler, or else from the backend's `engines`, its entry in `backends`, or this class's section
-    of the configuration. A backend adds its own settings in a subclass, which it names as its
-    `cluster_config_class` and gets back in `Backend.validate`.
+    A backend with settings of its own subclasses this, names the subclass in its
+    `cluster_config_class`, and reads it in `validate`. Each worker group gets a copy with its own
+    values. Tag a setting with `whole_cluster=True` if all groups must agree on it, and with
+    `admin_only=True` if no option may pass a user's own value straight into it.
     """
 
     scheduler_cmd = Command(
@@ -92,7 +92,7 @@ class ClusterConfig(Configurable):
     ).tag(config=True, positive=True)
 
     def resources(self, role: Role) -> Resources:
-        """Return the cores, memory and GPUs that one member of this role asks for."""
+        """Return what the scheduler, or each worker, asks for."""
         if role is Role.SCHEDULER:
             return Resources(self.scheduler_cores, self.scheduler_memory, self.scheduler_gpus)
         return Resources(self.worker_cores, self.worker_memory, self.worker_gpus)

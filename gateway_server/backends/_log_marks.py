@@ -13,7 +13,7 @@ def gap(skipped: int | None) -> bytes:
 
 
 def marked_tail(tail: LogChunk, limit: int) -> bytes:
-    """At most `limit` bytes. A backend need not count what it skips, so a full tail is cut too."""
+    """Return at most `limit` bytes. A full tail counts as cut, since not all backends say so."""
     if not tail.data or (tail.skipped == 0 and len(tail.data) < limit):
         return tail.data
     return CUT + tail.data[len(CUT) - limit :]

@@ -22,13 +22,18 @@ MEMORY_VARIABLE = "CLUSTER_GATEWAY_MEMORY"
 """Set this to the bytes that the member may use, if they are not what its resources say."""
 
 CORES_VARIABLE = "CLUSTER_GATEWAY_CORES"
-"""The same for whole cores, which a worker's threads follow unless they were set."""
+"""Set this to the whole cores that the member may use, if they are not what its resources say.
+
+A worker's threads follow it, unless their number was set.
+"""
 
 REQUIREMENTS_FILE = "requirements.txt"
 """Add a file of this name to a member's files, and pip installs it before the member starts."""
 
 
 class Role(StrEnum):
+    """What a member is to its backend. A job's driver counts as a scheduler."""
+
     SCHEDULER = "scheduler"
     WORKER = "worker"
 
@@ -46,8 +51,12 @@ class Identity(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Resources:
+    """What one member asks for."""
+
     cores: float
+    """It may be a fraction. Round it up if the service takes only whole cores."""
     memory: int
+    """In bytes."""
     gpus: int = 0
 
 
@@ -56,17 +65,20 @@ class Member:
     """The scheduler or one worker of a cluster."""
 
     name: str
-    """Never reused. Lower-case letters, digits and hyphens; at most 48 characters."""
+    """It is never reused, and has at most 48 lower-case letters, digits and hyphens."""
     role: Role
     cluster: str
+    """The cluster's name, which has the same kinds of character."""
     owner: str = ""
-    """Any printable text, so never use it in a path, label or script as it is."""
+    """The user's name. It may be any printable text, so escape it in a path, label or script."""
     group: str | None = None
+    """The name of a worker's group. None for a scheduler."""
     settings: Settings = field(default_factory=dict, repr=False)
+    """What `Backend.validate` returned for this role and group."""
     handle: Handle | None = None
-    """Missing if the gateway died before it could store it."""
+    """What its start returned. None before that, or if the gateway died before storing it."""
     cluster_handle: Handle | None = None
-    """What `start_cluster` returned, with the same caveat."""
+    """What `start_cluster` returned for its cluster. It may be None for the same reasons."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +89,10 @@ class WarmUp:
     """
 
     function: str
-    """As `module:name`. It returns paths: the process is out of date once one of them changes."""
+    """The function that gets the process ready, as `module:name`. It takes no arguments.
+
+    It returns paths, and the process is out of date once one of them changes.
+    """
     environment: Mapping[str, str]
     """The process starts with these. A fork drops them before it runs the member's script."""
 
@@ -88,30 +103,38 @@ class Shape:
 
     resources: Resources
     files: Mapping[str, bytes] = field(repr=False)
-    """Secrets. Put them in one directory that only the member can read."""
+    """Contents by file name. They hold keys: put them in a directory that only the member reads."""
     script: str
-    """The one of `files` to run with Python."""
+    """The name of the one of `files` that is to be run with Python."""
     settings: Settings = field(repr=False)
+    """What `Backend.validate` returned."""
     warm_up: WarmUp | None = None
+    """Which of `BackendContext.warm_ups` suits such a member, if any does."""
 
     def command(self, python: str, directory: str) -> list[str]:
-        """The command line, given the member's Python and where it finds `files`."""
+        """Return the command line, given the member's Python and the directory with `files`."""
         return [python, f"{directory}/{self.script}"]
 
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """All that is needed to start one member."""
+
     member: Member
     shape: Shape
     environment: Mapping[str, str]
-    """Chosen by the gateway and not secret. The user's variables travel in the files."""
+    """Variables that the member must get. They are not secret: the user's travel in the files."""
 
 
 class State(StrEnum):
+    """Where a member is in its life, as its backend sees it."""
+
     PENDING = "pending"
-    """Accepted, but not yet running."""
+    """The service has accepted it, but it does not run yet. It may be in a queue."""
     RUNNING = "running"
+    """Its process runs, whether or not it has joined its cluster."""
     EXITED = "exited"
+    """It has ended for good, or the service has given up starting it."""
     ABSENT = "absent"
     """The backend answered, and has nothing of this name."""
     UNKNOWN = "unknown"
@@ -120,21 +143,28 @@ class State(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Observation:
+    """What one check found out about one member."""
+
     state: State
     message: str | None = None
     """Why it waits or ended, as a sentence for the user."""
     code: str | None = None
     """A short name for a failure, such as `out_of_memory`."""
     exit_status: int | None = None
-    """Negative for a signal."""
+    """The status of a member that has exited, if it is known. Signal N gives -N."""
     host: str | None = None
     """Where a running scheduler listens. The gateway dials no other host."""
     retire_at: float | None = None
-    """When a running worker should hand over its work and be replaced, as before a time limit."""
+    """When a running worker should hand over its work and be replaced, as before a time limit.
+
+    It is in seconds since the epoch, as from `time.time()`.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class LogChunk:
+    """A piece of a member's output. It may begin or end within a line or a character."""
+
     data: bytes
     cursor: str
     """Pass it to `read_log` to get what follows."""
@@ -147,18 +177,26 @@ class LogChunk:
 
 @dataclass(frozen=True, slots=True)
 class BackendContext:
+    """What the gateway gives a backend in `setup`."""
+
     label: str
-    """Stable, and unique to this backend of this gateway. Mark all that you start with it."""
+    """Mark all that you start with this. It is unique to this backend of this gateway.
+
+    It is the same on all replicas, and after a restart.
+    """
     state_directory: Path
-    """Private to the gateway's account."""
+    """A directory that only the gateway's account can read."""
     wake: Callable[[str], None]
     """Call it on the event loop with a member's name to have that member checked now."""
     warm_ups: Sequence[WarmUp] = ()
-    """Those that shapes may name."""
+    """All the warm-ups that a shape may name, so that they can be begun before any start."""
 
 
 class BackendError(Exception):
-    """A failure whose message is fit for the user."""
+    """A failure whose message is a sentence for the user. Raise one of its two subclasses.
+
+    `code` is a short name for the cause, such as `no_capacity`, by which programs can tell it.
+    """
 
     def __init__(self, message: str, code: str = "backend_error") -> None:
         super().__init__(message)
@@ -166,8 +204,8 @@ class BackendError(Exception):
 
 
 class TemporaryError(BackendError):
-    """The same call may work later."""
+    """The same call may work later, so the gateway tries it again after a wait."""
 
 
 class PermanentError(BackendError):
-    """The same call will fail again."""
+    """The same call will fail again, so a start that raises this fails its member at once."""

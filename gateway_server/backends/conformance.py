@@ -127,25 +127,25 @@ class _Bench:
         return (await check([member]))[member.name]
 
     async def reaches(self, member: Member, *states: State) -> Observation:
-        async def look() -> Observation | None:
+        async def find() -> Observation | None:
             return seen if (seen := await self.check(member)).state in states else None
 
-        return await self.until(look)
+        return await self.until(find)
 
     async def log_with(self, member: Member, text: bytes) -> bytes:
-        async def look() -> bytes | None:
+        async def find() -> bytes | None:
             data = (await self.backend.read_log(member, 1024**2)).data
             return data if text in data and data.endswith(b"\n") else None
 
-        return await self.until(look)
+        return await self.until(find)
 
     async def report(self, member: Member) -> dict[str, object]:
         log = await self.log_with(member, b"report {")
         return dict(json.loads(log.partition(b"report ")[2].splitlines()[0]))
 
-    async def until(self, look: Callable[[], Awaitable[_Found | None]]) -> _Found:
+    async def until(self, find: Callable[[], Awaitable[_Found | None]]) -> _Found:
         async with asyncio.timeout(self.patience):
-            while (found := await look()) is None:  # noqa: ASYNC110
+            while (found := await find()) is None:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
         return found
 
@@ -164,14 +164,19 @@ _each_role = pytest.mark.parametrize("role", list(Role))
 
 @pytest.mark.asyncio
 class BackendConformance:
-    """Subclass it and provide the fixture `make_backend`, which builds a new backend each call."""
+    """The tests of the contract that `Backend` states, run on the backend's real service.
+
+    Subclass it and provide the fixture `make_backend`: a function that returns a new, configured
+    backend at each call. The tests call `setup`, start small Python scripts as members, and stop
+    them again. They must be able to reach a scheduler's host, as a gateway must.
+    """
 
     patience = 60.0
     """The longest wait for anything, in seconds."""
 
     @pytest.fixture
     def owner(self) -> str:
-        """Override it if the backend needs a real account."""
+        """Return the user who owns the members. Override it if the backend needs a real account."""
         return "alice"
 
     @pytest_asyncio.fixture

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway_backends._log_file import LogFile, read
+from gateway_backends._node.log_reader import read
+from gateway_backends._node.log_writer import LogFile
 
 LIMIT = 40_000
 LOST = b"\n[cluster-gateway: output was lost here: No space left on device]\n"

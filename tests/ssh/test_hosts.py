@@ -24,7 +24,9 @@ class TestSSH(BackendConformance, BoundsItsLogs):
 
     async def test_a_member_that_has_filled_the_disk_is_stopped(self, bench):
         with small_disk(home("gw-bob") / "small") as disk:
-            bench.backend.clusters_directory = str(disk)
+            await bench.backend.cleanup()
+            bench.make_backend = lambda: SSHBackend(**sshd.settings(), clusters_directory=str(disk))
+            await bench.open()
             await check_a_stop_frees(bench, disk)
 
     async def test_output_that_the_set_up_sends_elsewhere_stays_there(self, bench):

@@ -1,6 +1,5 @@
 """Job scripts, and the queues' answers. Those of PBS and LSF are written from their manuals."""
 
-import asyncio
 import re
 
 import pytest
@@ -160,21 +159,3 @@ def test_what_pbs_and_lsf_say_of_jobs():
 )
 def test_a_job_that_the_queue_has_forgotten_is_explained_by_its_output(said, code):
     assert _status.ended(None, {"has_run": True, "exit_status": 1, "queue_log": said}).code == code
-
-
-async def test_all_who_ask_together_share_one_look_that_begins_after_they_ask():
-    looks, may_answer = [], asyncio.Event()
-
-    async def look():
-        looks.append(number := str(len(looks)))
-        await may_answer.wait()
-        return [Job(number, number, "alice", State.RUNNING)]
-
-    snapshots = _status.Snapshots(look, 0)
-    first = asyncio.gather(*(snapshots.fresh() for _ in range(50)))
-    while not looks:
-        await asyncio.sleep(0)
-    later = asyncio.gather(*(snapshots.fresh() for _ in range(50)))
-    may_answer.set()
-    await first
-    assert {name for found in await later for name in found} == {"1"} and len(looks) == 2

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from gateway_backends.kubernetes import KubeBackend, KubeClusterConfig
 from gateway_backends.kubernetes._labels import safe_name
 from gateway_backends.kubernetes._pod_template import pod_template
-from gateway_backends.kubernetes._pod_watch import Sighting
+from gateway_backends.kubernetes._pod_watch import WatchedPod
 from gateway_backends.kubernetes._status import observe
 from gateway_server._config import build_site, read_config
 from gateway_server._errors import StartupError
@@ -133,8 +133,8 @@ def test_states_that_one_node_cannot_show():
     long_ago = datetime.fromtimestamp(time.time() - 300, UTC).isoformat()
     preempted = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
     pod = {"metadata": {"deletionTimestamp": long_ago}, "status": {"conditions": [preempted]}}
-    assert observe(Sighting(pod), 30).code == "preempted"
-    on_a_lost_node = observe(Sighting(pod, is_stopping=True), 30)
+    assert observe(WatchedPod(pod), 30).code == "preempted"
+    on_a_lost_node = observe(WatchedPod(pod, is_stopping=True), 30)
     assert (
         on_a_lost_node.state is State.EXITED and "node does not confirm" in on_a_lost_node.message
     )

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from gateway_backends._log_file import SMALLEST_LIMIT, LogFile
+from gateway_backends._node.log_reader import SMALLEST_LIMIT
+from gateway_backends._node.log_writer import LogFile
 from gateway_backends.yarn._logs import read_log
 
 

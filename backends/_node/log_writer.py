@@ -1,15 +1,12 @@
-"""A member's log as one file of bounded size. It travels with the keepers, and runs on Python 3.9.
+"""Writes a member's log in the form that `log_reader` describes, and keeps it within its bound.
 
-The member writes into a pipe, so it never meets a full disk. When the file is full, its end takes
-its place, under a first line that says how much was cut. A position counts from the first byte that
-was ever written, so it outlasts a cut.
+The member writes into a pipe, so it never meets a full disk.
 """
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
 import select
 import signal
 import threading
@@ -17,40 +14,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-DEFAULT_LIMIT = 64 * 2**20
-LEAST_KEPT = 2**20
-SMALLEST_LIMIT = 4 * LEAST_KEPT
-LONGEST_MARK = 128
+from .log_reader import CUT_MARK, LONGEST_MARK, origin
 
-_CUT = b"[cluster-gateway: the first %d bytes of this log were cut]\n"
-_CUT_PATTERN = re.compile(re.escape(_CUT).replace(b"%d", rb"(\d{1,18})"))
 _LOST = b"\n[cluster-gateway: output was lost here: %s]\n"
 _BLOCK = 64 * 1024
 _LONGEST_BACKLOG = 4 * _BLOCK
-_LAST_WORDS = 16 * 1024
+_LONGEST_COVER = 16 * 1024
 _LARGEST_PIPE = 2**20
 _RETRY_PERIOD = 1
-
-
-def origin(head: bytes) -> tuple[int, int]:
-    """From a file's first bytes: the position of the oldest output in it, and its offset there."""
-    mark = _CUT_PATTERN.match(head)
-    return (int(mark[1]), mark.end()) if mark else (0, 0)
-
-
-def read(path: Path, limit: int, position: int | None) -> tuple[bytes, int, int]:
-    """The end of the log, or what follows `position`; the next position; and the bytes skipped."""
-    try:
-        file = path.open("rb")
-    except FileNotFoundError:
-        return b"", position or 0, 0
-    with file:
-        oldest, offset = origin(file.read(LONGEST_MARK))
-        end = oldest + file.seek(0, os.SEEK_END) - offset
-        start = max(oldest, end - limit if position is None else position)
-        file.seek(start - oldest + offset)
-        data = file.read(limit)
-    return data, start + len(data), start - (position or 0)
 
 
 class LogFile:
@@ -79,7 +50,7 @@ class LogFile:
                 self._loss = self._append(self._loss)
             while self.backlog:
                 self.backlog = self._append(self.backlog)
-            # After the write, so that a member's last words do not wait in memory for a copy.
+            # The cut follows the write, so that a member's last lines do not wait in memory for it.
             self._cut_if_full()
         except OSError as error:
             mark = _LOST % os.strerror(error.errno or 0).encode()
@@ -106,13 +77,13 @@ class LogFile:
         return data[written:]
 
     def _cover(self, mark: bytes) -> None:
-        """While the file cannot grow, show the latest output over older, in blocks that it has."""
-        room = min(self._size - LONGEST_MARK - len(mark), _LAST_WORDS)
+        """While the file cannot grow, show the latest output by writing it over older output."""
+        room = min(self._size - LONGEST_MARK - len(mark), _LONGEST_COVER)
         if self.backlog and room > 0:
-            words = mark + self.backlog[-room:]
-            start = self._size - len(words)
-            self._covered = start, os.pread(self._file, len(words), start)
-            self._overwrite(start, words)
+            latest = mark + self.backlog[-room:]
+            start = self._size - len(latest)
+            self._covered = start, os.pread(self._file, len(latest), start)
+            self._overwrite(start, latest)
 
     def _uncover(self) -> None:
         (start, original), self._covered = self._covered, (0, b"")
@@ -143,7 +114,7 @@ class LogFile:
         try:
             with new.open("wb") as copy:
                 os.fchmod(copy.fileno(), os.fstat(self._file).st_mode & 0o777)
-                copy.write(_CUT % (oldest + start - offset))
+                copy.write(CUT_MARK % (oldest + start - offset))
                 for at in range(start, self._size, _BLOCK):
                     copy.write(os.pread(self._file, _BLOCK, at))
             # A reader has either the old file or the new one, and each is true to its first line.
@@ -156,7 +127,7 @@ class LogFile:
 
 
 class Collector:
-    """Puts `pipe` in the place of this process's `streams`, and empties it into the log.
+    """Redirects this process's `streams` into `pipe`, and empties that into the log.
 
     It has a thread of its own, so that a slow disk does not keep a keeper from stopping its member.
     """
@@ -174,7 +145,7 @@ class Collector:
 
     @classmethod
     def take_over(cls, path: Path, limit: int) -> Collector:
-        """From a shell that opened the log. Output that it has sent elsewhere stays there."""
+        """Take the log over from the shell that opened it. Output sent elsewhere stays there."""
         streams = [fd for fd in (1, 2) if os.path.samestat(os.fstat(fd), path.stat())]
         collector = cls(path, limit, os.pipe(), streams)
         collector.start()
@@ -194,7 +165,8 @@ class Collector:
         self._log.close()
 
     def _collect(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are the keeper's.
+        # Signals are for the main thread.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
             wait = _RETRY_PERIOD if self._log.backlog else None
             if self._is_over in select.select([self._output, self._is_over], [], [], wait)[0]:
