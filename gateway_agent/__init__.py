@@ -1,5 +1,6 @@
-"""What travels to a cluster and runs on its Python. None of it is public.
+"""What travels to a cluster and runs on its Python, which may be as old as 3.9. None is public.
 
-Dask's agent needs what `distributed` needs; Spark's agent and a job's driver, only the standard
-library. The gateway and the client import their own ends of the protocols from here.
+The modules here are what all engines share, and need only the standard library: `launcher` starts
+every member, and `agent` is the loop that talks to the gateway. Each engine has a folder, and a
+job's driver has `job`. The gateway and the client import their ends of the protocols from here.
 """

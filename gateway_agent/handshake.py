@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
 
 async def ask(agent: socket.socket, token: str, request: Request) -> bool:
-    """The gateway's side. False if the stream is to be resumed but is gone."""
+    """Play the gateway's side. Returns False if the stream is to be resumed but is gone."""
     loop, ours = asyncio.get_running_loop(), os.urandom(_NONCE)
     await loop.sock_sendall(agent, ours)
     theirs = await _read(agent, _NONCE)
@@ -37,7 +37,7 @@ async def ask(agent: socket.socket, token: str, request: Request) -> bool:
 
 
 async def hear(gateway: socket.socket, token: str) -> Request:
-    """The agent's side. It must then `answer`."""
+    """Play the agent's side up to the request. The caller must then `answer` it."""
     theirs, ours = await _read(gateway, _NONCE), os.urandom(_NONCE)
     await asyncio.get_running_loop().sock_sendall(
         gateway, ours + _proof(token, b"agent", theirs, ours)

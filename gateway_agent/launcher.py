@@ -32,11 +32,12 @@ def main() -> None:
         _install(files / "requirements.txt", Path(facts["scratch"], "packages"), environment)
     command = manifest["command"] + [word.format_map(facts) for word in manifest["arguments"]]
     command += manifest["extra_arguments"]
+    # In a fork of a process that has the engine loaded, this returns only if that will not do.
     if warm := sys.modules.get("cluster_gateway_warm"):
         ours = {*manifest["defaults"], *manifest["overrides"]} - {*manifest["environment"]}
         warm.run(command, environment, read_late=ours)
     try:
-        # Bytes, so that text arrives as UTF-8 whatever the locale here.
+        # All is passed as bytes, so that text arrives as UTF-8 whatever the locale here.
         os.execvpe(
             _utf8(command[0]),
             [_utf8(word) for word in command],
@@ -54,7 +55,7 @@ def _install(requirements: Path, prefix: Path, environment: dict[str, str]) -> N
 
     # A user install can shadow a package, where any other would try to remove it.
     is_venv = sys.prefix != sys.base_prefix
-    place = ["--prefix", str(prefix)] if is_venv else ["--user"]
+    destination = ["--prefix", str(prefix)] if is_venv else ["--user"]
     scheme = "posix_prefix" if is_venv else "posix_user"
     library = sysconfig.get_path("purelib", scheme, {"base": prefix, "userbase": prefix})
     for name, first in (("PYTHONPATH", library), ("PATH", str(prefix / "bin"))):
@@ -67,7 +68,7 @@ def _install(requirements: Path, prefix: Path, environment: dict[str, str]) -> N
         "--no-cache-dir",
         "-r",
         str(requirements),
-        *place,
+        *destination,
     ]
     settings = {"PYTHONUSERBASE": str(prefix), "PIP_BREAK_SYSTEM_PACKAGES": "1"}
     if status := subprocess.call(pip, env={**environment, **settings}):
@@ -76,18 +77,20 @@ def _install(requirements: Path, prefix: Path, environment: dict[str, str]) -> N
 
 
 def _local_facts(files: Path, requested: dict[str, int]) -> dict[str, str]:
-    told, processes = os.environ.get, requested["processes"]
-    scheduler_host = _bracketed(told("CLUSTER_GATEWAY_SCHEDULER_HOST", ""))
+    variable, processes = os.environ.get, requested["processes"]
+    memory = int(variable("CLUSTER_GATEWAY_MEMORY") or requested["memory"])
+    cores = int(variable("CLUSTER_GATEWAY_CORES") or requested["cores"])
+    scheduler_host = _bracketed(variable("CLUSTER_GATEWAY_SCHEDULER_HOST", ""))
     return {
         "python": sys.executable,
         "files": str(files),
         "member": os.environ["CLUSTER_GATEWAY_MEMBER"],
-        "host": _bracketed(told("CLUSTER_GATEWAY_HOST") or socket.getfqdn()),
-        # Of each of its processes.
-        "memory": str(int(told("CLUSTER_GATEWAY_MEMORY") or requested["memory"]) // processes),
-        "cores": str(max(1, int(told("CLUSTER_GATEWAY_CORES") or requested["cores"]) // processes)),
-        "scratch": told("CLUSTER_GATEWAY_SCRATCH") or tempfile.gettempdir(),
-        "scheduler": f"{scheduler_host}:{told('CLUSTER_GATEWAY_SCHEDULER_PORT')}",
+        "host": _bracketed(variable("CLUSTER_GATEWAY_HOST") or socket.getfqdn()),
+        # These two are for each of the member's processes.
+        "memory": str(memory // processes),
+        "cores": str(max(1, cores // processes)),
+        "scratch": variable("CLUSTER_GATEWAY_SCRATCH") or tempfile.gettempdir(),
+        "scheduler": f"{scheduler_host}:{variable('CLUSTER_GATEWAY_SCHEDULER_PORT')}",
     }
 
 

@@ -33,7 +33,7 @@ _END_MARK = memoryview(b"\0")
 
 
 class Link(Protocol):
-    """Ordered bytes, in pieces of any size. Either call raises `OSError` once it is broken."""
+    """Carries ordered bytes, in pieces of any size. Calls raise `OSError` once it is broken."""
 
     async def send(self, data: bytes) -> None: ...
 
@@ -48,7 +48,7 @@ def socket_pair() -> tuple[socket.socket, socket.socket]:
     return pair
 
 
-class _Violation(Exception):
+class _ProtocolError(Exception):
     """The other end does not follow the protocol."""
 
 
@@ -67,15 +67,18 @@ class Stream:
         self._arrived: asyncio.Queue[memoryview] = asyncio.Queue()
         self._reported = self._delivered = self._received = 0
         self._owes_ack = False
-        self._pumps = [asyncio.create_task(self._take_in()), asyncio.create_task(self._deliver())]
+        self._pumps = [
+            asyncio.create_task(self._read_local()),
+            asyncio.create_task(self._deliver()),
+        ]
 
-    async def carry(self, link: Link, patience: float | None = None) -> None:
-        """Use `link` until it breaks or is silent for `patience` seconds, or until the end."""
+    async def carry(self, link: Link, timeout: float | None = None) -> None:
+        """Use `link` until it breaks or is silent for `timeout` seconds, or until the end."""
         self._unsent, self._heard_at = None, asyncio.get_running_loop().time()
         try:
             await link.send(_HEADER.pack(_RESUME, self._received))
-            await first_of(self._send(link), self._receive(link), self._keep_time(patience))
-        except _Violation:
+            await first_of(self._send(link), self._receive(link), self._send_heartbeats(timeout))
+        except _ProtocolError:
             self.is_finished = True
         except OSError:
             pass
@@ -94,7 +97,7 @@ class Stream:
 
     # The local socket
 
-    async def _take_in(self) -> None:
+    async def _read_local(self) -> None:
         loop = asyncio.get_running_loop()
         with contextlib.suppress(OSError):
             while True:
@@ -122,7 +125,7 @@ class Stream:
             if chunk is _END_MARK:
                 self.is_finished = True
             else:
-                with contextlib.suppress(OSError):  # It is closed, and `_take_in` will say so.
+                with contextlib.suppress(OSError):  # `_read_local` sees that it is closed.
                     await loop.sock_sendall(self._local, chunk)
             self._delivered += len(chunk)
             if self.is_finished or self._delivered - self._reported >= self._window / 4:
@@ -164,12 +167,12 @@ class Stream:
                 return
             await asyncio.sleep(0)
 
-    async def _keep_time(self, patience: float | None) -> None:
+    async def _send_heartbeats(self, timeout: float | None) -> None:
         loop = asyncio.get_running_loop()
-        # It doubles until data gets through, in case the link is only very slow.
-        while not patience or loop.time() - self._heard_at < patience * 2**self._silences:
+        # The timeout doubles until data gets through, in case the link is only very slow.
+        while not timeout or loop.time() - self._heard_at < timeout * 2**self._silences:
             self._ask_for_ack()
-            await asyncio.sleep(min(HEARTBEAT, patience / 3) if patience else HEARTBEAT)
+            await asyncio.sleep(min(HEARTBEAT, timeout / 3) if timeout else HEARTBEAT)
         self._silences += 1
 
     def _ask_for_ack(self) -> None:
@@ -177,13 +180,13 @@ class Stream:
         self._has_news.set()
 
     def _take_frame(self, kind: bytes, number: int) -> int:
-        """Returns how many bytes of data follow."""
+        """Act on a frame's header, and return how many bytes of data follow it."""
         if kind == _DATA:
             return number
         if kind == _END:
             self._accept(_END_MARK)
         elif kind not in (_RESUME, _ACK) or not self._acknowledged <= number <= self._read:
-            raise _Violation
+            raise _ProtocolError
         elif kind == _RESUME:
             self._rewind(number)
         else:
@@ -195,7 +198,7 @@ class Stream:
 
     def _accept(self, chunk: memoryview) -> None:
         if self._received + len(chunk) > self._delivered + self._window + len(_END_MARK):
-            raise _Violation
+            raise _ProtocolError
         self._received += len(chunk)
         self._silences = 0
         self._arrived.put_nowait(chunk)

@@ -20,7 +20,7 @@ class StreamServer:
 
     def __init__(self, token: str, on_stream: Callable[[socket.socket], object]) -> None:
         self._token, self._on_stream = token, on_stream
-        self._streams: dict[bytes, _Held] = {}
+        self._streams: dict[bytes, _OpenStream] = {}
         self._tasks = BackgroundTasks()
 
     async def serve(self, port: socket.socket) -> None:
@@ -31,7 +31,7 @@ class StreamServer:
                 try:
                     gateway, _ = await loop.sock_accept(port)
                 except OSError:
-                    await asyncio.sleep(0.1)  # Out of descriptors, most likely.
+                    await asyncio.sleep(0.1)  # The process is most likely out of descriptors.
                 else:
                     self._tasks.spawn(self._admit(gateway))
         finally:
@@ -47,25 +47,25 @@ class StreamServer:
             if request.stream not in self._streams and not request.is_resumed:
                 self._open(request)
             await handshake.answer(gateway, request.stream in self._streams)
-            if held := self._streams.get(request.stream):
+            if stream := self._streams.get(request.stream):
                 owned.pop_all()
-                held.offer(link)
+                stream.offer(link)
 
     def _open(self, request: handshake.Request) -> None:
         async def keep() -> None:
             try:
-                await held.run(request.resume_timeout)
+                await stream.run(request.resume_timeout)
             finally:
                 del self._streams[request.stream]
-                await held.close()
+                await stream.close()
 
         near, far = socket_pair()
-        held = self._streams[request.stream] = _Held(Stream(near))
+        stream = self._streams[request.stream] = _OpenStream(Stream(near))
         self._on_stream(far)
         self._tasks.spawn(keep())
 
 
-class _Held:
+class _OpenStream:
     """A stream, and the newest link that was offered for it."""
 
     def __init__(self, stream: Stream) -> None:
@@ -78,7 +78,7 @@ class _Held:
         if self._next:
             self._next.socket.close()
         if self._link:
-            self._link.sever()  # The client has given it up, though we may not have noticed.
+            self._link.shut_down()  # The client has given it up, perhaps unnoticed.
         self._next = link
         self._offered.set()
 
@@ -90,7 +90,7 @@ class _Held:
                 link = self._link = self._next
                 assert link is not None
                 self._next = None
-                # No limit on silence: a client that is only stopped, as in a debugger, stays.
+                # Silence has no limit, so that a client which is paused in a debugger stays.
                 with link.socket:
                     await self._stream.carry(link)
 
@@ -113,6 +113,6 @@ class _SocketLink:
     async def receive(self) -> bytes:
         return await asyncio.get_running_loop().sock_recv(self.socket, CHUNK)
 
-    def sever(self) -> None:
+    def shut_down(self) -> None:
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)

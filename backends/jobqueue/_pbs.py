@@ -54,18 +54,15 @@ class PBSBackend(JobQueueBackend):
         except (LookupError, ValueError):
             message = f"{job.role}_resource_list can name only {{cores}}, {{memory}} and {{gpus}}."
             raise PermanentError(message) from None
-        minutes, seconds = divmod(job.walltime or 0, 60)
-        return [
-            *(f"-N {job.name}", "-S /bin/bash", "-r n", "-m n", "-j oe", f"-o {job.output}"),
-            f"-l {quoted('A resource list', resources)}",
-            *[f"-l walltime={minutes // 60:02}:{minutes % 60:02}:{seconds:02}"]
-            * bool(job.walltime),
-            *(
-                f"{flag} {quoted(n, job.settings[n])}"
-                for flag, n in named.items()
-                if job.settings[n]
-            ),
-        ]
+        options = [f"-N {job.name}", "-S /bin/bash", "-r n", "-m n", "-j oe", f"-o {job.output}"]
+        options.append(f"-l {quoted('A resource list', resources)}")
+        if job.walltime:
+            minutes, seconds = divmod(job.walltime, 60)
+            options.append(f"-l walltime={minutes // 60:02}:{minutes % 60:02}:{seconds:02}")
+        for flag, name in named.items():
+            if job.settings[name]:
+                options.append(f"{flag} {quoted(name, job.settings[name])}")
+        return options
 
     def parse_job_id(self, output: str) -> str | None:
         found = re.findall(r"^(\d+(?:\.\S+)?)\s*$", output, re.MULTILINE)

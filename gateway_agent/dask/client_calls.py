@@ -35,13 +35,13 @@ class ClientCalls:
         handlers.update(identity=self._identity, ncores_running=self._ncores_running)
 
     def note_wait(self, count: int, group: str | None = None) -> None:
-        is_news = (group, count) not in self._waits
+        is_new = (group, count) not in self._waits
         self._waits[group, count] = time.monotonic() + _WAIT_LASTS
-        if is_news:
+        if is_new:
             self._notify()
 
     def waits(self) -> list[tuple[str | None, int]]:
-        """How many worker processes are waited for, in which group or in any."""
+        """Return each wait as a group, or None for any, and a number of processes."""
         now = time.monotonic()
         self._waits = {wait: until for wait, until in self._waits.items() if until > now}
         waits = list(self._waits)
@@ -73,7 +73,7 @@ class ClientCalls:
         return followed
 
     def _identity(self, comm: Any, **kwargs: Any) -> Any:
-        """Dask's own `wait_for_workers` does not say how many it wants, so it is given one."""
+        """Dask's own `wait_for_workers` does not say how many it wants, so it gets one."""
         if self._scheduler.running:
             self._polls.pop(comm, None)
         else:

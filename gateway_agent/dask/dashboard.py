@@ -13,7 +13,7 @@ from ..link import log
 
 
 async def open_dashboard(scheduler: Any, files: Path) -> int | None:
-    """Returns a port that the gateway can reach, unless there is no Bokeh here."""
+    """Guard the HTTP server. Returns a port that the gateway can reach, or None without Bokeh."""
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=files / "ca.pem")
     context.verify_mode = ssl.CERT_REQUIRED
     context.load_cert_chain(files / "cert.pem", files / "key.pem")
@@ -29,7 +29,7 @@ async def open_dashboard(scheduler: Any, files: Path) -> int | None:
 
 
 def _add_bokeh_at_first_request(scheduler: Any) -> None:
-    """It takes as long to load as the rest of the scheduler, and many are never looked at."""
+    """Bokeh takes as long to load as the rest of the scheduler, and most dashboards go unseen."""
     application = scheduler.http_application
 
     def find_handler(*args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..messages import GroupOrders
 
-# As Dask's own adaptive clusters: enough workers to be done in 5 s, and to be at most 60% full.
+# Like Dask's own adaptive clusters, ask for enough to be done in 5 s and at most 60% full.
 _TARGET_DURATION = 5
 _UNKNOWN_DURATION = 0.5
 _FULL = 0.6
@@ -29,7 +29,10 @@ def demands(
     needed: Set[str],
     waits: Iterable[tuple[str | None, int]],
 ) -> dict[str, int]:
-    """Members in `needed` cannot be spared. Each wait is for processes, of a group or of any."""
+    """Return how many members each adaptive group needs.
+
+    The members in `needed` cannot be spared. `waits` are as `ClientCalls.waits` returns them.
+    """
     adaptive = {name: group for name, group in groups.items() if group["adaptive"]}
     if len(groups) == 1 or not adaptive:
         processes = {name: scheduler.adaptive_target() for name in adaptive}
@@ -77,7 +80,10 @@ def _processes_by_group(scheduler: Any, groups: Groups, members: Members) -> dic
 
 
 def _results_to_keep(groups: Groups, members: Members) -> dict[str, int]:
-    """Bytes by group. Costly workers do not stay for theirs if plain ones have room."""
+    """Return the bytes that each group must hold.
+
+    Workers with resources, such as GPUs, do not stay for their results if plain ones have room.
+    """
     workers = {
         name: [worker for member in group["members"] for worker in members.get(member, [])]
         for name, group in groups.items()
@@ -96,7 +102,7 @@ def _results_to_keep(groups: Groups, members: Members) -> dict[str, int]:
 
 
 def _tasks(scheduler: Any) -> Iterator[tuple[Any, float]]:
-    """Those that run or could, each with how many it stands for."""
+    """Yield tasks that run or could run, each with the number that it stands for in a sample."""
     running = (task for worker in scheduler.workers.values() for task in worker.processing)
     for tasks in (running, scheduler.unrunnable):
         for task in itertools.islice(tasks, _MOST_LOOKED_AT):
@@ -107,7 +113,7 @@ def _tasks(scheduler: Any) -> Iterator[tuple[Any, float]]:
 
 
 def group_for(needs: Mapping[str, float], groups: Groups) -> str | None:
-    """The first adaptive one that has what is needed. Plain work prefers plain groups."""
+    """Return the first adaptive group that has these resources. Plain work prefers plain groups."""
     able = [
         name
         for name, group in groups.items()

@@ -11,7 +11,7 @@ _DESERTED = object()
 class Idleness:
     def __init__(self, scheduler: Any) -> None:
         self.since: float | None = None
-        """On the monotonic clock. None while the cluster is in use."""
+        """When it became idle, on the monotonic clock. None while the cluster is in use."""
         self._scheduler = scheduler
         self._spell: object = None
 

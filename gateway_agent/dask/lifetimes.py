@@ -11,7 +11,7 @@ from distributed.protocol import deserialize
 
 from ..link import log
 
-# Source text, because the worker has no copy of this module and may run another Python.
+# This is source text, because the worker has no copy of this module and may run another Python.
 # Its monitor takes a first sample as the worker is made, which is when the lifetime begins.
 _QUESTION = """lambda dask_worker: (
     dask_worker.lifetime,

@@ -38,7 +38,7 @@ class Pins:
                 del self._restrictions[restriction]
 
     def members(self, groups: Groups, members: Members) -> set[str]:
-        """Those that adapting must leave where they are."""
+        """Return the members that adapting must not retire."""
         addresses = {*self._named_by_tasks(), *self._kept_by_plugins()}
         pinned = set()
         for name, group in groups.items():

@@ -1,8 +1,8 @@
 """Decides which members of a Dask cluster leave, and when.
 
 A member must leave if its user scaled down or its time is up. The gateway hears of that at once,
-and bounds how long it takes. A member that adapting finds surplus is only tried: the gateway hears
-of it once it is empty, and until then it goes back to work if it turns out to be needed.
+and bounds how long it takes. A member that adapting finds surplus is only drained on trial: the
+gateway hears of it once it is empty, and until then it goes back to work if it is needed.
 """
 
 from __future__ import annotations
@@ -26,11 +26,11 @@ _TRY_STUCK_RESULTS_AFTER = 600
 class Retirement:
     def __init__(self, scheduler: Any) -> None:
         self.lifetimes: dict[str, Lifetime] = {}
-        """By a worker's address."""
+        """The lifetimes of those workers that have one, by address."""
         self.leaving: dict[str, Presence] = {}
         """What the gateway is told of a member: `retiring`, and then `retired`."""
         self.expiring: set[str] = set()
-        """Those that leave because of their lifetime."""
+        """The members that leave because of their lifetime."""
         self._scheduler = scheduler
         self._handovers: dict[str, Handover] = {}
         self._closing: set[str] = set()
@@ -51,7 +51,7 @@ class Retirement:
         self._closing &= known
 
     def needed(self, members: Members, pinned: set[str]) -> set[str]:
-        """`pinned`, and the members whose results have nowhere to go."""
+        """Return the members that must stay: `pinned`, and those whose results cannot move."""
         now = time.monotonic()
         self._stuck = {
             member: (results, since)
@@ -59,29 +59,29 @@ class Retirement:
             if now - since < _TRY_STUCK_RESULTS_AFTER
             and results & only_on(workers := members.get(member, []), set(workers))
         }
-        heirs = self._heirs(members)
-        heirless = {member for member in members if _is_heirless(member, members, heirs)}
-        # One that must leave cannot be kept, but a successor can take its results.
-        return ((pinned | self._stuck.keys()) - self.leaving.keys()) | (heirless - self._closing)
+        recipients = self._recipients(members)
+        stranded = {member for member in members if _is_stranded(member, members, recipients)}
+        # A member that must leave cannot be kept, but a successor can take its results.
+        return ((pinned | self._stuck.keys()) - self.leaving.keys()) | (stranded - self._closing)
 
     def advance(
         self, groups: Groups, members: Members, demand: Mapping[str, int], needed: set[str]
     ) -> list[str]:
-        """Returns the members that can be closed now."""
+        """Take all retirements a step further. Returns the members that can be closed now."""
         self._note_lifetimes(members)
-        tried: set[str] = set()
+        on_trial: set[str] = set()
         for name, group in groups.items():
             for member in group["retire"]:
                 if member in members:
                     self.leaving.setdefault(member, "retiring")
             # Work may have arrived since the gateway chose the target.
             keep = max(group["target"], demand.get(name, 0))
-            tried.update(self._choose(group, keep, members, needed, tried))
+            on_trial.update(self._choose(group, keep, members, needed, on_trial))
         if groups:
             self._wants_workers = any(demand.values()) or any(g["target"] for g in groups.values())
-        for member in self._handovers.keys() - self.leaving.keys() - tried:
-            self._handovers.pop(member).call_off(members.get(member, []))
-        for member in tried - self._handovers.keys():
+        for member in self._handovers.keys() - self.leaving.keys() - on_trial:
+            self._handovers.pop(member).cancel(members.get(member, []))
+        for member in on_trial - self._handovers.keys():
             self._handovers[member] = Handover(self._scheduler)
         group_of = {member: group for group in groups.values() for member in group["members"]}
         self._begin_handovers(group_of, members)
@@ -102,7 +102,7 @@ class Retirement:
                 self.expiring.add(member)
 
     def _time_left(self, workers: list[Any]) -> tuple[float, float]:
-        """Until the first of their lifetimes ends, and how long before that a successor starts."""
+        """Return the seconds until the first lifetime ends, and the margin for a successor."""
         known = [self.lifetimes[w.address] for w in workers if w.address in self.lifetimes]
         if not known:
             return math.inf, 0
@@ -116,24 +116,24 @@ class Retirement:
         keep: int,
         members: Members,
         needed: set[str],
-        tried: set[str],
+        on_trial: set[str],
     ) -> list[str]:
-        """Pick the group's surplus. Returns those that are only to be tried."""
+        """Pick the group's surplus. Returns the members that are drained only on trial."""
         staying = self._staying(group, members)
         surplus = len(staying) - keep
         if surplus <= 0:
             return []
-        staying.sort(key=lambda m: (m in needed, m not in self._handovers, _burden(members[m])))
+        staying.sort(key=lambda m: (m in needed, m not in self._handovers, _load(members[m])))
         if not group["adaptive"]:
             self.leaving.update(dict.fromkeys(staying[:surplus], "retiring"))
             return []
         chosen: list[str] = []
-        heirs = self._heirs(members) - tried
+        recipients = self._recipients(members) - on_trial
         for member in staying:
-            is_free = member not in needed and not _is_heirless(member, members, heirs)
+            is_free = member not in needed and not _is_stranded(member, members, recipients)
             if is_free and len(chosen) < surplus:
                 chosen.append(member)
-                heirs.discard(member)
+                recipients.discard(member)
         return chosen
 
     def _begin_handovers(self, group_of: Groups, members: Members) -> None:
@@ -142,39 +142,39 @@ class Retirement:
         if not waiting:
             return
         working = _running(members) - self._handovers.keys() - self._closing
-        for member in sorted(waiting, key=lambda m: _burden(members.get(m, []))):
+        for member in sorted(waiting, key=lambda m: _load(members.get(m, []))):
             left, margin = self._time_left(members.get(member, []))
-            is_relieved = len(working) > (member in working)
+            has_cover = len(working) > (member in working)
             if member in self.expiring and left > margin / 2:
-                is_relieved &= not self._awaits_successor(member, group_of.get(member), members)
+                has_cover &= not self._awaits_successor(member, group_of.get(member), members)
             is_over = left <= _LAST_MOMENT or member not in members or not self._wants_workers
-            if is_relieved or is_over:
+            if has_cover or is_over:
                 self._handovers[member] = Handover(self._scheduler)
                 working.discard(member)
 
     def _advance_handovers(self, group_of: Groups, members: Members) -> list[str]:
         going = self._handovers.keys() | self._closing
         leaving = {worker for member in going for worker in members.get(member, [])}
-        heirs = self._scheduler.running - leaving
+        recipients = self._scheduler.running - leaving
         empty = []
         for member, handover in self._handovers.items():
             workers = members.get(member, [])
             # With nobody to stay, there is nobody to hand over to.
-            is_pointless = member in self.leaving and not self._wants_workers
-            if is_pointless or handover.advance(workers, leaving):
+            is_last = member in self.leaving and not self._wants_workers
+            if is_last or handover.advance(workers, leaving):
                 empty.append(member)
             elif member not in self.leaving:
                 if stuck := handover.stuck_results():
                     self._stuck[member] = stuck, time.monotonic()
             elif (
                 member in self.expiring
-                and not heirs
+                and not recipients
                 and not self._awaits_successor(member, group_of.get(member), members)
                 and handover.has_only_results(workers)
             ):
                 empty.append(member)  # A cap leaves room for its successor only once it is gone.
-        if heirs:
-            copy_results(self._scheduler, self._handovers.values(), heirs)
+        if recipients:
+            copy_results(self._scheduler, self._handovers.values(), recipients)
         return empty
 
     def _awaits_successor(self, member: str, group: GroupOrders | None, members: Members) -> bool:
@@ -186,18 +186,20 @@ class Retirement:
     def _staying(self, group: GroupOrders, members: Members) -> list[str]:
         return [m for m in group["members"] if m in members and m not in self.leaving]
 
-    def _heirs(self, members: Members) -> set[str]:
+    def _recipients(self, members: Members) -> set[str]:
+        """Return the members that can take over the results of others."""
         return _running(members) - self.leaving.keys() - self._handovers.keys()
 
 
 def _running(members: Members) -> set[str]:
-    """Those with a worker that takes tasks and results, and so is not paused for lack of memory."""
+    """Return the members that take tasks and results, unlike those paused for lack of memory."""
     return {m for m, workers in members.items() if any(w.status.name == "running" for w in workers)}
 
 
-def _is_heirless(member: str, members: Members, heirs: set[str]) -> bool:
-    return len(heirs) <= (member in heirs) and any(w.has_what for w in members[member])
+def _is_stranded(member: str, members: Members, recipients: set[str]) -> bool:
+    """Whether the member has results, and no other member could take them."""
+    return len(recipients) <= (member in recipients) and any(w.has_what for w in members[member])
 
 
-def _burden(workers: list[Any]) -> tuple[int, int]:
+def _load(workers: list[Any]) -> tuple[int, int]:
     return sum(len(w.processing) for w in workers), sum(w.nbytes for w in workers)

@@ -33,7 +33,7 @@ def environment_for(
 
 
 def gpus_file(member: MemberContext, component: str, count: int) -> Path:
-    """Backends show a member only its own GPUs, so they count from 0."""
+    """Write the file that lists a member's GPUs. It sees only its own, so they count from 0."""
     which = {"componentName": component, "resourceName": "gpu"}
     file = member.scratch / "gpus.json"
     file.write_text(json.dumps([{"id": which, "addresses": list(map(str, range(count)))}]))

@@ -16,7 +16,7 @@ _MARK = "CLUSTER_GATEWAY_DRIVER"
 
 
 def marked() -> dict[str, str]:
-    """The setting by which this member knows its applications' executors from others'."""
+    """Return the setting by which this member knows its applications' executors from others'."""
     return {f"spark.executorEnv.{_MARK}": os.environ["CLUSTER_GATEWAY_MEMBER"]}
 
 
@@ -24,29 +24,29 @@ class ExecutorWatch:
     def __init__(self, pages: Pages) -> None:
         self._pages = pages
         self._mark = f"{_MARK} -> {os.environ['CLUSTER_GATEWAY_MEMBER']}"
-        self._sound: set[str] = set()
+        self._healthy: set[str] = set()
 
     def wait(self) -> str:
-        """Blocks until there is a complaint."""
-        while not (complaint := self.complaint()):
+        """Block until there is a failure, and return it."""
+        while not (failure := self.failure()):
             time.sleep(PERIOD)
-        return complaint
+        return failure
 
-    def complaint(self) -> str | None:
-        """If an application of this member has had no executor, and none can start. It blocks."""
+    def failure(self) -> str | None:
+        """Say so if an application of this member has no executor that can start. This blocks."""
         with contextlib.suppress(OSError):
             master = self._pages.read("/json/")
             workers = [one["id"] for one in master["workers"] if one["state"] == "ALIVE"]
-            self._sound &= (applications := {one["id"] for one in master["activeapps"]})
-            for application in applications - self._sound:
+            self._healthy &= (applications := {one["id"] for one in master["activeapps"]})
+            for application in applications - self._healthy:
                 if len(self._pages.of_application(application, "allexecutors")) > 1:
-                    self._sound.add(application)  # The first is its driver.
+                    self._healthy.add(application)  # The first is its driver.
                 elif output := self._output_of_failures(application, workers):
                     return f"Spark's executors keep failing to start. One wrote:\n{output}"
         return None
 
     def _output_of_failures(self, application: str, workers: list[str]) -> str | None:
-        """None while there is hope on any worker."""
+        """Return what a failed executor wrote, or None while any worker may yet start one."""
 
         def own(executors: list[dict[str, Any]]) -> list[int]:
             alike = (one for one in executors if one["appid"] == application)

@@ -20,7 +20,7 @@ RESERVED = re.compile(
     r"|network\.crypto\..*|ui\.(enabled|filters|reverseProxy.*|killEnabled)"
     r"|connect\.grpc\.binding\..*|connect\.authenticate\..*|kubernetes\..*|yarn\..*)"
 )
-"""Settings that would undo how the gateway places, secures and watches Spark."""
+"""Settings that would undo how the gateway runs, secures and watches Spark."""
 LISTS = re.compile(
     r"spark\.(files|archives|submit\.pyFiles|jars(\.(packages|excludes|repositories))?)"
 )
@@ -29,12 +29,12 @@ LISTS = re.compile(
 _PAGES_FILTER = "org.apache.spark.ui.JWSFilter"
 
 _QUICK_TO_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-# Not for the Connect server, whose heap they would override.
+# These are not for the Connect server, whose heap they would override.
 _FOR_DAEMONS = {"SPARK_DAEMON_MEMORY": f"{DAEMON}m", "SPARK_DAEMON_JAVA_OPTS": _QUICK_TO_START}
 
 
 class Spark:
-    """Exits, saying why, if there is none that will do."""
+    """The Spark on this machine. If none will do, making this exits and says why."""
 
     def __init__(self, member: MemberContext, keys: Keys, environment: Mapping[str, str]) -> None:
         self._member, self._keys, self._environment = member, keys, environment
@@ -46,9 +46,12 @@ class Spark:
     def environment(
         self, name: str, settings: Mapping[str, object], fallbacks: Mapping[str, object] = {}
     ) -> dict[str, str]:
-        """For one process. The site's own settings come between `settings` and `fallbacks`."""
-        told, directory = self._environment, self._member.scratch / name
-        site = Path(told.get("SPARK_CONF_DIR") or self.home / "conf")
+        """Write the settings of one process, and return its environment.
+
+        `settings` override the site's own, which override `fallbacks`.
+        """
+        inherited, directory = self._environment, self._member.scratch / name
+        site = Path(inherited.get("SPARK_CONF_DIR") or self.home / "conf")
         directory.mkdir()
         for file in filter(Path.is_file, site.glob("*")):
             shutil.copyfile(file, directory / file.name)
@@ -58,17 +61,17 @@ class Spark:
         defaults.write_bytes(b"\n\n".join([_properties(fallbacks), theirs, ours]))  # The last wins.
 
         def before(variable: str, *paths: Path) -> str:
-            return os.pathsep.join(filter(None, [*map(str, paths), told.get(variable)]))
+            return os.pathsep.join(filter(None, [*map(str, paths), inherited.get(variable)]))
 
         libraries = sorted(self.home.glob("python/lib/py4j*.zip"))
         if not importlib.util.find_spec("pyspark"):
             libraries.append(self.home / "python")
         return {
-            # By name, since executors are told the driver's, and may have it elsewhere.
+            # Executors get the driver's value and may have Python elsewhere, so it is no path.
             "PYSPARK_PYTHON": Path(sys.executable).name,
             "SPARK_LAUNCHER_OPTS": _QUICK_TO_START,
             **(_FOR_DAEMONS if name != "application" else {}),
-            **told,
+            **inherited,
             "PATH": before("PATH", Path(sys.executable).parent, self.home / "bin"),
             "PYTHONPATH": before("PYTHONPATH", *libraries),
             "SPARK_HOME": str(self.home),
@@ -112,7 +115,7 @@ def _find(environment: Mapping[str, str]) -> tuple[Path, str]:
 
 
 def _properties(settings: Mapping[str, object]) -> bytes:
-    """As Java reads them."""
+    """Return settings in the format of Java's properties."""
 
     def escaped(text: object) -> str:
         return re.sub(r"[\x00-\x20\\=:#!]", lambda match: f"\\u{ord(match[0]):04x}", str(text))

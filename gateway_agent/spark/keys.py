@@ -20,7 +20,7 @@ class Keys(NamedTuple):
 
     @property
     def pages_authorization(self) -> str:
-        """The header that Spark's JWSFilter wants: any JSON Web Token that is signed with this."""
+        """The header that Spark's JWSFilter wants: any JSON Web Token signed with `pages`."""
         signed = b".".join(map(_encoded, (b'{"alg":"HS256"}', b'{"sub":"gateway"}')))
         signature = hmac.digest(base64.urlsafe_b64decode(self.pages), signed, hashlib.sha256)
         return f"Bearer {signed.decode()}.{_encoded(signature).decode()}"

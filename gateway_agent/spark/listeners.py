@@ -48,9 +48,13 @@ class Listeners:
 
     async def _to_connect(self, reader: Reader, writer: Writer) -> None:
         with contextlib.suppress(OSError), contextlib.closing(writer):
-            answers, questions = await asyncio.open_connection("127.0.0.1", self._connect_port)
-            with contextlib.closing(questions):
-                await first_of(self._copy(reader, questions, True), self._copy(answers, writer))
+            from_connect, to_connect = await asyncio.open_connection(
+                "127.0.0.1", self._connect_port
+            )
+            with contextlib.closing(to_connect):
+                await first_of(
+                    self._copy(reader, to_connect, is_use=True), self._copy(from_connect, writer)
+                )
 
     async def _to_pages(self, reader: Reader, writer: Writer) -> None:
         errors = OSError, EOFError, ValueError, asyncio.LimitOverrunError

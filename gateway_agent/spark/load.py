@@ -21,7 +21,7 @@ class WorkerLoad:
 
 
 class Load:
-    """Reading it blocks, and raises `OSError` if the master does not answer."""
+    """The load at one moment. Making it blocks, and raises `OSError` if the master is away."""
 
     def __init__(self, pages: Pages) -> None:
         master = pages.read("/json/")
@@ -34,15 +34,16 @@ class Load:
             try:
                 stages = pages.of_application(application["id"], "stages?status=active")
                 executors = pages.of_application(application["id"], "executors")
-            except OSError:  # It is still starting, or its program has turned its pages off.
-                self.wanted_cores += is_job * max(application["cores"], 1)
+            except OSError:  # The application is starting, or its program has turned its pages off.
+                if is_job:
+                    self.wanted_cores += max(application["cores"], 1)
             else:
                 self._add(sum(s["numTasks"] - s["numCompletedIndices"] for s in stages), executors)
             self.is_busy |= is_job or self.wanted_cores > 0
 
     @property
     def needed_workers(self) -> int:
-        """Those whose loss would make Spark repeat work."""
+        """The number of workers whose loss would make Spark repeat work."""
         return sum(bool(one.tasks or one.has_needed_data) for one in self.workers.values())
 
     def _add(self, tasks: int, executors: list[dict[str, Any]]) -> None:
@@ -50,7 +51,7 @@ class Load:
         cores_each = max((one["totalCores"] / one["maxTasks"] for one in executors), default=1)
         self.wanted_cores += tasks * cores_each
         for one in executors:
-            # Nothing else names its worker.
+            # Only the link to an executor's log names its worker.
             worker = re.search(r"/proxy/([^/]+)/", one["executorLogs"].get("stderr", ""))
             if worker and (load := self.workers.get(worker[1])):
                 load.tasks += one["activeTasks"]

@@ -66,7 +66,7 @@ class _Master:
         await _supervise("Spark's master", command, environment)
 
     async def _connect(self) -> None:
-        """It starts beside the master, and is quicker to wait for than to start afterwards."""
+        """Run the Connect server. It starts beside the master, which is quicker than after it."""
         settings = {
             **self._given["connect"],
             "spark.connect.grpc.binding.address": "127.0.0.1",
@@ -82,9 +82,9 @@ class _Master:
 
     async def _watch_executors(self) -> None:
         watch = executors.ExecutorWatch(self._pages)
-        while not (complaint := await asyncio.to_thread(watch.complaint)):  # noqa: ASYNC110
+        while not (failure := await asyncio.to_thread(watch.failure)):  # noqa: ASYNC110
             await asyncio.sleep(executors.PERIOD)
-        raise _Ended(complaint, 1)
+        raise _Ended(failure, 1)
 
     async def _agent(self) -> None:
         load = await _until(lambda: Load(self._pages))

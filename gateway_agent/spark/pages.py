@@ -24,7 +24,7 @@ Object.defineProperty(window, name, { value: { getItem, setItem, removeItem } })
 
 
 class Pages:
-    """Calls block, and raise `OSError`."""
+    """A client for the master's pages. Calls block, and raise `OSError`."""
 
     def __init__(self, address: str, keys: Keys, ssl_context: ssl.SSLContext | None = None) -> None:
         """Give `ssl_context` if the address is that of the agent, which asks for a certificate."""
@@ -43,7 +43,7 @@ class Pages:
         return self.read(f"/proxy/{application}/api/v1/applications/{application}/{what}")
 
     def answer(self, head: bytes) -> bytes:
-        """The whole reply to a request of the gateway's proxy."""
+        """Return the whole reply to a request of the gateway's proxy, given that request's head."""
         request = io.BytesIO(head)
         method, path, _ = request.readline().decode().split()
         root = http.client.parse_headers(request).get("X-Forwarded-Context", "")
@@ -59,7 +59,9 @@ class Pages:
         lines += [f"Content-Type: {kind}", f"Content-Length: {len(body)}"]
         if location := reply.getheader("Location"):
             lines.append(f"Location: {location.split(self._address)[-1].split(ROOT)[-1]}")
-        return "\r\n".join([*lines, "", ""]).encode() + body * (method != "HEAD")
+        if method == "HEAD":
+            body = b""
+        return "\r\n".join([*lines, "", ""]).encode() + body
 
     def _get(self, path: str) -> tuple[http.client.HTTPResponse, bytes]:
         connection = (

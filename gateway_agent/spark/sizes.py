@@ -7,15 +7,15 @@ import re
 
 MIB = 1024**2
 DAEMON = 256
-"""A master's or worker's own process."""
+"""The memory of a master's or a worker's own process."""
 LEAST_OVERHEAD = 384
 LEAST_HEAP = 450
 JVM_OVERHEAD, PYTHON_OVERHEAD = 0.1, 0.4
-"""Parts of the heap, as Spark has them on Kubernetes."""
+"""Overheads as fractions of the heap, as Spark has them on Kubernetes."""
 
 
 def parse_mib(value: object, bare_unit: str = "m") -> int:
-    """Every unit is binary. Raises `ValueError`."""
+    """Parse a size as Spark does, for which every unit is binary. Raises `ValueError`."""
     text = str(value).strip().lower()
     if not (match := re.fullmatch(r"(\d{1,15})\s*(?:([kmgtp])(?:b|i|ib)?|(b))?", text, re.ASCII)):
         raise ValueError(f"takes a whole number and a unit, such as 512m or 2g, not {value!r:.80}")
@@ -28,5 +28,5 @@ def overhead(heap: int, factor: float) -> int:
 
 
 def heap_within(memory: int) -> int:
-    """The heap that leaves room for Python beside it."""
+    """Return the largest heap that leaves room for Python beside it."""
     return min(memory - LEAST_OVERHEAD, int(memory / (1 + PYTHON_OVERHEAD)))

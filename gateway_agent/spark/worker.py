@@ -21,14 +21,17 @@ _OUTPUT_BOUNDS = {
 
 
 def main() -> None:
-    member, told = MemberContext(), os.environ
+    member, environ = MemberContext(), os.environ
     given = member.settings("spark.json")
-    spark = Spark(member, Keys(*given["keys"]), told)
-    settings: dict[str, object] = {"spark.worker.idPattern": told["CLUSTER_GATEWAY_MEMBER"]}
+    spark = Spark(member, Keys(*given["keys"]), environ)
+    settings: dict[str, object] = {"spark.worker.idPattern": environ["CLUSTER_GATEWAY_MEMBER"]}
     if given["gpus"]:
         settings["spark.worker.resource.gpu.amount"] = given["gpus"]
         settings["spark.worker.resourcesFile"] = gpus_file(member, "spark.worker", given["gpus"])
-    host, port = told["CLUSTER_GATEWAY_SCHEDULER_HOST"], told["CLUSTER_GATEWAY_SCHEDULER_PORT"]
+    host, port = (
+        environ["CLUSTER_GATEWAY_SCHEDULER_HOST"],
+        environ["CLUSTER_GATEWAY_SCHEDULER_PORT"],
+    )
     command = spark.command(
         *("spark-class", "org.apache.spark.deploy.worker.Worker"),
         *("--host", member.host, "--webui-port", 0, "--work-dir", member.scratch / "executors"),

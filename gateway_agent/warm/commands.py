@@ -63,7 +63,7 @@ def _reuse_agent(files: Path) -> None:
 
 
 def _reseed() -> None:
-    """`random` and OpenSSL do this by themselves."""
+    """Give the fork randomness of its own. `random` and OpenSSL see to that by themselves."""
     multiprocessing.current_process().authkey = os.urandom(32)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-# Read from C as a process or a library starts, where `_noting_reads` cannot see it.
+# These are read from C as a process or a library starts, where `_noting_reads` cannot see it.
 _READ_AT_START = (
     *("PYTHON", "LD_", "GLIBC_", "MALLOC_", "LANG", "LC_", "LOCPATH", "TZ", "HOME", "OPENSSL_"),
     "SSL_",
@@ -47,7 +47,7 @@ def worker() -> list[str]:
 
 
 def conflicts(environment: Mapping[str, str]) -> list[str]:
-    """The variables that differ from the fork server's, and that it is too late to change."""
+    """Return the variables that differ from the fork server's, and are too late to change."""
     return sorted(
         name
         for name in {*environment, *_loaded_with}
@@ -61,12 +61,12 @@ def started_with(name: str) -> str | None:
 
 
 def _load(modules: tuple[str, ...], routes: str | None) -> list[str]:
-    """Returns where Dask's settings come from."""
+    """Import what members need. Returns the paths from which Dask's settings come."""
     with _noting_reads():
         import dask.config
         from distributed.versions import get_versions
 
-        get_versions()  # As every member does. It loads NumPy and pandas.
+        get_versions()  # Every member calls this, and it loads NumPy and pandas.
         for module in (*_SHARED, *modules, *(dask.config.get(routes) if routes else ())):
             with contextlib.suppress(ImportError):  # Dask then does without it too.
                 importlib.import_module(module)
@@ -79,7 +79,7 @@ def _load(modules: tuple[str, ...], routes: str | None) -> list[str]:
 
 
 def _load_certificates() -> None:
-    """Tornado reads the system's for its first TLS stream, though it does not use them."""
+    """Tornado reads the system's certificates for its first TLS stream, and never uses them."""
     from tornado import netutil
 
     if callable(load := getattr(netutil, "_client_ssl_defaults", None)):

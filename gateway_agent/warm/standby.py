@@ -15,12 +15,12 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 _MOST_DESCRIPTORS = 128
-# The first that multiprocessing spawns is its resource tracker.
+# The first process that multiprocessing spawns is its resource tracker.
 _SPAWNS_AT_START = 2
 
 
 def keep_standbys(suits: Callable[[], bool]) -> None:
-    """`suits` says, when the worker is spawned, whether a fork will still do."""
+    """Fork now for later spawns. At the worker's spawn, `suits` says whether a fork will do."""
     standbys: list[tuple[int, socket.socket]] = []
     for _ in range(_SPAWNS_AT_START):
         ours, theirs = socket.socketpair()
@@ -56,7 +56,7 @@ def _stand_by(nanny: socket.socket) -> NoReturn:
         if not is_wanted:
             os._exit(0)
         sys.argv, numbers, environment = pickle.load(rest)
-    # Each must have the number that it has in the nanny, which another may hold for now.
+    # Each descriptor must have the number that it has in the nanny, which another may hold for now.
     parked = [fcntl.fcntl(fd, fcntl.F_DUPFD, max(numbers) + 1) for fd in received]
     for fd in received:
         os.close(fd)

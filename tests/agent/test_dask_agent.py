@@ -147,7 +147,7 @@ async def a_result_that_cannot_be_pickled(rig, gate, worker):
 async def test_adapting_keeps_a_worker_that_is_tied_down(rig, gate, tie, monkeypatch):
     # Only that one may be found out by trying.
     patience = 0.3 if tie is a_result_that_cannot_be_pickled else 1000
-    monkeypatch.setattr(handover, "_PATIENCE", patience)
+    monkeypatch.setattr(handover, "_COPY_TIMEOUT", patience)
     rig.group("other")
     await rig.add("other")
     rig.group()

@@ -44,10 +44,10 @@ class Ends:
         (near_a, self.a), (near_b, self.b) = socket_pair(), socket_pair()
         self.streams = Stream(near_a, window), Stream(near_b, window)
 
-    async def link(self, forth, back, patience=None):
+    async def link(self, forth, back, timeout=None):
         async def carry(stream, link):
             if not stream.is_finished:
-                await stream.carry(link, patience)
+                await stream.carry(link, timeout)
             link.out.pieces.put_nowait(b"")
             if stream.is_finished:
                 await stream.close()
@@ -134,9 +134,9 @@ async def test_a_reader_that_stalls_holds_up_the_writer_and_not_the_other_direct
 async def test_a_silent_link_is_given_up_and_a_quiet_one_is_not():
     async with Ends(100) as ends:
         stream = ends.streams[0]
-        await stream.carry(Link(Wire(), Wire()), patience=0.05)
+        await stream.carry(Link(Wire(), Wire()), timeout=0.05)
         assert not stream.is_finished
-        linked = asyncio.create_task(ends.link(forth := Wire(), Wire(), patience=1))
+        linked = asyncio.create_task(ends.link(forth := Wire(), Wire(), timeout=1))
         await eventually(lambda: forth.passed >= 9 * 5 or linked.done())
         assert not linked.done()
         linked.cancel()

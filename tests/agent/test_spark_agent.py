@@ -80,7 +80,7 @@ def worker(failed=0, running=0, driver="me"):
 
 
 @pytest.mark.parametrize(
-    ("pages", "complains"),
+    ("pages", "fails"),
     [
         ({"w2": worker(5, 1)}, True),
         ({"w2": worker(4, 1)}, False),
@@ -89,8 +89,8 @@ def worker(failed=0, running=0, driver="me"):
         ({"w2": worker(5), "allexecutors": ["driver", "one that once worked"]}, False),
     ],
 )
-def test_executors_are_given_up_only_if_none_can_start(monkeypatch, pages, complains):
+def test_executors_are_given_up_only_if_none_can_start(monkeypatch, pages, fails):
     monkeypatch.setenv("CLUSTER_GATEWAY_MEMBER", "me")
     pages = {"allexecutors": ["driver"], **dict.fromkeys(WORKERS, worker()), **pages}
-    complaint = ExecutorWatch(MadeUpPages(**pages)).complaint()
-    assert complaint.endswith("wrote:\nin stderr\nin stdout") if complains else complaint is None
+    failure = ExecutorWatch(MadeUpPages(**pages)).failure()
+    assert failure.endswith("wrote:\nin stderr\nin stdout") if fails else failure is None

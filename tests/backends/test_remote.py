@@ -97,8 +97,12 @@ def test_yarns_keeper_logs_the_exit_status_unless_yarn_has_stopped_it(tmp_path, 
         "PATH": os.defpath,
         "LOG_DIRS": str(tmp_path),
         # The node manager has no port, so the keeper cannot ask it what was granted.
-        "NM_HOST": "127.0.0.1", "NM_HTTP_PORT": "none", "CONTAINER_ID": "c", "USER": "alice",
-        "SKEIN_RESOURCE_MEMORY": "1024", "SKEIN_RESOURCE_VCORES": "1",
+        "NM_HOST": "127.0.0.1",
+        "NM_HTTP_PORT": "none",
+        "CONTAINER_ID": "c",
+        "USER": "alice",
+        "SKEIN_RESOURCE_MEMORY": "1024",
+        "SKEIN_RESOURCE_VCORES": "1",
         yarn_keeper.ENVIRONMENT_VARIABLE: base64.b64encode(b"{}").decode(),
     }
     program, log = f"{standalone(yarn_keeper.__name__)}main({spec!a})", tmp_path / "log"
