@@ -20,8 +20,7 @@ import struct
 from collections import deque
 from typing import Protocol
 
-from .tasks import cancel_and_wait
-from .tasks import first_of as first_of
+from .tasks import cancel_and_wait, first_of
 
 WINDOW = 8 * 1024**2
 CHUNK = 256 * 1024

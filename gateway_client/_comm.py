@@ -17,7 +17,7 @@ from distributed.comm.core import Comm, CommClosedError, Connector, FatalCommClo
 from distributed.comm.registry import Backend, backends
 from distributed.comm.tcp import TLSBackend, TLSConnector
 
-from gateway_agent.dask_comm import dask_comm
+from gateway_agent.dask.comm import dask_comm
 
 from ._errors import GatewayError, GatewayRequestError
 from ._transport.background import background

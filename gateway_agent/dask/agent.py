@@ -21,12 +21,12 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.netutil import bind_sockets
 
 from ..agent import Agent, Status
-from ..dask_comm import dask_comm
 from ..link import GatewayLink, log
 from ..messages import Orders, Presence, SchedulerInfo
 from ..stream_server import StreamServer
 from ..tasks import BackgroundTasks
 from .client_calls import WAIT_TOPIC, ClientCalls
+from .comm import dask_comm
 from .dashboard import open_dashboard
 from .demand import demands
 from .handover import STIMULUS

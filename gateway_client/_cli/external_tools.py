@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-from gateway_agent.resumable import first_of
+from gateway_agent.tasks import first_of
 
 from .._api import Api
 from .._clusters.waiting import until_running

@@ -37,7 +37,7 @@ class DaskConnection(Connection):
         self, count: int, group: str | None, is_adaptive: Callable[[], bool]
     ) -> None:
         """The agent forgets a wait that is not repeated, so a killed program leaves none behind."""
-        from gateway_agent.client_calls import WAIT_TOPIC
+        from gateway_agent.dask.client_calls import WAIT_TOPIC
 
         async with self._rpc() as scheduler:
             while True:

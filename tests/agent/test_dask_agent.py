@@ -114,7 +114,7 @@ async def a_function_run_outside_of_tasks(rig, gate, worker):
     assert await call == {worker.address: 1}
 
 
-async def a_plugins_wish(rig, gate, worker):
+async def a_plugins_request(rig, gate, worker):
     class Keeper(SchedulerPlugin):
         def valid_workers_downscaling(self, scheduler, workers):
             return [other for other in workers if other.address != worker.address]
@@ -140,7 +140,7 @@ async def a_result_that_cannot_be_pickled(rig, gate, worker):
         an_actor,
         a_task_that_names_its_worker,
         a_function_run_outside_of_tasks,
-        a_plugins_wish,
+        a_plugins_request,
         a_result_that_cannot_be_pickled,
     ],
 )
@@ -202,7 +202,7 @@ async def test_the_last_worker_stays_for_data_of_any_size(rig, maximum):
     await eventually(lambda: not rig.scheduler.workers)
 
 
-async def test_a_paused_worker_is_no_heir(rig):
+async def test_a_paused_worker_takes_over_no_results(rig):
     rig.group("other")
     with dask.config.set({"distributed.worker.memory.pause": False}):
         paused = await rig.add("other")

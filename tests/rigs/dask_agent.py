@@ -32,7 +32,8 @@ class AgentRig:
     async def __aenter__(self):
         self.scheduler = Scheduler(host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0")
         self.scheduler.add_plugin(self._surveys)
-        self.scheduler.add_plugin(DaskAgent(self, {}, self.scheduler))
+        info = {"endpoints": {}, "versions": {}}
+        self.scheduler.add_plugin(DaskAgent(self, info, self.scheduler))
         await self._stack.enter_async_context(self.scheduler)
         self.client = await self.connect()
         await eventually(lambda: self.reports)
