@@ -78,7 +78,7 @@ class Dashboards:
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         name, secret = request.match_info["name"], request.match_info["secret"]
-        cluster = await self._registry.find_live(name, lambda seen: _opens(secret, seen))
+        cluster = await self._registry.clusters.find_live(name, lambda seen: _opens(secret, seen))
         if cluster is None:
             raise NotFound(
                 "There is no such dashboard. Its cluster has stopped, or the link was revoked."
@@ -145,7 +145,7 @@ class Dashboards:
             await first_of(
                 _forward(viewer, dashboard, _IN),
                 _forward(dashboard, viewer, _OUT),
-                self._registry.wait_for(name, lambda cluster: not _opens(secret, cluster)),
+                self._registry.clusters.wait_for(name, lambda cluster: not _opens(secret, cluster)),
             )
             await viewer.close()
             return viewer

@@ -27,7 +27,9 @@ class SchedulerRoutes:
         """Copy both ways until either side closes. Returns at once if no such cluster runs."""
         # TLS has no way to say why, so a connection past the allowance is only closed.
         with contextlib.suppress(Unavailable, OverLimit):
-            cluster = await self._registry.find_live(name, lambda c: c.status is Status.RUNNING)
+            cluster = await self._registry.clusters.find_live(
+                name, lambda c: c.status is Status.RUNNING
+            )
             if cluster and cluster.scheduler_host:
                 # Anybody who knows the name gets this far, and must not crowd out the owner.
                 dropped = asyncio.Event()

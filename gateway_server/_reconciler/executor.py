@@ -73,7 +73,9 @@ class Executor:
         """
         while True:
             try:
-                latest = await self._registry.update(member.cluster, lambda one: one, self._term)
+                latest = await self._registry.clusters.update(
+                    member.cluster, lambda one: one, self._term
+                )
                 break
             except Unavailable:
                 # It keeps its slot. Otherwise one hiccup would fail every start in the queue.

@@ -36,10 +36,10 @@ class Agents:
             )
             return is_same and not cluster.is_damaged and cluster.purpose.primary_role is role
 
-        if (known := self._registry.get_live(name)) and known.is_damaged:
+        if (known := self._registry.clusters.get_live(name)) and known.is_damaged:
             # An agent that is turned away closes its scheduler, with all that it computes.
             raise Unavailable("The gateway cannot read its record of this cluster.")
-        if not (cluster := await self._registry.find_live(name, is_its_token)):
+        if not (cluster := await self._registry.clusters.find_live(name, is_its_token)):
             raise Unauthenticated("This token speaks for no live cluster of that name.")
         return cluster
 
@@ -75,7 +75,7 @@ class AgentLink:
                 self._presences.enter(draft.members, report.workers, report.expiring, now)
                 draft.agent_link = self._key
 
-        await self._registry.update(self._name, edit)
+        await self._registry.clusters.update(self._name, edit)
 
     async def next_orders(self, sent: Orders | None) -> Orders | None:
         """Wait for orders that differ from those sent. None once the link or cluster has ended."""
@@ -93,16 +93,16 @@ class AgentLink:
         def has_news(cluster: Cluster) -> bool:
             return orders(cluster) != sent or cluster.agent_link != self._key
 
-        return orders(await self._registry.wait_for(self._name, has_news))
+        return orders(await self._registry.clusters.wait_for(self._name, has_news))
 
     async def release(self) -> None:
         def edit(draft: Cluster) -> None:
             if draft.agent_link == self._key:
                 draft.agent_link = None
 
-        while self._registry.get_live(self._name):
+        while self._registry.clusters.get_live(self._name):
             with contextlib.suppress(Unavailable):
-                return await self._registry.update(self._name, edit)
+                return await self._registry.clusters.update(self._name, edit)
             await asyncio.sleep(1)
         return None
 

@@ -58,9 +58,11 @@ class Clusters:
         key = folded(name)
         await self._registry.refresh()
         if GENERATED_NAME.fullmatch(key):
-            cluster: Cluster | None = await self._registry.get(key)
+            cluster: Cluster | None = await self._registry.clusters.get(key)
         else:
-            cluster = await self._registry.by_alias(user.name, key) if is_one_line(key) else None
+            cluster = (
+                await self._registry.clusters.by_alias(user.name, key) if is_one_line(key) else None
+            )
         if cluster is None or not cluster.purpose.is_listed:
             raise NotFound(f"There is no cluster {shown(name)}.")
         require_right(user, cluster, right)
@@ -68,7 +70,7 @@ class Clusters:
 
     async def get_running(self, user: User, name: str) -> Cluster:
         """For traffic to the scheduler, which goes on while the database is away."""
-        cluster = self._registry.get_live(name)
+        cluster = self._registry.clusters.get_live(name)
         if not (
             cluster
             and Endpoint.STREAM in cluster.endpoints
@@ -96,7 +98,9 @@ class Clusters:
         """A new cluster, unless the request's key or alias already stands for one."""
         alias, groups = request.checked_alias(), request.checked_groups()
         request_key = RequestKey(key, request.digest()) if key else None
-        if request_key and (repeated := await self._registry.by_request(user.name, request_key)):
+        if request_key and (
+            repeated := await self._registry.clusters.by_request(user.name, request_key)
+        ):
             return Changed(repeated)
         await self._registry.refresh()
         own = {name: group.options for name, group in groups.items()}
@@ -120,7 +124,9 @@ class Clusters:
             if created := await self._add(cluster, request.counts(), request_key):
                 return created
         except OverQuota:
-            repeats = request_key and await self._registry.by_request(user.name, request_key)
+            repeats = request_key and await self._registry.clusters.by_request(
+                user.name, request_key
+            )
             if not (repeats or (alias and await self._holder(user, alias))):
                 raise
         return await self.create(user, request, key)  # A twin request won the race; return its.
@@ -172,11 +178,11 @@ class Clusters:
         """Refuse new clusters, stop the others, and wait until all have ended."""
         self._is_closing = True
         await self._registry.refresh()
-        while live := self._registry.live():
+        while live := self._registry.clusters.live():
             for cluster in live:
                 await self._stop(cluster.name, reason, THE_GATEWAY)
             for cluster in live:
-                await self._registry.wait_for(cluster.name, lambda seen: seen.ended_at)
+                await self._registry.clusters.wait_for(cluster.name, lambda seen: seen.ended_at)
 
     async def change(
         self, user: User, name: str, right: Right, edit: Callable[[Cluster, Neighbours], str | None]
@@ -192,10 +198,12 @@ class Clusters:
                 )
             return Changed(draft, edit(draft, around))
 
-        return await self._registry.update_among((await self.get(user, name, right)).name, guarded)
+        return await self._registry.clusters.update_among(
+            (await self.get(user, name, right)).name, guarded
+        )
 
     async def _holder(self, user: User, alias: str) -> Cluster | None:
-        cluster = await self._registry.by_alias(user.name, alias)
+        cluster = await self._registry.clusters.by_alias(user.name, alias)
         return cluster if cluster and not cluster.stop_reason else None
 
     async def _add(
@@ -220,7 +228,7 @@ class Clusters:
 
         await self._registry.require_room()
         await self._await_room(cluster, counts)
-        return await self._registry.add(cluster, key, admit)
+        return await self._registry.clusters.add(cluster, key, admit)
 
     async def _resize(
         self, user: User, name: str, group: str | None, edit: Callable[[Sizing], str | None]
@@ -235,13 +243,17 @@ class Clusters:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_WAIT_FOR_ROOM):
                 while leaving := self._quotas.makes_room(
-                    cluster, counts, self._registry.neighbours
+                    cluster, counts, self._registry.clusters.neighbours()
                 ):
-                    await self._registry.wait_for(leaving.name, lambda seen: not is_releasing(seen))
+                    await self._registry.clusters.wait_for(
+                        leaving.name, lambda seen: not is_releasing(seen)
+                    )
 
     async def _stop(self, name: str, reason: Reason, by: str) -> Cluster:
-        await self._registry.update(name, lambda draft: draft.stop(time.time(), reason, by=by))
-        return await self._registry.get(name)
+        await self._registry.clusters.update(
+            name, lambda draft: draft.stop(time.time(), reason, by=by)
+        )
+        return await self._registry.clusters.get(name)
 
 
 def _require_whole(cluster: Cluster) -> None:

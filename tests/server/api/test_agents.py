@@ -29,7 +29,10 @@ async def test_the_first_scheduler_to_check_in_wins(sim):
         await twin.send_json({"instance": "twin", "scheduler_port": 1})
         orders = [message.json() async for message in twin]
     assert "checked in for this cluster first" in orders[-1]["exit"]
-    assert sim.registry.get_live(name).endpoints["scheduler"] == scheduler.report["scheduler_port"]
+    assert (
+        sim.registry.clusters.get_live(name).endpoints["scheduler"]
+        == scheduler.report["scheduler_port"]
+    )
 
 
 async def test_an_agent_cannot_move_the_route_or_exceed_the_bounds(sim):
@@ -40,7 +43,7 @@ async def test_an_agent_cannot_move_the_route_or_exceed_the_bounds(sim):
     scheduler.report |= {"scheduler_port": 22, "host": "other", "demand": {"default": 500}}
     await sim.has_workers(name, 2)
     await sim.some_checks_pass()
-    cluster = sim.registry.get_live(name)
+    cluster = sim.registry.clusters.get_live(name)
     assert (cluster.scheduler_host, cluster.endpoints["scheduler"]) == ("127.0.0.1", port)
     assert len(sim.world.named("worker")) == 2
 
@@ -51,7 +54,9 @@ async def test_a_port_that_is_not_the_schedulers_is_never_routed_to(simulation):
     victim = sim.world.scheduler(await sim.running()).report["scheduler_port"]
     sim.world.first_seen[Role.SCHEDULER] = Observation(State.RUNNING, host="127.0.0.1")
     name = await sim.create()
-    async with connect(sim, name, sim.registry.get_live(name).credentials.agent_token) as agent:
+    async with connect(
+        sim, name, sim.registry.clusters.get_live(name).credentials.agent_token
+    ) as agent:
         await agent.send_json({"instance": "liar", "scheduler_port": victim})
         failed = await sim.reaches(name, "failed")
     assert failed.running_at is None

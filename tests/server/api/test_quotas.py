@@ -192,7 +192,7 @@ async def test_a_lowered_scale_is_remembered_but_stays_lowered(start):
         await sim.call("POST", f"/api/v2/clusters/{cluster}/scale", {"count": count})
 
     def wanted():
-        group = sim.registry.get_live(name).groups["default"]
+        group = sim.registry.clusters.get_live(name).groups["default"]
         return group.requested, group.target
 
     await scale(name, 3)
@@ -204,4 +204,4 @@ async def test_a_lowered_scale_is_remembered_but_stays_lowered(start):
     await scale(name, 1)
     assert wanted() == (1, 1)
     await scale(name, 10**6)
-    assert wanted() == (sim.registry.get_live(name).spec.max_workers, 3)
+    assert wanted() == (sim.registry.clusters.get_live(name).spec.max_workers, 3)
