@@ -43,7 +43,9 @@ class Sweeper:
         # A backend that labels only whole clusters cannot know the primary member's name.
         is_primary = member.role is Role.SCHEDULER
         record = cluster.primary if is_primary else cluster.members.get(member.name)
-        return record is not None and record.phase is not Phase.ENDED
+        if record is None or record.role.for_backend is not member.role:
+            return False
+        return record.phase is not Phase.ENDED
 
     async def _stop(self, stray: Member) -> None:
         log.warning("Stopping %s, which has this gateway's label but no record", stray.name)

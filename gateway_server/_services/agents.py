@@ -1,4 +1,4 @@
-"""The gateway's side of the talk with agents. Users run code in schedulers, so none is trusted."""
+"""Serves the agents of schedulers. Users run code in schedulers, so no agent is trusted."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ class Agents:
 
     @contextlib.asynccontextmanager
     async def linked(self, name: str, first: AgentReport) -> AsyncIterator["AgentLink"]:
-        """Record a new connection together with its first report, which makes the picture fresh."""
+        """Record a new connection with its first report, so that no stale state counts."""
         key = f"{self._registry.roster.own_name}/{next(self._numbers)}"
         link = AgentLink(self._registry, self._backends, name, key)
         try:
@@ -78,7 +78,7 @@ class AgentLink:
         await self._registry.clusters.update(self._name, edit)
 
     async def next_orders(self, sent: Orders | None) -> Orders | None:
-        """Wait for orders that differ from those sent. None once the link or cluster has ended."""
+        """Wait for orders that differ from those sent. Return None once the link has ended."""
 
         def orders(cluster: Cluster) -> Orders | None:
             if cluster.ended_at is not None or cluster.agent_link != self._key:

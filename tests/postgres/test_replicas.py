@@ -56,6 +56,15 @@ async def test_a_follower_serves_the_api_the_proxy_and_agents(both):
     assert b"starts" in (await follower.call("GET", f"/api/v2/clusters/{name}/logs")).body
 
 
+async def test_a_follower_keeps_up_with_a_large_cluster_whose_old_workers_are_dropped(both):
+    leader, follower = both
+    name = await leader.running(workers=80)
+    await follower.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 5})
+    await leader.has_workers(name, 5)
+    await eventually(lambda: follower.registry.get_live(name) == leader.registry.get_live(name))
+    assert len(follower.registry.get_live(name).members) == 1 + 5 + 50
+
+
 async def test_what_one_acknowledges_the_other_shows_at_once(both):
     name = await both[0].running()
     for count in range(30):

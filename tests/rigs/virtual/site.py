@@ -39,6 +39,8 @@ def simulate(faults, story, replicas=1, configure=lambda config: None):
             "time.monotonic": loop.time,
             "secrets.token_hex": lambda size: faults.random.randbytes(size).hex(),
             "gateway_server._reconciler.executor._probe": site.probe,
+            # Even these small clusters are then caught up with by their changes alone.
+            "gateway_server._registry.member_rows._FEW": 0,
         }.items():
             stack.enter_context(mock.patch(target, stand_in))
         loop.set_exception_handler(lambda _, context: errors.lines.append(repr(context)))
@@ -151,6 +153,7 @@ class Site:
             return "a gateway is starting"
         with self.connection.begin():
             rows = {row.name: row for row in self._sql("SELECT * FROM clusters")}
+            members = self._sql("SELECT cluster, name, phase FROM members")
             live_jobs = dict(self._sql("SELECT key, revision FROM jobs WHERE ended_at IS NULL"))
         asked_for = {name for name, row in rows.items() if row.job is None}
         assert asked_for == self.wanted.keys(), "A cluster was lost, or made twice."
@@ -161,6 +164,8 @@ class Site:
             known = gateway.registry.live(with_runs=True)
             if {cluster.name: cluster.revision for cluster in known} != live:
                 return "a gateway's memory differs from the database"
+            remembered = {(m.name, m.phase) for one in known for m in one.members.values()}
+            assert remembered == {(m.name, m.phase) for m in members if m.cluster in live}
             if {job.key: job.revision for job in gateway.registry.jobs.live()} != live_jobs:
                 return "a gateway's memory of jobs differs from the database"
             for user in self.owners.values():
