@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
 .PHONY: run test lint docs serve-docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
-.PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect
+.PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect test-s3
 .PHONY: test-slurm test-ssh test-auth test-network test-upgrade simulate chaos bench bench-kubernetes
 
 run: .venv/with-server
@@ -42,10 +42,18 @@ simulate: .venv/with-dev
 chaos: .venv/with-dev
 	$(PYTEST) tests/postgres/test_chaos.py --kills 50 --capture no $(ARGS)
 
+# Starts an S3 server on loopback, which needs micromamba.
+test-s3: .venv/with-dev .cache/s3/installed
+	$(PYTEST) tests/s3 $(ARGS)
+
+.cache/s3/installed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.cache/s3" --channel conda-forge rclone=1.73.3
+	@touch $@
+
 # Needs nginx and a PostgreSQL server's programs. It starts private ones.
 test-postgres: .venv/with-dev
 	$(PYTEST) --postgres tests/postgres tests/server/api tests/server/registry \
-		tests/server/reconciler/test_reconciler.py $(ARGS)
+		tests/server/blobs tests/server/reconciler/test_reconciler.py $(ARGS)
 
 # Needs a PostgreSQL server's programs, and a clone that has the history of the releases.
 test-upgrade: .venv/with-dev

@@ -10,12 +10,25 @@ from .fleet import fleet
 from .history import history
 from .large_cluster import large
 from .tools import REPOSITORY
+from .transfers import transfers
 from .turns import turns
 from .waiting import waiting
 
 WORKS = {
     work.__name__: work
-    for work in (start, read, create, gather, fleet, large, turns, history, waiting, commands)
+    for work in (
+        start,
+        read,
+        create,
+        gather,
+        fleet,
+        large,
+        turns,
+        history,
+        transfers,
+        waiting,
+        commands,
+    )
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")

@@ -4,12 +4,13 @@ from aiohttp import web
 
 from . import agents, drivers, meta, metrics, v1, v2
 from .errors import explain_errors
+from .job_body import JobBodies
 from .observing import name_request, observe
-from .parsing import UPLOAD_TIMEOUT
 from .routing import Context, mount
 from .screening import http_log, screened
+from .transfers import UPLOAD_TIMEOUT
 
-__all__ = ["Context", "add_api", "explain_errors", "http_log", "observe", "screened"]
+__all__ = ["Context", "JobBodies", "add_api", "explain_errors", "http_log", "observe", "screened"]
 
 ROUTES = [meta.routes, metrics.routes, v1.routes, *v2.ROUTES, agents.routes, drivers.routes]
 

@@ -1,13 +1,18 @@
 """The requests that a job's driver makes."""
 
+import re
+
 from aiohttp import web
 from pydantic import BaseModel, Field
 
+from .._errors import NotFound
 from .._model import Cluster
+from .._proxy import connection_of
 from .._services import Ending
 from .holding import charge_agent
-from .parsing import UPLOAD_TIMEOUT, read_bytes, read_query
+from .parsing import read_query
 from .routing import Context, Routes
+from .transfers import BYTES, body_pieces, declared_size, download
 
 routes = Routes("/api/v2/drivers/{name}")
 
@@ -23,20 +28,30 @@ async def check_in(context: Context, request: web.Request) -> web.Response:
 
 
 @routes.add("GET", "/files")
-async def get_files(context: Context, request: web.Request) -> web.Response:
-    return web.Response(body=await context.drivers.files(await _run(context, request)))
+async def get_files(context: Context, request: web.Request) -> web.StreamResponse:
+    return await download(request, await context.drivers.files(await _run(context, request)))
+
+
+@routes.add("GET", "/files/{number}")
+async def get_upload(context: Context, request: web.Request, number: str) -> web.StreamResponse:
+    run = await _run(context, request)
+    if not re.fullmatch(r"[0-9]{1,4}", number):
+        raise NotFound("An uploaded file goes by its number.")
+    return await download(request, await context.drivers.uploaded_file(run, int(number)))
 
 
 @routes.add("GET", "/inputs/{job}")
-async def get_input(context: Context, request: web.Request, job: str) -> web.Response:
-    return web.Response(body=await context.drivers.input(await _run(context, request), job))
+async def get_input(context: Context, request: web.Request, job: str) -> web.StreamResponse:
+    return await download(request, await context.drivers.input(await _run(context, request), job))
 
 
-@routes.add("PUT", "/ending")
+@routes.add("PUT", "/ending", upload=BYTES)
 async def put_ending(context: Context, request: web.Request) -> web.Response:
     run, ending = await _run(context, request), read_query(request, Ending)
-    result = await read_bytes(request, request.app[UPLOAD_TIMEOUT], context.drivers.largest_result)
-    await context.drivers.end(run, ending, result)
+    drivers, size = context.drivers, declared_size(request)
+    result = body_pieces(request, drivers.largest_result)
+    connection_of(request).reserve(drivers.memory_for_result(size))
+    await drivers.end(run, ending, result, size or 0)
     return web.Response()
 
 

@@ -18,15 +18,14 @@ _PATH_PARTS = {
     "name": "The cluster's name or alias.",
     "stream": "A random name of your choice, new for each stream.",
     "job": "The job's id.",
+    "sha256": "The SHA-256 of the upload's whole content, in hexadecimal.",
     "token": "The token's id.",
     "backend": "The backend's name.",
 }
 
 
 def openapi_document(routes: Sequence[Route], prefix: str, version: str) -> dict[str, Any]:
-    used = [Error] + [
-        m for route in routes for m in (route.hints.get("body"), *route.replies.values())
-    ]
+    used = [Error] + [m for route in routes for m in (route.body, *route.replies.values())]
     models = dict.fromkeys(model for model in used if isinstance(model, type))
     _, schemas = models_json_schema(
         [(model, "validation") for model in models], ref_template=_SCHEMAS + "{model}"
@@ -60,8 +59,8 @@ def _operation(route: Route) -> dict[str, Any]:
         "responses": responses | {"default": {"description": "Error", "content": _content(Error)}},
         "security": [{name: []} for name in _SCHEMES] if route.needs_login else [],
     }
-    if "body" in route.hints:
-        operation["requestBody"] = {"required": True, "content": _content(route.hints["body"])}
+    if route.body:
+        operation["requestBody"] = {"required": True, "content": _content(route.body)}
     return operation
 
 

@@ -27,7 +27,8 @@ from .._services import (
     Tokens,
 )
 from .holding import charge_user
-from .parsing import read_body, read_job, read_query
+from .job_body import JobBodies
+from .parsing import read_body, read_query
 
 _Function = TypeVar("_Function", bound=Callable[..., Awaitable[Any]])
 
@@ -56,6 +57,7 @@ class Context:
     accounting: Accounting
     logs: Logs
     jobs: Jobs
+    job_bodies: JobBodies
     job_logs: JobLogs
     drivers: Drivers
 
@@ -71,13 +73,17 @@ class Route:
     replies: Mapping[int, type[BaseModel] | str]
     """For the OpenAPI document: a model or a media type, by status."""
     headers: Mapping[str, str]
-    is_upload: bool
-    """Whether its body may hold a job's files."""
+    upload: type[BaseModel] | str | None
+    """The model or media type of a body that may be large, which the handler reads itself."""
     makes_token: bool
 
     @property
     def needs_login(self) -> bool:
         return "user" in self.hints
+
+    @property
+    def body(self) -> type[BaseModel] | str | None:
+        return self.upload or self.hints.get("body")
 
 
 @dataclass(slots=True)
@@ -93,7 +99,7 @@ class Routes:
         replies: Mapping[int, type[BaseModel] | str] | None = None,
         headers: Mapping[str, str] | None = None,
         *,
-        is_upload: bool = False,
+        upload: type[BaseModel] | str | None = None,
         makes_token: bool = False,
     ) -> Callable[[_Function], _Function]:
         def register(handler: _Function) -> _Function:
@@ -107,7 +113,7 @@ class Routes:
                     hints,
                     declared,
                     headers or {},
-                    is_upload,
+                    upload,
                     makes_token,
                 )
             )
@@ -166,13 +172,10 @@ def _serving(route: Route, context: Context, with_cookie: bool) -> Handler:
             given["user"] = await context.login.user(
                 request, with_cookie=with_cookie, makes_token=route.makes_token
             )
-            charge_user(request, given["user"], is_upload=route.is_upload)
+            charge_user(request, given["user"], is_upload=route.upload is not None)
         if "query" in hints:
             given["query"] = read_query(request, hints["query"])
-        if route.is_upload:
-            files = context.jobs.limits.files
-            given["body"] = await read_job(request, hints["body"], files)
-        elif "body" in hints:
+        if "body" in hints:
             given["body"] = await read_body(request, hints["body"], context.body_timeout)
         result = await route.handler(**{key: given[key] for key in given if key in hints})
         response = reply(result) if isinstance(result, BaseModel) else result

@@ -1,8 +1,9 @@
 """Puts the services together."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
-from .._api import Context
+from .._api import Context, JobBodies
 from .._config import Site
 from .._login import BrowserLogin, Login, Throttle
 from .._model import ConfiguredBackend
@@ -30,6 +31,7 @@ def api_context(
     backends: Mapping[str, ConfiguredBackend],
     agents: Agents,
     routes: SchedulerRoutes,
+    state_directory: Path,
 ) -> Context:
     gateway, proxy = site.gateway, site.proxy
     admission = Admission(
@@ -66,6 +68,7 @@ def api_context(
         accounting=Accounting(registry),
         logs=logs,
         jobs=Jobs(registry, site.engines, admission, clusters, site.quotas, site.job_limits),
+        job_bodies=JobBodies(state_directory, site.job_limits),
         job_logs=JobLogs(registry, logs),
         drivers=Drivers(registry, site.engines, site.job_limits),
     )

@@ -17,6 +17,7 @@ from .._services import Agents, Clusters, Jobs
 from .._tasks import Tasks
 from .._tls import agents_context
 from ..backends import BackendContext, BackendError
+from .blobs import blob_stores
 from .context import api_context
 from .http import http_server, new_listener
 from .ports import api_url, open_port, own_url
@@ -66,10 +67,11 @@ async def serving(site: Site) -> AsyncIterator[Server]:
             stack.push_async_callback(configured.backend.cleanup)
         with blamed_on(database):
             await registry.join(_profile(site, port_number))
+        await stack.enter_async_context(blob_stores(site, state, registry, gateway_id))
 
         agents, routes = Agents(registry, backends), SchedulerRoutes(registry)
         stack.push_async_callback(agents.close)
-        context = api_context(site, registry, backends, agents, routes)
+        context = api_context(site, registry, backends, agents, routes, state.path)
         password = _provide_password(site, state)
         listener = new_listener(site, routes)
         http = await stack.enter_async_context(http_server(site, context, listener))

@@ -11,6 +11,7 @@ from .._text import suggestion
 from ..auth import Authenticator
 from ..backends import Backend
 from . import compat, plugins
+from .blob_storage import BlobStorage
 from .quotas import Quotas
 from .sections import DaskGateway, Proxy
 
@@ -32,7 +33,16 @@ def installed_sections() -> Sections:
     cluster_configs: list[Any] = [cls.cluster_config_class.default() for cls in backends]
     authenticators = plugins.installed(Authenticator)
     return sections_of(
-        [DaskGateway, Proxy, HttpClient, Quotas, *authenticators, *backends, *cluster_configs]
+        [
+            DaskGateway,
+            Proxy,
+            HttpClient,
+            Quotas,
+            BlobStorage,
+            *authenticators,
+            *backends,
+            *cluster_configs,
+        ]
     )
 
 

@@ -16,6 +16,7 @@ from .._registry import Sealer
 from ..auth import Authenticator, SimpleAuthenticator
 from . import compat, plugins
 from .backends import backend_entries, build_backend, check_backend
+from .blob_storage import BlobStorage
 from .engines import build_engines
 from .names import check_names, sections_of
 from .quotas import Quotas
@@ -33,6 +34,7 @@ class Https:
 class Site:
     gateway: DaskGateway
     proxy: Proxy
+    blob_storage: BlobStorage
     address: Address
     https: Https | None
     sealer: Sealer | None
@@ -83,7 +85,7 @@ def _build_site(config: Config) -> Site:
     instances = [configured.backend for configured in backends.values()]
     engines = build_engines(config, instances)
     plugged_in = [*authenticators.values(), *instances, *engines]
-    classes = [DaskGateway, Proxy, Quotas, *map(type, plugged_in)]
+    classes = [DaskGateway, Proxy, Quotas, BlobStorage, *map(type, plugged_in)]
     classes.append(type(HttpClient(config=config)))  # Making an `HttpClient` checks its values.
     notes += check_names(config, sections_of(classes + [b.cluster_config_class for b in instances]))
     for configured in backends.values():
@@ -92,11 +94,14 @@ def _build_site(config: Config) -> Site:
         )
     for authenticator in authenticators.values():
         authenticator._check_settings()
+    blob_storage = BlobStorage(config=config)
+    blob_storage.s3_store("check")  # Making one checks its settings.
     assert proxy.address is not None
     check_safety(gateway, proxy.address, authenticators.values(), backends.values())
     return Site(
         gateway,
         proxy,
+        blob_storage,
         proxy.address,
         _https(proxy),
         _sealer(gateway),

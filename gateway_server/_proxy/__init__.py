@@ -1,6 +1,6 @@
 """The gateway's port: HTTP for the API, and a way through to schedulers and their dashboards."""
 
-from .allowances import Allowances
+from .allowances import Allowances, OverLimit
 from .connection import Connection, connection_of, is_websocket
 from .dashboards import Dashboards
 from .listener import Http, Limits, Listener
@@ -14,6 +14,7 @@ __all__ = [
     "Http",
     "Limits",
     "Listener",
+    "OverLimit",
     "SchedulerRoutes",
     "Streams",
     "connection_of",

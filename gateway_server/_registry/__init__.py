@@ -1,7 +1,9 @@
 """The SQL registry: the one authority on what is wanted and what was observed."""
 
 from .audit import AuditEntry
-from .database import Database, DatabaseUrl, rescued_copy
+from .blobs import Blob, Content, Stored, Upload
+from .database import Database, DatabaseUrl, Work, rescued_copy
+from .job_data import FILES, uploaded_file
 from .registry import Registry
 from .roster import LONGEST_VACANCY, Profile
 from .rows import RequestKey
@@ -11,8 +13,11 @@ from .tokens import Token
 from .usage import Ledger
 
 __all__ = [
+    "FILES",
     "LONGEST_VACANCY",
     "AuditEntry",
+    "Blob",
+    "Content",
     "Database",
     "DatabaseUrl",
     "Kind",
@@ -22,7 +27,11 @@ __all__ = [
     "Registry",
     "RequestKey",
     "Sealer",
+    "Stored",
     "Token",
     "Transaction",
+    "Upload",
+    "Work",
     "rescued_copy",
+    "uploaded_file",
 ]

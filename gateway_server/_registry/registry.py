@@ -13,6 +13,7 @@ from .._tasks import Tasks
 from .._tls import GatewayIdentity
 from . import tables, usage
 from .audit import Audit, AuditEntry
+from .blobs import Blobs
 from .database import Database
 from .job_data import JobData
 from .kinds.clusters import StoredClusters
@@ -46,9 +47,11 @@ class Registry:
         self.jobs = StoredJobs(self.store, sealer)
         self.roster = Roster(database, gateway_id, self.clusters.notify_all)
         self.tokens = TokenStore(database)
-        self.job_data = JobData(database, sealer)
+        secret = identity.server.key.encode()
+        self.blobs = Blobs(database, sealer, gateway_id, secret, lambda: not self.roster.has_older)
+        self.job_data = JobData(database, self.blobs.contents)
         self.audit = Audit(database)
-        self.logs = SavedLogs(database, sealer)
+        self.logs = SavedLogs(database, self.blobs.contents)
         # Short for `clusters.get` and so on.
         clusters = self.clusters
         self.live, self.get_live = clusters.live, clusters.get_live

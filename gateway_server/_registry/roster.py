@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -23,6 +24,8 @@ LEASE = 6
 LONGEST_VACANCY = LEASE + BEAT
 """For how long a replica may have been dead when another takes its lead."""
 
+# An older replica whose row has expired cannot start again, but it may only have been paused.
+_LONGEST_PAUSE = 60
 _replicas = tables.replicas
 
 
@@ -72,6 +75,7 @@ class Roster:
         self._on_change = on_change
         self._profile = Profile()
         self._term_changed = asyncio.Event()
+        self._older_may_return_until = -math.inf
 
     @property
     def is_alone(self) -> bool:
@@ -79,8 +83,8 @@ class Roster:
 
     @property
     def has_older(self) -> bool:
-        """Whether a replica is alive that would not understand all that this one can store."""
-        return any(profile.schema < tables.VERSION for profile in self.replicas.values())
+        """Whether a replica may be alive that would not understand all that this one can store."""
+        return _has_older(self.replicas) or time.monotonic() < self._older_may_return_until
 
     def urls(self, backend: str) -> list[str]:
         return sorted({p.urls[backend] for p in self.replicas.values() if backend in p.urls})
@@ -145,9 +149,15 @@ class Roster:
                 log.info("This replica %s", "now leads" if standing.term else "no longer leads")
             self.term = standing.term
             self._term_changed.set()
+        if _has_older(self.replicas):
+            self._older_may_return_until = time.monotonic() + _LONGEST_PAUSE
         if standing.replicas != self.replicas:
             self.replicas = standing.replicas
             self._on_change()
+
+
+def _has_older(replicas: dict[str, Profile]) -> bool:
+    return any(profile.schema < tables.VERSION for profile in replicas.values())
 
 
 _profile = TypeAdapter(Profile).validate_python

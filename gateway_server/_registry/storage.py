@@ -1,4 +1,4 @@
-"""What one user's jobs take of the database: specs, files, results and saved logs."""
+"""Adds up what one user stores: their blobs, and their jobs' specs, files, results and logs."""
 
 import sqlalchemy as sa
 
@@ -6,23 +6,60 @@ from .._errors import OverQuota
 from .._units import format_size
 from . import tables
 
-_jobs, _data = tables.jobs.c, tables.job_data.c
+SMALLEST_BLOB = 64 * 1024
+"""A smaller blob counts as this many bytes, which bounds the number of one user's blobs."""
+
+# An upload that no job has taken for this long is given up when its owner needs the room.
+_MAKES_WAY_AFTER = 60
+_jobs, _data, _blobs = tables.jobs.c, tables.job_data.c, tables.blobs.c
+
+IS_REFERRED_TO = sa.or_(
+    *(
+        sa.exists().where(key.parent == _blobs.id).correlate(tables.blobs)
+        for table in tables.metadata.sorted_tables
+        for key in table.foreign_keys
+        if key.references(tables.blobs)
+    )
+)
+"""A condition on `tables.blobs`."""
 
 
 def storage_left(connection: sa.Connection, owner: str, limit: int) -> int:
     is_theirs = _jobs.owner == owner
-    kept = sa.select(sa.func.sum(sa.func.coalesce(_jobs.result_size, 0) + _jobs.kept_size))
+    of_jobs = sa.select(sa.func.sum(sa.func.coalesce(_jobs.result_size, 0) + _jobs.kept_size))
     unfinished = sa.select(_jobs.key).where(is_theirs, _jobs.ended_at.is_(None))
-    files = sa.select(sa.func.sum(_data.size)).where(
-        _data.job.in_(unfinished), _data.kind == "files"
+    files_in_rows = sa.select(sa.func.sum(_data.size)).where(
+        _data.job.in_(unfinished), _data.kind == "files", _data.blob_id.is_(None)
     )
-    sums = connection.scalar(kept.where(is_theirs)), connection.scalar(files)
-    return limit - sum(int(one or 0) for one in sums)
+    size = sa.case((_blobs.size < SMALLEST_BLOB, SMALLEST_BLOB), else_=_blobs.size)
+    blobs = sa.select(sa.func.sum(size)).where(
+        _blobs.owner == owner, _blobs.discarded_at.is_(None), (_blobs.used_at > 0) | IS_REFERRED_TO
+    )
+    # A job's row counts its result in any form, so these would otherwise count twice.
+    results_in_blobs = sa.select(sa.func.sum(_data.size)).where(
+        _data.blob_id.in_(sa.select(_blobs.id).where(_blobs.owner == owner)),
+        _data.kind == "result",
+    )
+    sums = of_jobs.where(is_theirs), files_in_rows, blobs, results_in_blobs
+    row = connection.execute(sa.select(*(query.scalar_subquery() for query in sums))).one()
+    *used, counted_twice = (int(value or 0) for value in row)
+    return limit - sum(used) + counted_twice
 
 
-def require_storage(connection: sa.Connection, owner: str, size: int, limit: int) -> None:
-    if size > storage_left(connection, owner, limit):
+def require_storage(connection: sa.Connection, owner: str, limit: int, now: float) -> None:
+    """Raise `OverQuota` if the owner, with what this transaction has added, is over `limit`."""
+    if storage_left(connection, owner, limit) >= 0:
+        return
+    is_idle = _blobs.used_at < now - _MAKES_WAY_AFTER
+    discard_blobs(connection, now, _blobs.owner == owner, is_idle)
+    if storage_left(connection, owner, limit) < 0:
         raise OverQuota(
             f"A user's jobs, with their files, results and logs, may take {format_size(limit)}. "
             "Delete some jobs that have ended."
         )
+
+
+def discard_blobs(connection: sa.Connection, now: float, *where: sa.ColumnElement[bool]) -> None:
+    """Give up those that no row refers to. From then on nothing can, and they can be erased."""
+    unused = tables.blobs.update().where(*where, _blobs.discarded_at.is_(None), ~IS_REFERRED_TO)
+    connection.execute(unused.values(discarded_at=now, address=None, writer=None))

@@ -8,6 +8,7 @@ from .backends import Backends
 from .cluster_requests import CreateRequest, GroupRequest, variables
 from .clusters import Changed, Clusters
 from .drivers import Drivers, Ending
+from .job_files import JobFiles
 from .job_logs import JobLogs
 from .job_requests import JobRequest
 from .jobs import Jobs
@@ -33,6 +34,7 @@ __all__ = [
     "Drivers",
     "Ending",
     "GroupRequest",
+    "JobFiles",
     "JobLogs",
     "JobRequest",
     "Jobs",

@@ -1,6 +1,8 @@
-"""The gateway's side of the talk with jobs' drivers. Its token lets each speak for one attempt."""
+"""Serves the drivers of jobs. A driver's token lets it speak for one attempt, and no other."""
 
+import signal
 import time
+from collections.abc import AsyncIterable
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -9,7 +11,7 @@ from pydantic import BaseModel, Field
 from .._engines import Engines
 from .._errors import Conflict, Damaged, Invalid, NotFound, OverQuota
 from .._model import DAMAGED_JOB, DONE, Cluster, Job, JobLimits, Phase, Reason, ResultFormat
-from .._registry import Registry
+from .._registry import FILES, Content, Registry, Work, uploaded_file
 from .._text import how_it_exited, shown
 from .._units import format_size
 
@@ -31,7 +33,7 @@ class Drivers:
         self._registry = registry
 
     async def check_in(self, run: Cluster, instance: str) -> dict[str, Any]:
-        """Returns the orders. If two drivers were launched, only the first gets them."""
+        """Return the driver's orders. If two drivers were launched, only the first gets them."""
 
         def edit(draft: Cluster) -> None:
             driver = draft.scheduler
@@ -49,35 +51,64 @@ class Drivers:
         await self._registry.update(run.name, edit)
         return orders
 
-    async def files(self, run: Cluster) -> bytes:
-        return await self._registry.job_data.get((await self._job(run)).key, "files") or b""
+    async def files(self, run: Cluster) -> Content:
+        """Return the archive of the job's files."""
+        return await self._content(run.owner, (await self._job(run)).key, FILES)
 
-    async def input(self, run: Cluster, job_id: str) -> bytes:
+    async def uploaded_file(self, run: Cluster, number: int) -> Content:
+        return await self._content(run.owner, (await self._job(run)).key, uploaded_file(number))
+
+    async def input(self, run: Cluster, job_id: str) -> Content:
+        """Return the result of a job that this one has waited for."""
         if not (key := (await self._job(run)).after.get(job_id)):
             raise NotFound("The job does not wait for that one.")
-        return await self._registry.job_data.get(key, "result") or b""
+        return await self._registry.job_data.result(run.owner, key)
 
-    async def end(self, run: Cluster, ending: Ending, result: bytes) -> None:
+    def memory_for_result(self, size: int | None) -> int:
+        contents = self._registry.blobs.contents
+        return contents.memory_to_store(self.largest_result if size is None else size)
+
+    async def end(
+        self, run: Cluster, ending: Ending, result: AsyncIterable[bytes], expected_size: int
+    ) -> None:
+        """Record how the program ended. `result` is read only if it is to be kept."""
         if run.stop_reason:
-            return  # It is repeated, or too late.
+            return  # The report is repeated, or comes too late.
         job = await self._job(run)
         reason = self._reason(job, run, ending)
+        try:
+            if reason.code == DONE and ending.format:
+                job_data = self._registry.job_data
+                saving = job_data.saving_result(job, result, expected_size, self._storage)
+                async with saving as (size, step):
+                    await self._note_result(job, run, ending.format, size, step)
+            elif reason.code == DONE:
+                await self._note_result(job, run, None, None, None)
+        except OverQuota as error:
+            of_size = f" of {format_size(expected_size)}" if expected_size else ""
+            message = f"The job's result{of_size} was not kept. {error}"
+            reason = Reason("storage_full", message, True, run.scheduler_name, 0)
+        await self._registry.update(run.name, lambda draft: draft.stop(time.time(), reason))
 
-        def note_result(draft: Job) -> None:
+    async def _note_result(
+        self,
+        job: Job,
+        run: Cluster,
+        format: ResultFormat | None,
+        size: int | None,
+        step: Work[None] | None,
+    ) -> None:
+        def edit(draft: Job) -> None:
             if draft.run != run.name:
                 raise Conflict("The job has gone on to another attempt.")
-            draft.result_format, draft.result_size = ending.format, ending.format and len(result)
+            draft.result_format, draft.result_size = format, size
 
-        if reason.code == DONE:
-            step = None
-            if ending.format:
-                step = await self._registry.job_data.saving_result(job, result, self._storage)
-            try:
-                await self._registry.jobs.update(job.key, note_result, step=step)
-            except OverQuota as error:
-                message = f"The job's result of {format_size(len(result))} was not kept. {error}"
-                reason = Reason("storage_full", message, True, run.scheduler_name, 0)
-        await self._registry.update(run.name, lambda draft: draft.stop(time.time(), reason))
+        await self._registry.jobs.update(job.key, edit, step=step)
+
+    async def _content(self, owner: str, key: str, kind: str) -> Content:
+        if (content := await self._registry.job_data.open(owner, key, kind)) is None:
+            raise NotFound("The job has ended, or has no such file.")
+        return content
 
     def _reason(self, job: Job, run: Cluster, ending: Ending) -> Reason:
         driver, status = run.scheduler_name, ending.exit_status
@@ -95,7 +126,8 @@ class Drivers:
         if status == 0:
             return Reason(DONE, "The job is done.", False, driver, 0)
         message = f"The job's program {how_it_exited(status)}."
-        message += " It may have run out of memory." * (status == -9)
+        if status == -signal.SIGKILL:
+            message += " It may have run out of memory."
         return Reason("program_failed", message, True, driver, status)
 
     async def _orders(self, run: Cluster) -> dict[str, Any]:

@@ -1,12 +1,9 @@
 """A request for a job, and the checks that need nothing but the request."""
 
-import base64
 import hashlib
-import io
 import re
-import zipfile
+import secrets
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from .._engines import Engines
 from .._errors import Invalid, TooLarge
@@ -15,14 +12,12 @@ from .._text import is_one_line, shown
 from .._units import format_size
 from ..traits import _fits_a_process
 from .cluster_requests import CreateRequest, as_json, fields_of, folded
+from .job_files import JobFiles, as_text
 
-MOST_FILES = 1000
 MOST_NEEDED = 100
 _LONGEST_ID = 100
-_LONGEST_NAME = 1000
 LARGEST_ORDERS = 512 * 1024
-MOST_MARKS = LARGEST_ORDERS + MOST_FILES * (_LONGEST_NAME + 2)
-"""The most brackets, commas and colons that the JSON of a job within its limits can have."""
+"""The most that a job's request may take without its files."""
 _EXECUTABLE = b"#!", b"\x7fELF"
 
 
@@ -31,9 +26,7 @@ class JobRequest:
     id: str | None
     title: str | None
     program: Program
-    callable: str | None
-    """This and the files are in base64."""
-    files: dict[str, str]
+    files: JobFiles
     after: tuple[str, ...]
     engine: str | None
     cluster: str | None
@@ -44,15 +37,25 @@ class JobRequest:
     failed_submissions: Retries
 
     def digest(self) -> str:
-        released = job_request_form(fields_of(self.program), fields_of(self.own_cluster))
-        form = fields_of(self) | released | {"id": None}
-        return hashlib.sha256(as_json(form).encode()).hexdigest()
+        """Return the hash of the request's JSON, as the first release stored it. It blocks."""
+        # The JSON is made with numbered gaps for the files, which are then hashed piece by piece.
+        gap, named, callable = secrets.token_hex(16), self.files.named, self.files.callable
+        files = [*named.values(), *filter(None, [callable])]
+        form = fields_of(self) | {
+            **job_request_form(fields_of(self.program), fields_of(self.own_cluster)),
+            "id": None,
+            "files": {name: f"{gap}{number}{gap}" for number, name in enumerate(named)},
+            "callable": f"{gap}{len(named)}{gap}" if callable else None,
+        }
+        digest = hashlib.sha256()
+        for index, part in enumerate(as_json(form).split(gap)):
+            for piece in as_text(files[int(part)]) if index % 2 else [part.encode()]:
+                digest.update(piece)
+        return digest.hexdigest()
 
-    def check_script(self, engines: Engines) -> str | None:
-        """Raise if no engine could run the script, and return any warning about it. It blocks."""
-        if (name := self.program.script) is None or name not in self.files:
-            return None
-        script, suffixes = _decoded(name, self.files[name]), engines.script_suffixes
+    def check_script(self, engines: Engines, name: str, script: bytes) -> str | None:
+        """Raise if no engine could run a script that begins so, and return any warning about it."""
+        suffixes = engines.script_suffixes
         if not (name.lower().endswith(suffixes) or script.startswith(_EXECUTABLE)):
             kinds = " or ".join(suffixes)
             raise Invalid(f"{shown(name)} is no {kinds} file, so it needs a '#!' line first.")
@@ -62,7 +65,7 @@ class JobRequest:
 
     def check_size(self) -> None:
         """A body may be large for its files alone: the rest is held in memory, and read often."""
-        if len(as_json(replace(self, files={}, callable=None))) > LARGEST_ORDERS:
+        if len(as_json(replace(self, files=JobFiles()))) > LARGEST_ORDERS:
             raise orders_too_large()
 
     def needed(self) -> list[str]:
@@ -88,24 +91,6 @@ class JobRequest:
         words = (ResultOf(folded(w.job)) if isinstance(w, ResultOf) else w for w in program.words)
         return replace(program, words=tuple(words))
 
-    def archive(self, largest: int) -> bytes:
-        """What the driver unpacks. It blocks."""
-        if len(self.files) > MOST_FILES:
-            raise TooLarge(f"A job may have {MOST_FILES} files. Pack them into an archive.")
-        contents = {f"work/{_checked_name(name)}": text for name, text in self.files.items()}
-        folders = {str(folder) for name in contents for folder in PurePosixPath(name).parents}
-        if both := folders & contents.keys():
-            raise Invalid(f"{shown(both.pop()[5:])} cannot be both a file and a directory.")
-        contents |= {"callable": self.callable} if self.callable else {}
-        buffer, size = io.BytesIO(), 0
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for name, text in contents.items():
-                data = _decoded(name.removeprefix("work/"), text)
-                if (size := size + len(data)) > largest:
-                    raise TooLarge(f"A job's files may take {format_size(largest)} together.")
-                archive.writestr(name, data)
-        return buffer.getvalue()
-
 
 def orders_too_large() -> TooLarge:
     return TooLarge(f"Arguments and settings may take {format_size(LARGEST_ORDERS)}.")
@@ -119,23 +104,3 @@ def checked_id(given: str) -> str:
             f"digits and '_.:@+-', unlike {shown(given)}."
         )
     return job_id
-
-
-def _checked_name(name: str) -> str:
-    parts = name.split("/")
-    is_plain = is_one_line(name) and not name.startswith("-") and len(name) <= _LONGEST_NAME
-    if not is_plain or any(p in ("", ".", "..") or len(p.encode()) > 255 for p in parts):
-        raise Invalid(
-            f"A file's name is a plain relative path such as 'data/a.csv', not {shown(name)}."
-        )
-    return name
-
-
-def _decoded(name: str, text: str) -> bytes:
-    try:
-        data = base64.b64decode("".join(text.split()), validate=True)
-    except ValueError:
-        raise Invalid(f"The content of {shown(name)} is not base64.") from None
-    # With Windows' line ends, neither the interpreter nor a shell's keywords would be found.
-    is_script = data.startswith(b"#!") and data.partition(b"\n")[0].endswith(b"\r")
-    return data.replace(b"\r\n", b"\n") if is_script else data

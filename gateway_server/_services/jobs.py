@@ -25,12 +25,13 @@ from .._model import (
     Reason,
     Right,
 )
-from .._registry import AuditEntry, Registry, Transaction
+from .._registry import AuditEntry, Content, Registry, Transaction
 from .._text import counted, is_one_line, normal_name, shown
 from ..models import User
 from .admission import Admission
 from .cluster_requests import CreateRequest, folded
 from .clusters import Clusters, stop_reason
+from .file_intake import FileIntake
 from .job_requests import JobRequest, checked_id
 from .permissions import require_admin
 from .specs import beside_driver
@@ -54,6 +55,7 @@ class Jobs:
         limits: JobLimits,
     ) -> None:
         self.limits = limits
+        self.file_intake = FileIntake(registry, limits)
         self._registry, self._jobs = registry, registry.jobs
         self._engines = engines
         self._admission = admission
@@ -83,8 +85,10 @@ class Jobs:
         job_id = f"job-{key[:10]}" if request.id is None else checked_id(request.id)
         warning = None
         if not (job := await self._jobs.by_id(user.name, job_id)):
-            files = await asyncio.to_thread(request.archive, self.limits.files)
-            warning = await asyncio.to_thread(request.check_script, self._engines)
+            files = await self.file_intake.check(user.name, request.files)
+            if (script := request.program.script) and script in request.files.named:
+                text = await self.file_intake.beginning_of(files, script)
+                warning = request.check_script(self._engines, script, text)
             after = {other: (await self.get(user, other)).key for other in request.needed()}
             spec, title = await self._spec(user, request), request.checked_title()
             whose = user.name, tuple(sorted(user.groups))
@@ -96,8 +100,8 @@ class Jobs:
             entry = AuditEntry(
                 user.name, "job_submitted", f"Submitted the job {job_id}.", user.name
             )
-            step = await self._registry.job_data.saving_files(job, files, self.limits.storage)
-            job = await self._jobs.add(job, self.limits, entry, step)
+            async with self.file_intake.saving(job, files) as step:
+                job = await self._jobs.add(job, self.limits, entry, step)
             if self._closing:  # It began meanwhile, and may not have seen this job.
                 job = await self._stop(job, self._closing, None)
         if job.key != key and (job.digest != digest or job.ended_at is not None):
@@ -128,13 +132,13 @@ class Jobs:
         entry = AuditEntry(user.name, "job_deleted", f"Deleted the job {job.id}.", job.owner)
         await self._jobs.remove(job, entry)
 
-    async def result(self, user: User, job: Job) -> bytes:
+    async def result(self, user: User, job: Job) -> Content:
         if user.name != job.owner:
             raise Forbidden("Only its owner may fetch a job's result.")
         if job.status is not JobStatus.DONE:
             why = job.reason.message if job.reason else "It has not ended."
             raise JobConflict(f"The job {job.id!r} has no result. {why}")
-        return await self._registry.job_data.get(job.key, "result") or b""
+        return await self._registry.job_data.result(job.owner, job.key)
 
     async def _stop(self, job: Job, reason: Reason, by: str | None) -> Job:
         def edit(transaction: Transaction) -> None:
@@ -159,7 +163,9 @@ class Jobs:
             lasting.claims.note(replace(existing, groups=empty, members=Members()))
         engine, program = self._engines[driver.engine], request.checked_program()
         program = replace(program, engine_arguments=self._engines.job_arguments(engine, program))
-        program = engine.admit_program(program, request.files, cluster_spec, driver.spec.scheduler)
+        program = engine.admit_program(
+            program, request.files.named, cluster_spec, driver.spec.scheduler
+        )
         retries = request.failed_runs, request.failed_submissions
         spec = JobSpec(program, driver, cluster, request.time_limit, *retries)
         # What could fit later waits for its turn.

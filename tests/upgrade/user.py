@@ -82,6 +82,13 @@ class User:
         arguments = [self._directory, count, start, waits]
         self._gateway.submit_job(add_up, arguments, id=id, cluster=cluster)
 
+    def submit_echo(self, id, data, *, waits=False, **choices):
+        """Its result is `data`, which travels as a file. Its log is long."""
+        script = 'seq 30000; until [ -e "$1" ]; do sleep 0.1; done; cp data $CLUSTER_GATEWAY_RESULT'
+        gate = f"{self._directory}/{id}.go" if waits else "data"
+        command, files = ["sh", "-c", script, "sh", gate], {"data": data}
+        self._gateway.submit_job(command, id=id, files=files, **choices)
+
     def jobs(self):
         return {report.id: str(report.status) for report in self._gateway.list_jobs()}
 

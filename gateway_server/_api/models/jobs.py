@@ -7,6 +7,7 @@ from ..._model import JobStatus, ResultFormat
 from .clusters import NewGroup, ReasonReport, WatchQuery
 from .common import Count, Cursor, PageSize, Position, Reply, Request
 from .engines import JobEngine
+from .uploads import Sha256
 
 _Retries = Annotated[int, Field(ge=0, le=100)]
 
@@ -29,9 +30,13 @@ class NewJob(JobEngine):
     callable: str | None = None
     """In base64: a line such as `3.11`, and a pickle of `(function, args, kwargs)` in which the
     persistent ids are those of `after`."""
+    uploaded_callable: Sha256 | None = None
+    """Instead of `callable`: the SHA-256 of a finished upload of the same content."""
     arguments: list[str | ResultArgument] = Field(default_factory=list)
     files: dict[str, str] = Field(default_factory=dict)
     """Contents in base64, by their paths in the driver's working directory."""
+    uploaded_files: dict[str, Sha256] = Field(default_factory=dict)
+    """More files, as the SHA-256 of finished uploads of yours. They arrive byte for byte."""
     py_files: list[str] = Field(default_factory=list)
     """Those of `files` that workers can import too."""
     environment: dict[str, Any] = Field(default_factory=dict)

@@ -1,5 +1,5 @@
 """Our own API."""
 
-from . import clusters, engines, history, identity, jobs, site
+from . import clusters, engines, history, identity, jobs, site, uploads
 
-ROUTES = [module.routes for module in (identity, clusters, history, jobs, engines, site)]
+ROUTES = [module.routes for module in (identity, clusters, history, jobs, uploads, engines, site)]

@@ -6,17 +6,19 @@ from aiohttp import web
 
 from ..._errors import Invalid
 from ..._model import Job, JobStatus, Program, ResultOf, Retries, statuses_in
-from ..._services import CreateRequest, GroupRequest, JobRequest, variables
+from ..._services import CreateRequest, GroupRequest, JobFiles, JobRequest, variables
 from ..._units import parse_duration
 from ...models import User
 from .. import paging
 from ..models import jobs as models
 from ..reports import job_report
 from ..routing import Context, Routes, reply, stream
+from ..transfers import BYTES, download
 
 routes = Routes("/api/v2")
 
 _MEDIA_TYPES = {"json": "application/json"}
+_RESUMING = {"Range": "`bytes=N-` goes on with a download that broke off after N bytes."}
 
 
 @routes.add("GET", "/jobs")
@@ -32,13 +34,16 @@ async def list_jobs(context: Context, user: User, query: models.JobListQuery) ->
     )
 
 
-@routes.add("POST", "/jobs", {201: models.SubmitReport, 200: models.SubmitReport}, is_upload=True)
-async def submit_job(context: Context, user: User, body: models.NewJob) -> web.Response:
+@routes.add(
+    "POST", "/jobs", {201: models.SubmitReport, 200: models.SubmitReport}, upload=models.NewJob
+)
+async def submit_job(context: Context, request: web.Request, user: User) -> web.Response:
     """Submit a job, without waiting for it.
 
     The status is 200 if the id led to a job that exists.
     """
-    submitted = await context.jobs.submit(user, _request(body))
+    async with context.job_bodies.reading(request, user.name) as (body, files):
+        submitted = await context.jobs.submit(user, _request(body, files))
     report = models.SubmitReport(**dict(_report(context, submitted.job)), warning=submitted.warning)
     return reply(report, 201 if submitted.is_new else 200)
 
@@ -88,33 +93,33 @@ async def get_job_log(
     return await stream(request, "text/plain; charset=utf-8", chunks)
 
 
-@routes.add("GET", "/jobs/{job}/result", {200: "application/octet-stream"})
+@routes.add("GET", "/jobs/{job}/result", {200: BYTES, 206: BYTES}, _RESUMING)
 async def get_job_result(
-    context: Context, user: User, job: str, query: models.JobQuery
-) -> web.Response:
+    context: Context, request: web.Request, user: User, job: str, query: models.JobQuery
+) -> web.StreamResponse:
     """The result of a job that is done, in the format that its report names, or nothing."""
-    found: Job = await context.jobs.get(user, job, query.owner)
-    return web.Response(
-        body=await context.jobs.result(user, found),
-        content_type=_MEDIA_TYPES.get(str(found.result_format), "application/octet-stream"),
-        headers={"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"},
-    )
+    found = await context.jobs.get(user, job, query.owner)
+    headers = {
+        "Content-Type": _MEDIA_TYPES.get(str(found.result_format), BYTES),
+        "X-Content-Type-Options": "nosniff",
+        "Content-Disposition": "attachment",
+    }
+    return await download(request, await context.jobs.result(user, found), headers)
 
 
 def _report(context: Context, job: Job) -> models.JobReport:
     return job_report(job, context.jobs.why_waiting(job))
 
 
-def _request(body: models.NewJob) -> JobRequest:
+def _request(body: models.NewJob, files: JobFiles) -> JobRequest:
     groups = {name: GroupRequest(one.options, one.workers) for name, one in body.groups.items()}
     is_plain = body.cluster is None and body.max_workers is None and not groups
     workers = int(is_plain) if body.workers is None else body.workers
     return JobRequest(
         id=body.id,
         title=body.title,
-        program=_program(body),
-        callable=body.callable,
-        files=body.files,
+        program=_program(body, files),
+        files=files,
         after=tuple(body.after),
         engine=body.engine,
         cluster=body.cluster,
@@ -126,12 +131,16 @@ def _request(body: models.NewJob) -> JobRequest:
     )
 
 
-def _program(body: models.NewJob) -> Program:
-    kinds: tuple[Literal["script", "command", "callable"], ...] = "script", "command", "callable"
-    given = [kind for kind in kinds if getattr(body, kind)]
+def _program(body: models.NewJob, files: JobFiles) -> Program:
+    kinds: dict[Literal["script", "command", "callable"], object] = {
+        "script": body.script,
+        "command": body.command,
+        "callable": files.callable,
+    }
+    given = [kind for kind, value in kinds.items() if value]
     if len(given) != 1:
         raise Invalid("Give one of script, command and callable.")
-    if body.callable and body.arguments:
+    if files.callable and body.arguments:
         raise Invalid("A callable's arguments are in its pickle.")
     arguments = (a if isinstance(a, str) else ResultOf(a.result_of) for a in body.arguments)
     return Program(

@@ -26,12 +26,15 @@ async def drive(world, process):
     with contextlib.suppress(Refusal):
         orders = await ask(lambda drivers, run: drivers.check_in(run, str(process.port)))
         inputs = [
-            await ask(lambda drivers, run, job=job: drivers.input(run, job))
+            await (await ask(lambda drivers, run, job=job: drivers.input(run, job))).read()
             for job in orders["inputs"]
         ]
         world.programs_run.append((orders["job"], orders["attempt"]))
         await asyncio.sleep(world.faults.random.uniform(0, 10))
         status = int(orders["words"][min(orders["attempt"], len(orders["words"])) - 1])
-        result = b"".join(inputs) + orders["job"].encode()
+
+        async def result():
+            yield b"".join(inputs) + orders["job"].encode()
+
         ending = Ending(exit_status=status, format="bytes")
-        await ask(lambda drivers, run: drivers.end(run, ending, result))
+        await ask(lambda drivers, run: drivers.end(run, ending, result(), 0))

@@ -3,7 +3,7 @@
 import asyncio
 
 from gateway_server._model import JobStatus, Program, Retries
-from gateway_server._services import CreateRequest, JobRequest
+from gateway_server._services import CreateRequest, JobFiles, JobRequest
 
 from .site import USER
 
@@ -14,8 +14,7 @@ async def submit(site, name, statuses, *, after=(), retries=0, cluster=None, use
         id=name,
         title=None,
         program=Program("command", tuple(map(str, statuses)), {}, ()),
-        callable=None,
-        files={},
+        files=JobFiles(),
         after=tuple(after),
         engine=None,
         cluster=cluster,
@@ -43,7 +42,7 @@ async def outcome(site, name, user=USER):
     if job.status is not JobStatus.DONE:
         return job.reason.code
     assert ran[-1] == len(job.attempts), f"{name} ran on after it was done."
-    return await site.world.ask(lambda gateway: gateway.jobs.result(user, job))
+    return await (await site.world.ask(lambda gateway: gateway.jobs.result(user, job))).read()
 
 
 async def _get(site, name, user=USER):

@@ -1,5 +1,7 @@
 """Every route, with every role."""
 
+import hashlib
+
 import aiohttp
 import pytest
 
@@ -20,6 +22,7 @@ VIEW = {"viewer", "user", "admin", "owner"}
 USE = {"user", "owner"}
 STOP = {"admin", "owner"}
 OWNER, ADMINS = {"owner"}, {"admin"}
+EMPTY = hashlib.sha256().hexdigest()
 
 # In the order in which they are tried, so that what ends something comes last.
 TABLE = [
@@ -31,6 +34,7 @@ TABLE = [
     ("GET /api/v2/agents/{name}", None, set()),
     ("POST /api/v2/drivers/{name}", None, set()),
     ("GET /api/v2/drivers/{name}/files", None, set()),
+    ("GET /api/v2/drivers/{name}/files/{number}", None, set()),
     ("GET /api/v2/drivers/{name}/inputs/{job}", None, set()),
     ("PUT /api/v2/drivers/{name}/ending", None, set()),
     ("GET /api/v2/user", None, LOGGED_IN),
@@ -70,6 +74,8 @@ TABLE = [
     ("POST /api/v2/clusters/{name}/dashboard-link", None, OWNER),
     ("PUT /api/v2/clusters/{name}/shares", {"user": "zoe"}, OWNER),
     ("DELETE /api/v2/clusters/{name}/shares?user=zoe", None, OWNER),
+    ("POST /api/v2/uploads", {"sizes": {EMPTY: 0}}, LOGGED_IN),
+    ("PUT /api/v2/uploads/{sha256}", None, LOGGED_IN),
     ("GET /api/v2/jobs", None, LOGGED_IN),
     ("GET /api/v2/jobs?scope=all", None, ADMINS),
     ("GET /api/v2/jobs?owner=alice", None, STOP),
@@ -116,7 +122,13 @@ async def test_a_role_can_do_what_the_table_says_and_changes_nothing_otherwise(s
     headers = basic(ROLES[role]) if ROLES[role] else {}
     for request, body, allowed in TABLE:
         method, path = request.format(
-            name=name, token=token, backend="simulated", stream="s", job="sum"
+            name=name,
+            token=token,
+            backend="simulated",
+            stream="s",
+            job="sum",
+            number=0,
+            sha256=EMPTY,
         ).split()
         trail = await sim.registry.audit.page(None, None, None, 1)
         status = await status_of(sim, method, sim.url + path, body, headers)

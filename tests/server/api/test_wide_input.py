@@ -16,7 +16,7 @@ from gateway_server._errors import Invalid, TooLarge
 from gateway_server._services import AgentReport, CreateRequest, GroupRequest
 from gateway_server._services.cluster_requests import as_json
 
-BODIES = {route.hints["body"] for some in ROUTES for route in some.all if "body" in route.hints}
+BODIES = {route.body for some in ROUTES for route in some.all if isinstance(route.body, type)}
 WIDE_FIELDS = [
     pytest.param(model, name, kind, id=f"{model.__name__}.{name}")
     for model in sorted([*BODIES, AgentReport], key=lambda model: model.__name__)

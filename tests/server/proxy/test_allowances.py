@@ -9,6 +9,7 @@ import pytest
 
 from gateway_client import OverLimitError
 from gateway_client._transport.background import background
+from gateway_server._blobs import CHUNK_SIZE
 from gateway_server._proxy.allowances import Allowances, OverLimit
 from gateway_server.backends import LogChunk
 from tests.rigs.simulated_backend import SimulatedBackend
@@ -193,8 +194,8 @@ async def test_requests_that_count_against_nobody_cannot_pile_up(holder, user):
 
 
 async def test_stalled_transfers_are_bounded_by_their_memory(holder):
-    size = 8 * 1024**2
-    sim = await holder.start(max_transfer_size_per_user=2 * size)
+    size, most = 8 * 1024**2, 3 * CHUNK_SIZE  # A download holds one chunk, and an upload two.
+    sim = await holder.start(max_transfer_size_per_user=most)
     await sim.submit("a")
     await (await sim.driver("a")).finish(result=bytes(size))
     await sim.job_ends("a")
@@ -203,7 +204,7 @@ async def test_stalled_transfers_are_bounded_by_their_memory(holder):
     chunked = "POST /api/v2/jobs", basic("alice") | {"Transfer-Encoding": "chunked"}
     for stalled in (download, upload):
         await holder.send(*stalled)
-    await eventually(lambda: holder.held(what="buffered") == 2 * size)
+    await eventually(lambda: holder.held(what="buffered") == most)
     assert [await holder.status(*one) for one in (download, upload, chunked)] == [429] * 3
     assert "max_transfer_size_per_user" in (await sim.call("GET", "/api/v2/jobs/a/result")).error
     await sim.submit("small")

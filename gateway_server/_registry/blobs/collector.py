@@ -1,0 +1,109 @@
+"""Erases the blobs that nothing refers to. Any replica can safely do this at any time."""
+
+import asyncio
+import re
+
+import sqlalchemy as sa
+
+from ..._errors import Unavailable
+from .. import tables
+from ..head import read_head
+from ..storage import IS_REFERRED_TO, discard_blobs
+from . import rows
+from .rows import Blob
+from .store import BlobStore
+
+UNUSED_UPLOADS_LAST = 3600
+
+_AT_ONCE = 100
+# A search reads the row of every blob, so with many blobs it is made less often.
+_REST_PER_BLOB = 0.001
+_LONGEST_REST = 60
+_BLOB_ID = re.compile(r"[0-9a-f]{32}")
+_blobs = tables.blobs.c
+_COUNT = sa.select(sa.func.count()).select_from(tables.blobs)
+
+
+class Collector:
+    """A blob is first discarded, so that nothing can refer to it, and erased `delay` later."""
+
+    def __init__(self, store: BlobStore, gateway_id: str, delay: float) -> None:
+        self._store, self._database = store, store.database
+        self._gateway_id, self._delay = gateway_id, delay
+
+    async def collect(self) -> None:
+        """Discard and erase all that is due, and then rest."""
+        unused, due = await self._database.read(self._search)
+        while unused or due:
+            if unused:
+                await self._discard(unused)
+            if not (await self._erase(due) or unused):
+                break
+            unused, due = await self._database.read(self._search)
+        count = await self._database.read(lambda one: one.execute(_COUNT).scalar_one())
+        await asyncio.sleep(min(count * _REST_PER_BLOB, _LONGEST_REST))
+
+    async def discard_strays(self) -> None:
+        """Find chunks that have no row, as after the database was restored from a backup."""
+        for store in self._store.stores.values():
+            # The listing comes first. A row is older than its chunks, so none is taken for a stray.
+            found = list(filter(_BLOB_ID.fullmatch, await store.blobs()))
+            for start in range(0, len(found), _AT_ONCE):
+                await self._discard_unknown(store.name, found[start : start + _AT_ONCE])
+
+    def _search(self, connection: sa.Connection) -> tuple[list[str], list[tuple[str, str]]]:
+        now = self._database.now(connection)
+        unused = sa.select(_blobs.id).where(
+            _blobs.discarded_at.is_(None), _is_expired(now), ~IS_REFERRED_TO
+        )
+        due = sa.select(_blobs.id, _blobs.store).where(
+            _blobs.discarded_at <= now - self._delay, _blobs.store.in_(self._store.stores)
+        )
+        # In a random order, so that a store that is down holds up no other for good.
+        due = due.order_by(sa.func.random()).limit(_AT_ONCE)
+        erasable = [(row.id, row.store) for row in connection.execute(due)]
+        return list(connection.scalars(unused.limit(_AT_ONCE))), erasable
+
+    async def _discard(self, blobs: list[str]) -> None:
+        def discard(connection: sa.Connection) -> None:
+            now = self._database.now(connection)
+            discard_blobs(connection, now, _blobs.id.in_(blobs), _is_expired(now))
+
+        await self._database.write(discard)
+
+    async def _erase(self, due: list[tuple[str, str]]) -> bool:
+        """Return whether any was erased."""
+        erased, failures = [], dict[str, Unavailable]()
+        for blob, store in due:
+            try:
+                if store not in failures and await self._store.stores[store].erase(blob):
+                    erased.append(blob)
+            except Unavailable as error:
+                failures[store] = error
+        if erased:
+            delete = tables.blobs.delete().where(_blobs.id.in_(erased))
+            await self._database.write(lambda connection: connection.execute(delete))
+        for failure in failures.values():
+            raise failure
+        return bool(erased)
+
+    async def _discard_unknown(self, store: str, blobs: list[str]) -> None:
+        def unknown(connection: sa.Connection) -> set[str]:
+            # In a database that has been emptied, every blob would look like a stray.
+            read_head(connection, self._database, self._gateway_id)
+            known = connection.scalars(sa.select(_blobs.id).where(_blobs.id.in_(blobs)))
+            return set(blobs).difference(known)
+
+        def insert(connection: sa.Connection) -> None:
+            now = self._database.now(connection)
+            strays = unknown(connection)
+            rows.insert(
+                connection, [Blob(id, "", store, b"", 0, 0, discarded_at=now) for id in strays]
+            )
+
+        if await self._database.read(unknown):
+            await self._database.write(insert)
+
+
+def _is_expired(now: float) -> sa.ColumnElement[bool]:
+    return _blobs.used_at < now - UNUSED_UPLOADS_LAST
