@@ -147,26 +147,6 @@ class Cluster:
         )
 
     @property
-    def drives(self) -> str | None:
-        return self.driver_of
-
-    @property
-    def scheduler_name(self) -> MemberId:
-        return self.primary_id
-
-    @property
-    def scheduler(self) -> Any:
-        """For the driver's check-in, which still assigns to fields."""
-        members = self.members
-
-        class Editable:
-            def __setattr__(self, name: str, value: Any) -> None:
-                assert members.primary
-                members.put(replace(members.primary, **{name: value}))
-
-        return self.primary and Editable()
-
-    @property
     def scheduler_host(self) -> str | None:
         """Where a scheduler listens, by its backend's word and never by its agent's."""
         primary = self.primary

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 import sqlalchemy as sa
 
 from .._errors import OverQuota, StorageUnavailable
-from .._model import Cluster
+from .._model import Cluster, MemberRole
 from ..backends._log_marks import CUT_FOR_STORAGE
 from . import tables
 from .blobs import Content, Contents, Stored
@@ -39,7 +39,7 @@ class SavedLogs:
     async def add(self, cluster: Cluster, member: str, tail: bytes, job_storage: int) -> bool:
         """Return False if a log was saved before, which then stands."""
         owner = cluster.owner
-        if cluster.drives and len(tail) > _LEAST_KEPT:
+        if _is_driver(cluster, member) and len(tail) > _LEAST_KEPT:
             left = await self._database.read(lambda one: storage_left(one, owner, job_storage))
             if len(tail) > (room := max(left, _LEAST_KEPT)):
                 tail = CUT_FOR_STORAGE + tail[len(CUT_FOR_STORAGE) - room :]
@@ -61,12 +61,16 @@ class SavedLogs:
             self._contents.attach(connection, stored)
             if not connection.execute(tables.members.update().where(*unsaved), values).rowcount:
                 return False
-            if cluster.drives and not stored.blob_id:  # A blob counts by itself.
+            if _is_driver(cluster, member) and not stored.blob_id:  # A blob counts by itself.
                 size = _jobs.kept_size + stored.size
                 connection.execute(tables.jobs.update().where(*its_job).values(kept_size=size))
             return True
 
         return await self._database.write(save)
+
+
+def _is_driver(cluster: Cluster, member: str) -> bool:
+    return cluster.members[member].role is MemberRole.DRIVER
 
 
 def _is_member(cluster: str, member: str) -> sa.ColumnElement[bool]:

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import AsyncIterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -36,19 +36,20 @@ class Drivers:
         """Return the driver's orders. If two drivers were launched, only the first gets them."""
 
         def edit(draft: Cluster) -> None:
-            driver = draft.scheduler
+            driver = draft.primary
             if draft.stop_reason or driver is None:
                 raise Conflict("The job no longer wants this attempt.")
             if draft.agent_instance is None:
-                draft.agent_instance, driver.phase, driver.waiting = instance, Phase.RUNNING, None
-                draft.running_at = driver.joined_at = driver.phase_since = time.time()
+                draft.agent_instance, draft.running_at = instance, (now := time.time())
+                running = replace(driver, phase=Phase.RUNNING, phase_since=now, waiting=None)
+                draft.members.put(replace(running, joined_at=now))
             elif draft.agent_instance != instance:
                 raise Conflict("Another driver checked in for this attempt first.")
 
         # This replica may not have heard yet where the scheduler is.
         await self._registry.refresh()
         orders = await self._orders(run)
-        await self._registry.update(run.name, edit)
+        await self._registry.clusters.update(run.name, edit)
         return orders
 
     async def files(self, run: Cluster) -> Content:
@@ -87,8 +88,10 @@ class Drivers:
         except OverQuota as error:
             of_size = f" of {format_size(expected_size)}" if expected_size else ""
             message = f"The job's result{of_size} was not kept. {error}"
-            reason = Reason("storage_full", message, True, run.scheduler_name, 0)
-        await self._registry.update(run.name, lambda draft: draft.stop(time.time(), reason))
+            reason = Reason("storage_full", message, True, run.primary_id, 0)
+        await self._registry.clusters.update(
+            run.name, lambda draft: draft.stop(time.time(), reason)
+        )
 
     async def _note_result(
         self,
@@ -111,7 +114,7 @@ class Drivers:
         return content
 
     def _reason(self, job: Job, run: Cluster, ending: Ending) -> Reason:
-        driver, status = run.scheduler_name, ending.exit_status
+        driver, status = run.primary_id, ending.exit_status
         if ending.problem == "time_limit":
             return job.over_time(driver)
         if ending.problem == "result_too_large":
@@ -131,7 +134,7 @@ class Drivers:
         return Reason("program_failed", message, True, driver, status)
 
     async def _orders(self, run: Cluster) -> dict[str, Any]:
-        job, cluster = await self._job(run), await self._registry.get(str(run.drives))
+        job, cluster = await self._job(run), await self._registry.clusters.get(str(run.driver_of))
         needed = {name: await self._registry.jobs.get(key) for name, key in job.after.items()}
         orders = asdict(job.spec.program) | {
             "job": job.id,
