@@ -237,6 +237,8 @@ class JobQueueBackend(MemberBackend):
 
     async def list_members(self) -> Sequence[Member]:
         found = []
+        # A job's name is the only label that every queue keeps, and replicas of the first release
+        # find jobs by this form of it. So the cluster and the role must be read from it.
         for name, jobs in (await self._jobs.fresh()).items():
             if match := re.fullmatch(r"cg-(([0-9a-z]+)-([a-z]+)(-\d+)?)-\w+", name):
                 role = Role.WORKER if match[3] == "worker" else Role.SCHEDULER

@@ -1,5 +1,6 @@
 """The workers of running applications: containers, and the names by which they are claimed."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from ._application import encoded
 from ._status import ACTIVE_CONTAINER_STATES
 
 _CLAIM = "cluster-gateway/"
+_MEMBER_NAME = re.compile(r"[a-z0-9-]{1,48}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +40,8 @@ class WorkerContainers:
 
     def active(self, cluster: str) -> dict[str, str]:
         """Return container ids by name. An unclaimed one gets a name that no member has."""
-        names = {
-            id: name for name, id in self.claims.items() if name.startswith(f"{cluster}-worker-")
-        }
+        # The application's owner can write claims too, and names go into the gateway's log.
+        names = {id: name for name, id in self.claims.items() if _MEMBER_NAME.fullmatch(name)}
         return {
             names.get(id, f"{cluster}-unclaimed-{id}"): id
             for id, container in self.containers.items()
