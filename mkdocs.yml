@@ -86,6 +86,7 @@ nav:
           - how-to/admins/deploy.md
           - how-to/admins/monitor.md
           - how-to/admins/replicas.md
+          - how-to/admins/storage.md
           - how-to/admins/back-up.md
           - how-to/admins/upgrade.md
       - Where clusters run:

@@ -108,3 +108,20 @@ def test_the_pages_that_other_files_name_exist():
     paths = set(re.findall(r"docs/[\w/-]+\.md", text))
     assert paths
     assert {path for path in paths if not (REPOSITORY / path).exists()} == set()
+
+
+def test_the_architecture_names_only_files_that_exist():
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    named = re.findall(r"`([\w/]+(?:/|\.py))`", page)
+    folders = "gateway_server", "gateway_client", "gateway_agent", "backends", "migrations", "tests"
+    paths = [path for folder in folders for path in (REPOSITORY / folder).rglob("*.py")]
+    assert named
+    assert [name for name in named if not any(f"/{name}" in str(path) for path in paths)] == []
+
+
+def test_every_suite_is_on_the_page_for_contributors():
+    checks = (REPOSITORY / ".ci/run").read_text()
+    page = (REPOSITORY / "docs/contributing.md").read_text()
+    suites = set(re.findall(r"\btest-[\w-]+", checks))
+    assert suites
+    assert {suite for suite in suites if f"`make {suite}`" not in page} == set()
