@@ -95,8 +95,8 @@ async def _background_work(
 ) -> AsyncIterator[None]:
     async def forget() -> None:
         now = time.time()
-        await registry.forget_ended(before=now - site.gateway.db_cluster_max_age)
-        await registry.trim_ended(site.gateway.max_cluster_history)
+        await registry.clusters.forget_ended(before=now - site.gateway.db_cluster_max_age)
+        await registry.clusters.trim_ended(site.gateway.max_cluster_history)
         await registry.jobs.forget_ended(before=now - site.gateway.job_max_age)
         await registry.tokens.forget(expired_before=now - site.gateway.db_cluster_max_age)
         await registry.audit.forget(before=now - site.gateway.audit_max_age)

@@ -61,8 +61,10 @@ async def test_a_follower_keeps_up_with_a_large_cluster_whose_old_workers_are_dr
     name = await leader.running(workers=80)
     await follower.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 5})
     await leader.has_workers(name, 5)
-    await eventually(lambda: follower.registry.get_live(name) == leader.registry.get_live(name))
-    assert len(follower.registry.get_live(name).members) == 1 + 5 + 50
+    await eventually(
+        lambda: follower.registry.clusters.get_live(name) == leader.registry.clusters.get_live(name)
+    )
+    assert len(follower.registry.clusters.get_live(name).members) == 1 + 5 + 50
 
 
 async def test_what_one_acknowledges_the_other_shows_at_once(both):

@@ -161,7 +161,7 @@ class Site:
         if of_jobs := live.keys() - asked_for:
             return f"{of_jobs} outlive their jobs"
         for gateway in self.gateways:
-            known = gateway.registry.live(with_runs=True)
+            known = gateway.registry.clusters.live(with_runs=True)
             if {cluster.name: cluster.revision for cluster in known} != live:
                 return "a gateway's memory differs from the database"
             remembered = {(m.name, m.phase) for one in known for m in one.members.values()}
@@ -170,7 +170,10 @@ class Site:
                 return "a gateway's memory of jobs differs from the database"
             for user in self.owners.values():
                 cores = sum(claim(one).cores for one in known if one.owner == user.name)
-                assert gateway.registry.neighbours.claims.total("user", user.name).cores == cores
+                assert (
+                    gateway.registry.clusters.neighbours().claims.total("user", user.name).cores
+                    == cores
+                )
         if sum(gateway.registry.roster.term is not None for gateway in self.gateways) != 1:
             return "there is not exactly one leader"
         expected = []
@@ -181,7 +184,7 @@ class Site:
                 continue
             if rows[name].status != "running":
                 return f"{name} is {rows[name].status}: {rows[name].stop_reason}"
-            workers = self.gateways[0].registry.get_live(name).workers()
+            workers = self.gateways[0].registry.clusters.get_live(name).workers()
             if [worker.is_serving for worker in workers] != [True] * count:
                 return f"{name} wants {count} workers, and has {workers}"
             expected += [f"{name}-scheduler", *(worker.name for worker in workers)]

@@ -53,7 +53,7 @@ class Holder:
 
     async def tunnel(self, name):
         """With the cluster's certificate. It returns a check that the scheduler still answers."""
-        credentials = (await self.sim.registry.get(name)).credentials
+        credentials = (await self.sim.registry.clusters.get(name)).credentials
         context = ssl.create_default_context(cadata=credentials.ca)
         context.check_hostname = False
         both = self.sim.directory / "pem"
@@ -293,7 +293,7 @@ async def test_a_low_limit_on_open_files_leaves_room_for_agents_and_other_users(
     await eventually(lambda: not holder.held())
     assert [await holder.status(f"GET {events}") for _ in range(25)] == [200] * 24 + [429]
     assert "limit on open files" in (await sim.call("GET", events)).error
-    token = bearer((await sim.registry.get(name)).credentials.agent_token)
+    token = bearer((await sim.registry.clusters.get(name)).credentials.agent_token)
     links = [
         await holder.status(f"GET /api/v2/agents/{name}", token | websocket()) for _ in range(16)
     ]
