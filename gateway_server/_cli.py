@@ -155,7 +155,7 @@ async def _run(site: Site) -> None:
         if _stops_clusters(site, await signals.get()) and await _is_last_replica(server):
             await _stop_clusters(server, signals)
         if left := len(server.registry.clusters.live()):
-            heir = "the next start" if server.registry.roster.is_alone else "the other replicas"
+            heir = "the next start" if server.registry.replicas.is_alone else "the other replicas"
             log.info("Leaving %s for %s", counted(left, "cluster"), heir)
     log.info("The gateway has stopped")
 
@@ -170,11 +170,11 @@ def _stops_clusters(site: Site, received: signal.Signals) -> bool:
 
 async def _is_last_replica(server: Server) -> bool:
     try:
-        await server.registry.roster.beat()  # Another may have joined a moment ago.
+        await server.registry.replicas.heartbeat()  # Another may have joined a moment ago.
     except Unavailable as error:
         log.warning("Cannot stop the clusters. %s", error)
         return False
-    return server.registry.roster.is_alone
+    return server.registry.replicas.is_alone
 
 
 async def _stop_clusters(server: Server, signals: asyncio.Queue[signal.Signals]) -> None:

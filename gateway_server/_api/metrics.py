@@ -17,7 +17,7 @@ async def metrics(context: Context, request: web.Request) -> web.Response:
         registry.clusters.live(),
         jobs,
         context.configured_backends,
-        registry.roster.term is not None,
+        registry.replicas.term is not None,
     )
     return web.Response(
         body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}

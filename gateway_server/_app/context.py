@@ -39,7 +39,7 @@ def api_context(
         site.engines,
         gateway.max_workers_per_cluster,
         lambda: registry.drains,
-        lambda: registry.roster.has_older,
+        lambda: registry.replicas.has_older,
     )
     clusters = Clusters(registry, admission, site.quotas)
     logs = Logs(registry, backends)

@@ -134,7 +134,7 @@ class ClusterLoop:
 
     def _agent_away_for(self, cluster: Cluster) -> float | None:
         replica = (cluster.agent_link or "").partition("/")[0]
-        if replica in self._registry.roster.replicas:
+        if replica in self._registry.replicas.alive:
             self._agent_lost_at = None
             return None
         served = self._registry.uptime.seconds()

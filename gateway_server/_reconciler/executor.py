@@ -85,7 +85,7 @@ class Executor:
 
     async def _start(self, cluster: Cluster, member: MemberRecord) -> Handle:
         backend, engine = self._backend, self._engines[cluster.engine]
-        api = ApiAddress(self._registry.roster.urls(self._name), self._registry.identity.ca)
+        api = ApiAddress(self._registry.replicas.urls(self._name), self._registry.identity.ca)
         match member.role:
             case MemberRole.SCHEDULER:
                 shape = engine.scheduler_shape(cluster, api)

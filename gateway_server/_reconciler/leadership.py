@@ -24,10 +24,10 @@ class Leadership:
         self._reconciler: Reconciler | None = None
 
     async def run(self) -> None:
-        registry, roster = self._registry, self._registry.roster
-        stopwatches, first_term = Stopwatches(registry), roster.term
+        registry, replicas = self._registry, self._registry.replicas
+        stopwatches, first_term = Stopwatches(registry), replicas.term
         with stopwatches.running():
-            while term := await roster.term_other_than(None):
+            while term := await replicas.term_other_than(None):
                 if term != first_term:
                     # Clients and agents may have been trying the replica that has died.
                     registry.uptime.discount(LONGEST_VACANCY)
@@ -35,7 +35,7 @@ class Leadership:
                     registry, self._backends, self._engines, self._limits, stopwatches, term
                 )
                 async with self._reconciler.running():
-                    await roster.term_other_than(term)
+                    await replicas.term_other_than(term)
                 self._reconciler = None
 
     def hint(self, backend: str, member: str) -> None:

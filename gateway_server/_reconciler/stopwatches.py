@@ -87,7 +87,7 @@ class Stopwatches:
     def _start_of_idleness(self, cluster: Cluster, moment: float, now: Age) -> Age:
         """This moment alone is dated back, by the replica that heard of it from the agent."""
         real = now.real - max(time.time() - moment, 0)
-        if not (cluster.agent_link or "").startswith(self._registry.roster.own_name):
+        if not (cluster.agent_link or "").startswith(self._registry.replicas.own_name):
             # That replica's clock may differ, so it is believed only as far as was known before.
             watches = self._clusters[cluster.name]
             before = (watches.latest and watches.latest.idle_since) or moment

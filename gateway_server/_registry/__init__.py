@@ -4,9 +4,9 @@ from .audit import AuditEntry
 from .blobs import Blob, Content, Stored, Upload
 from .database import Database, DatabaseUrl, Work, rescued_copy
 from .job_data import FILES, uploaded_file
+from .kinds.clusters import RequestKey
 from .registry import Registry
-from .roster import LONGEST_VACANCY, Profile
-from .rows import RequestKey
+from .replicas import LONGEST_VACANCY, Profile
 from .sealing import Sealer
 from .store import Kind, Record, Transaction
 from .tokens import Token

@@ -8,7 +8,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from .._errors import Unavailable
-from .._model import Drain, Neighbours
+from .._model import Drain
 from .._tasks import Tasks
 from .._tls import GatewayIdentity
 from . import tables, usage
@@ -18,7 +18,7 @@ from .database import Database
 from .job_data import JobData
 from .kinds.clusters import StoredClusters
 from .kinds.jobs import StoredJobs
-from .roster import BEAT, Profile, Roster
+from .replicas import HEARTBEAT_PERIOD, Profile, Replicas
 from .saved_logs import SavedLogs
 from .sealing import Sealer
 from .store import Store, Transaction
@@ -45,23 +45,15 @@ class Registry:
         self.store = Store(database, gateway_id)
         self.clusters = StoredClusters(self.store, sealer)
         self.jobs = StoredJobs(self.store, sealer)
-        self.roster = Roster(database, gateway_id, self.clusters.notify_all)
+        self.replicas = Replicas(database, gateway_id, self.clusters.notify_all)
         self.tokens = TokenStore(database)
         secret = identity.server.key.encode()
-        self.blobs = Blobs(database, sealer, gateway_id, secret, lambda: not self.roster.has_older)
+        self.blobs = Blobs(
+            database, sealer, gateway_id, secret, lambda: not self.replicas.has_older
+        )
         self.job_data = JobData(database, self.blobs.contents)
         self.audit = Audit(database)
         self.logs = SavedLogs(database, self.blobs.contents)
-        # Short for `clusters.get` and so on.
-        clusters = self.clusters
-        self.live, self.get_live = clusters.live, clusters.get_live
-        self.find_live, self.find, self.get = clusters.find_live, clusters.find, clusters.get
-        self.by_alias, self.by_request = clusters.by_alias, clusters.by_request
-        self.page, self.events, self.add = clusters.page, clusters.events, clusters.add
-        self.update, self.update_among = clusters.update, clusters.update_among
-        self.amend_ended, self.forget_ended = clusters.amend_ended, clusters.forget_ended
-        self.trim_ended = clusters.trim_ended
-        self.listening, self.wait_for = clusters.listening, clusters.wait_for
 
     @classmethod
     async def open(
@@ -79,13 +71,13 @@ class Registry:
         """Become one of the replicas, load the live records, and keep up with the others."""
         profile = replace(profile, keys=self._sealer.fingerprints)
         resealing = functools.partial(reseal, sealer=self._sealer)
-        await self.roster.join(profile, resealing, _LONGEST_UPGRADE)
+        await self.replicas.join(profile, resealing, _LONGEST_UPGRADE)
         await self.refresh()
         announced = asyncio.Event()
 
         async def follow() -> None:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(BEAT):
+                async with asyncio.timeout(HEARTBEAT_PERIOD):
                     await announced.wait()
             announced.clear()
             await self.refresh()
@@ -103,15 +95,17 @@ class Registry:
         self._tasks.repeat("tidy the database", _TIDY_EVERY, self._database.tidy)
         if self._database.is_shared:
             listen = functools.partial(self._database.listen, announced.set)
-            self._tasks.repeat("listen to the other replicas", BEAT, listen)
-            self._tasks.repeat("send this replica's heartbeat", BEAT, self.roster.beat)
+            self._tasks.repeat("listen to the other replicas", HEARTBEAT_PERIOD, listen)
+            self._tasks.repeat(
+                "send this replica's heartbeat", HEARTBEAT_PERIOD, self.replicas.heartbeat
+            )
 
     async def close(self) -> None:
         await self._tasks.close()
         await self.store.close()
-        if self.roster.replicas:
+        if self.replicas.alive:
             with contextlib.suppress(Unavailable, TimeoutError):
-                await asyncio.wait_for(self.roster.leave(), _LONGEST_LEAVE)
+                await asyncio.wait_for(self.replicas.leave(), _LONGEST_LEAVE)
         await self._database.close()
 
     async def ping(self) -> None:
@@ -134,10 +128,6 @@ class Registry:
     async def refresh(self) -> None:
         """Afterwards, memory has all that any replica committed before the call."""
         await self.store.catch_up()
-
-    @property
-    def neighbours(self) -> Neighbours:
-        return self.clusters.neighbours()
 
     @property
     def drains(self) -> Mapping[str, Drain]:

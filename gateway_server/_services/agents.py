@@ -46,7 +46,7 @@ class Agents:
     @contextlib.asynccontextmanager
     async def linked(self, name: str, first: AgentReport) -> AsyncIterator["AgentLink"]:
         """Record a new connection with its first report, so that no stale state counts."""
-        key = f"{self._registry.roster.own_name}/{next(self._numbers)}"
+        key = f"{self._registry.replicas.own_name}/{next(self._numbers)}"
         link = AgentLink(self._registry, self._backends, name, key)
         try:
             await link.take(first, is_first=True)
@@ -86,7 +86,7 @@ class AgentLink:
             return {
                 "groups": _group_orders(cluster, self._joined),
                 "adaptive_period": cluster.spec.adaptive_period,
-                "urls": self._registry.roster.urls(cluster.backend),
+                "urls": self._registry.replicas.urls(cluster.backend),
                 "retire_timeout": self._backends[cluster.backend].policy.worker_retire_timeout,
             }
 

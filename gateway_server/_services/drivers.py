@@ -4,14 +4,14 @@ import signal
 import time
 from collections.abc import AsyncIterable
 from dataclasses import asdict, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from .._engines import Engines
 from .._errors import Conflict, Damaged, Invalid, NotFound, OverQuota
 from .._model import DAMAGED_JOB, DONE, Cluster, Job, JobLimits, Phase, Reason, ResultFormat
-from .._registry import FILES, Content, Registry, Work, uploaded_file
+from .._registry import FILES, Content, Registry, Transaction, Work, uploaded_file
 from .._text import how_it_exited, shown
 from .._units import format_size
 
@@ -23,6 +23,12 @@ class Ending(BaseModel):
     problem: Annotated[str, Field(max_length=64)] | None = None
     """`time_limit`, `result_too_large`, or one of the engine's `job_problems`."""
     format: ResultFormat | None = None
+
+
+class _Result(NamedTuple):
+    format: ResultFormat
+    size: int
+    save: Work[None]
 
 
 class Drivers:
@@ -74,39 +80,40 @@ class Drivers:
     ) -> None:
         """Record how the program ended. `result` is read only if it is to be kept."""
         if run.stop_reason:
-            return  # The report is repeated, or comes too late.
+            return None  # The report is repeated, or comes too late.
         job = await self._job(run)
         reason = self._reason(job, run, ending)
+        if not (reason.code == DONE and ending.format):
+            return await self._stop(job, run, reason)
         try:
-            if reason.code == DONE and ending.format:
-                job_data = self._registry.job_data
-                saving = job_data.saving_result(job, result, expected_size, self._storage)
-                async with saving as (size, step):
-                    await self._note_result(job, run, ending.format, size, step)
-            elif reason.code == DONE:
-                await self._note_result(job, run, None, None, None)
+            saving = self._registry.job_data.saving_result(
+                job, result, expected_size, self._storage
+            )
+            async with saving as (size, step):
+                await self._stop(job, run, reason, _Result(ending.format, size, step))
         except OverQuota as error:
             of_size = f" of {format_size(expected_size)}" if expected_size else ""
             message = f"The job's result{of_size} was not kept. {error}"
-            reason = Reason("storage_full", message, True, run.primary_id, 0)
-        await self._registry.clusters.update(
-            run.name, lambda draft: draft.stop(time.time(), reason)
-        )
+            await self._stop(job, run, Reason("storage_full", message, True, run.primary_id, 0))
 
-    async def _note_result(
-        self,
-        job: Job,
-        run: Cluster,
-        format: ResultFormat | None,
-        size: int | None,
-        step: Work[None] | None,
+    async def _stop(
+        self, job: Job, run: Cluster, reason: Reason, result: _Result | None = None
     ) -> None:
-        def edit(draft: Job) -> None:
-            if draft.run != run.name:
-                raise Conflict("The job has gone on to another attempt.")
-            draft.result_format, draft.result_size = format, size
+        """Commit the run's stop together with the result, unless it was stopped meanwhile."""
 
-        await self._registry.jobs.update(job.key, edit, step=step)
+        def edit(transaction: Transaction) -> None:
+            stopping = transaction.draft(self._registry.clusters, run.name)
+            draft = transaction.draft(self._registry.jobs, job.key)
+            if draft is None or stopping is None or stopping.stop_reason:
+                return
+            stopping.stop(time.time(), reason)
+            if result:
+                draft.result_format, draft.result_size = result.format, result.size
+                transaction.execute(result.save)
+            else:  # The first release may have left the result of an earlier attempt.
+                draft.result_format = draft.result_size = None
+
+        await self._registry.store.write(edit, alone=result is not None)
 
     async def _content(self, owner: str, key: str, kind: str) -> Content:
         if (content := await self._registry.job_data.open(owner, key, kind)) is None:
@@ -144,7 +151,7 @@ class Drivers:
             "inputs": {name: other.result_format for name, other in needed.items()},
             "time_limit": job.spec.time_limit,
             "largest_result": self.largest_result,
-            "urls": self._registry.roster.urls(run.backend),
+            "urls": self._registry.replicas.urls(run.backend),
         }
         del orders["engine_arguments"]  # The engine says what of them its driver needs.
         return orders | self._engines[job.engine].driver_orders(job, cluster, run.spec.scheduler)

@@ -7,7 +7,7 @@ import pytest
 
 from gateway_client import BasicAuth, Gateway, GatewayConnectionError, GatewayRequestError, JobError
 from gateway_client._api import jobs, uploads
-from gateway_server._registry.roster import Roster
+from gateway_server._registry.replicas import Replicas
 from tests.rigs import blobs
 from tests.rigs.blobs import MIB, content
 from tests.rigs.breaking_proxy import BreakingProxy
@@ -61,7 +61,7 @@ async def test_equal_files_can_be_sent_at_once(sim, file):
 
 @pytest.mark.parametrize("has_older_replica", [False, True])
 async def test_large_callables_and_scripts_arrive(sim, file, monkeypatch, has_older_replica):
-    monkeypatch.setattr(Roster, "has_older", has_older_replica)
+    monkeypatch.setattr(Replicas, "has_older", has_older_replica)
     script = b"#!/bin/sh\r\n" + b"true\r\n" * 50_000
     await sim.client().submit_job(len, [DATA[1:]], id="a", files={"data": file, "run": script})
     files = await blobs.files_of(await sim.driver("a"))

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from gateway_server._errors import StartupError, Unavailable
-from gateway_server._registry import Sealer, registry, roster
+from gateway_server._registry import Sealer, registry, replicas
 from gateway_server._registry.database.postgresql import Postgresql
 from tests.rigs.replicas import Replicas
 from tests.rigs.simulation import ADMIN, Simulation, bearer
@@ -48,9 +48,9 @@ async def test_a_follower_serves_the_api_the_proxy_and_agents(both):
     await follower.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 3})
     await leader.has_workers(name, 3)
     assert leader.registry.clusters.get_live(name).agent_link.startswith(
-        follower.registry.roster.own_name
+        follower.registry.replicas.own_name
     )
-    assert follower.registry.roster.term is None and set(follower.world.starts.values()) == {1}
+    assert follower.registry.replicas.term is None and set(follower.world.starts.values()) == {1}
     route = (await follower.report(name))["dashboard_route"]
     assert (await follower.call("GET", route)).status == 200
     assert b"starts" in (await follower.call("GET", f"/api/v2/clusters/{name}/logs")).body
@@ -90,8 +90,8 @@ async def test_simultaneous_edits_all_count_and_an_alias_makes_one_cluster(both)
 @pytest.mark.parametrize("without", ["polling", "notifications"])
 async def test_a_change_reaches_the_leader_either_way(pair, monkeypatch, without):
     if without == "polling":
-        monkeypatch.setattr(registry, "BEAT", 3600)
-        monkeypatch.setattr(roster, "LEASE", 3600)
+        monkeypatch.setattr(registry, "HEARTBEAT_PERIOD", 3600)
+        monkeypatch.setattr(replicas, "HEARTBEAT_TIMEOUT", 3600)
     else:
         monkeypatch.setattr(Postgresql, "announce", lambda *_: 0)
     leader, follower = [await replica.start() for replica in pair]
@@ -101,15 +101,15 @@ async def test_a_change_reaches_the_leader_either_way(pair, monkeypatch, without
 
 async def test_a_former_leader_can_change_nothing(both):
     leader, follower = both
-    name, term = await leader.running(), leader.registry.roster.term
-    while follower.registry.roster.term is None:  # The leader's own beat may come in between.
-        await leader.registry.roster.leave()
-        await follower.registry.roster.beat()
+    name, term = await leader.running(), leader.registry.replicas.term
+    while follower.registry.replicas.term is None:  # The leader's own beat may come in between.
+        await leader.registry.replicas.leave()
+        await follower.registry.replicas.heartbeat()
     with pytest.raises(Unavailable, match="taken the lead"):
         await leader.registry.clusters.update(
             name, lambda draft: draft.members.remove(f"{name}-scheduler"), term
         )
-    await eventually(lambda: leader.registry.roster.term is None)
+    await eventually(lambda: leader.registry.replicas.term is None)
     await leader.call("POST", f"/api/v2/clusters/{name}/scale", {"count": 2})
     await leader.has_workers(name, 2)
 

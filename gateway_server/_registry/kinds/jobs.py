@@ -1,7 +1,7 @@
 """Jobs. Their files and results are stored apart from them."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +12,7 @@ from ..._model import Job, JobLimits, JobSpec, JobStatus, unknown_job_spec
 from ..._text import listed
 from .. import tables
 from ..audit import AuditEntry, save_entries
-from ..database import Result, Work
+from ..database import Work
 from ..job_data import delete_unneeded
 from ..sealing import Sealer
 from ..store import Change, FlatRows, ListedKind, Store, Transaction
@@ -54,12 +54,9 @@ class StoredJobs(ListedKind[Job]):
     def __init__(self, store: Store, sealer: Sealer) -> None:
         super().__init__(store, "job", _JobRows(sealer))
         self._sealer = sealer
-        self._by_id: dict[tuple[str, str], Job] = {}
-        """The live jobs, by owner and id."""
 
     async def by_id(self, owner: str, job_id: str) -> Job | None:
-        await self._store.catch_up()
-        if job := self._by_id.get((owner, job_id)):
+        if job := await self._live_by_name(owner, job_id):
             return job
         return await self._first(self._select(_jobs.owner == owner, _jobs.id == job_id))
 
@@ -93,23 +90,6 @@ class StoredJobs(ListedKind[Job]):
             raise JobConflict(f"The job {job.id!r} was being deleted. Submit it again.") from None
         return job
 
-    async def update(
-        self,
-        key: str,
-        edit: Callable[[Job], Result],
-        term: int | None = None,
-        *,
-        step: Work[None] | None = None,
-    ) -> Result:
-        """Unless the job has ended, `step` runs in the same transaction, after it is saved."""
-
-        def with_step(draft: Job, transaction: Transaction | None) -> Result:
-            if step and transaction:
-                transaction.execute(step)
-            return edit(draft)
-
-        return await self._update(key, with_step, term, alone=step is not None)
-
     async def remove(self, job: Job, entry: AuditEntry) -> None:
         """Delete a job that has ended, with its runs."""
 
@@ -139,13 +119,8 @@ class StoredJobs(ListedKind[Job]):
     def missing(self, key: str) -> Refusal:
         return NoJob("The job has been deleted.")
 
-    def publish(self, key: str, record: Job | None) -> None:
-        # The id of a job that has been deleted may have gone to another already.
-        if (old := self.get_live(key)) and self._by_id.get((old.owner, old.id)) is old:
-            del self._by_id[old.owner, old.id]
-        if record and record.ended_at is None:
-            self._by_id[record.owner, record.id] = record
-        super().publish(key, record)
+    def own_name(self, record: Job) -> tuple[str, str]:
+        return record.owner, record.id
 
 
 def _dependents(connection: sa.Connection) -> dict[str, list[str]]:

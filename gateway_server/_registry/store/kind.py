@@ -27,6 +27,7 @@ class Kind(Generic[R]):
         self.noun, self.rows = noun, rows
         self._store, self._database = store, store.database
         self._cache = Cache[R]()
+        self._by_name: dict[tuple[str, str], R] = {}
         store.register(self)
 
     # Reading
@@ -96,6 +97,10 @@ class Kind(Generic[R]):
     def missing(self, key: str) -> Refusal:
         return NotFound(f"There is no {self.noun} {shown(key)}.")
 
+    def own_name(self, record: R) -> tuple[str, str] | None:
+        """Return the record's owner and the unique name that they gave it, if it holds one."""
+        return None
+
     def copy(self, record: R) -> R:
         """Return a draft. A kind whose fields can change in place must copy those too."""
         return copy.copy(record)
@@ -113,15 +118,23 @@ class Kind(Generic[R]):
 
     def publish(self, key: str, record: R | None) -> None:
         """Take in a committed record. None stands for one that the database no longer has."""
+        old = self.get_live(key)
+        # Another record may have been published with the name that this one is giving up.
+        if old and (name := self.own_name(old)) and self._by_name.get(name) is old:
+            del self._by_name[name]
+        if record and record.ended_at is None and (name := self.own_name(record)):
+            self._by_name[name] = record
         self._cache.publish(key, record)
+
+    async def _live_by_name(self, owner: str, name: str) -> R | None:
+        await self._store.catch_up()
+        return self._by_name.get((owner, name))
 
     async def _update(
         self,
         key: str,
         edit: Callable[[R, Transaction | None], Result],
         term: int | None,
-        *,
-        alone: bool = False,
     ) -> Result:
         """`edit` gets no transaction if the record has ended."""
 
@@ -129,7 +142,7 @@ class Kind(Generic[R]):
             draft = transaction.draft(self, key)
             return [edit(draft, transaction)] if draft else []
 
-        results = await self._store.write(apply, term, alone=alone)
+        results = await self._store.write(apply, term)
         return results[0] if results else edit(self.copy(await self.get(key)), None)
 
     def _select(self, *conditions: sa.ColumnElement[bool]) -> sa.Select[Any]:

@@ -40,7 +40,7 @@ def simulate(faults, story, replicas=1, configure=lambda config: None):
             "secrets.token_hex": lambda size: faults.random.randbytes(size).hex(),
             "gateway_server._reconciler.executor._probe": site.probe,
             # Even these small clusters are then caught up with by their changes alone.
-            "gateway_server._registry.member_rows._FEW": 0,
+            "gateway_server._registry.kinds.clusters.member_rows._FEW": 0,
         }.items():
             stack.enter_context(mock.patch(target, stand_in))
         loop.set_exception_handler(lambda _, context: errors.lines.append(repr(context)))
@@ -174,7 +174,7 @@ class Site:
                     gateway.registry.clusters.neighbours().claims.total("user", user.name).cores
                     == cores
                 )
-        if sum(gateway.registry.roster.term is not None for gateway in self.gateways) != 1:
+        if sum(gateway.registry.replicas.term is not None for gateway in self.gateways) != 1:
             return "there is not exactly one leader"
         expected = []
         for name, count in self.wanted.items():
@@ -207,7 +207,7 @@ class Site:
             for name, phase in phases.items() - self._phases.items()
             if not (name.endswith("-driver") and phase == "running")
         ]
-        if moved and leader != gateway.registry.roster.own_name:
+        if moved and leader != gateway.registry.replicas.own_name:
             self.violations.append("A replica that does not lead has moved a member.")
         self._phases |= phases
         holding = (row.cluster for row in rows if row.role == "worker" and row.phase != "ended")

@@ -36,7 +36,7 @@ def passes(monkeypatch):
 
 
 async def test_waiters_and_followers_cause_no_query(passes, sim):
-    cluster = await sim.running()
+    cluster = await sim.running(alias="mine")
     await sim.submit("done", cluster=cluster)
     await (await sim.driver("done")).finish()
     await sim.job_ends("done")
@@ -64,6 +64,7 @@ async def test_waiters_and_followers_cause_no_query(passes, sim):
         statements = record_statements(sim.registry)
         path = f"{JOBS}/later?after={later['revision']}&wait="
         assert (await sim.call("GET", f"{path}0.05")).json == later
+        assert (await sim.call("GET", "/api/v2/clusters/mine?after=9999&wait=0.05")).status == 200
         waits = asyncio.gather(*(sim.call("GET", f"{path}30") for _ in range(20)))
         await some_passes()
         assert reads_of_records(statements) == []

@@ -11,7 +11,7 @@ import pytest
 
 from gateway_server._errors import StorageUnavailable
 from gateway_server._registry import Sealer, tables
-from gateway_server._registry.roster import Roster
+from gateway_server._registry.replicas import Replicas
 from tests.rigs import blobs
 from tests.rigs.blobs import JOBS, MIB, content, result_of, run, submit_base64
 from tests.rigs.simulation import bearer
@@ -25,7 +25,7 @@ LOG = b"a line\n" * 30_000
 def older_replica(monkeypatch):
     """It is alive for as long as this list is not empty."""
     alive = [True]
-    monkeypatch.setattr(Roster, "has_older", property(lambda _: bool(alive)))
+    monkeypatch.setattr(Replicas, "has_older", property(lambda _: bool(alive)))
     monkeypatch.setattr("gateway_server._app.blobs._MOVE_EVERY", 0.05)
     return alive
 

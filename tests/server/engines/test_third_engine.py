@@ -6,7 +6,7 @@ import pytest
 
 from gateway_server._config import build_site
 from gateway_server._errors import StartupError
-from gateway_server._registry.roster import Roster
+from gateway_server._registry.replicas import Replicas
 from tests.rigs.shout.server import ShoutEngine
 from tests.rigs.waiting import eventually
 
@@ -90,7 +90,7 @@ async def test_its_argument_chooses_it_for_a_job_and_reaches_the_driver(sim):
 
 
 async def test_it_waits_until_no_older_replica_is_left(sim, monkeypatch):
-    monkeypatch.setattr(Roster, "has_older", True)
+    monkeypatch.setattr(Replicas, "has_older", True)
     reply = await sim.call("POST", "/api/v2/clusters", SHOUT)
     assert (reply.status, reply.json["code"]) == (409, "older_replica")
     await sim.create()

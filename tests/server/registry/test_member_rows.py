@@ -18,8 +18,9 @@ from gateway_server._model import (
     MemberSpec,
     Phase,
 )
-from gateway_server._registry import Sealer, member_rows, tables
-from gateway_server._registry.rows import ClusterRows
+from gateway_server._registry import Sealer, tables
+from gateway_server._registry.kinds.clusters import member_rows
+from gateway_server._registry.kinds.clusters.rows import ClusterRows
 from gateway_server._registry.store import Change
 from gateway_server._tls import issue_credentials
 from gateway_server.backends import Resources

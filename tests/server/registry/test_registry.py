@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from gateway_server._errors import NotFound, StartupError
-from gateway_server._registry import DatabaseUrl, Registry, Sealer, rows, tables
+from gateway_server._registry import DatabaseUrl, Registry, Sealer, tables
 from tests.rigs.waiting import eventually
 
 
@@ -118,7 +118,7 @@ async def test_only_the_latest_events_are_kept(sim):
         name, lambda c: [c.note(0, "noise", "") for _ in range(1500)]
     )
     events = await sim.registry.clusters.events(name, 0, 5000)
-    assert len(events) == rows.EVENTS_KEPT
+    assert len(events) == tables.EVENTS_KEPT
     assert events[-1].sequence == sim.registry.clusters.get_live(name).events_noted
 
 

@@ -155,9 +155,9 @@ async def test_an_edit_of_a_former_leader_is_refused(open_replica):
     one = await open_replica()
     await one.registry.join(Profile())
     await one.add("a")
-    await one.set("a", one.registry.roster.term, text="led")
+    await one.set("a", one.registry.replicas.term, text="led")
     with pytest.raises(Unavailable, match="taken the lead"):
-        await one.set("a", one.registry.roster.term - 1, text="too late")
+        await one.set("a", one.registry.replicas.term - 1, text="too late")
     assert one.notes.get_live("a").text == "led"
 
 

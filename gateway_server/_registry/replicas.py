@@ -1,4 +1,7 @@
-"""The replicas that share the database, and which of them leads. Times are the database's."""
+"""The replicas that share the database, and which of them leads.
+
+A heartbeat renews the replica's row. Rows expire by the database's clock.
+"""
 
 import asyncio
 import logging
@@ -18,10 +21,10 @@ from .head import read_head
 
 log = logging.getLogger(__name__)
 
-BEAT = 1
-LEASE = 6
-"""A replica that has not renewed its row for this long is gone, and so is its lead."""
-LONGEST_VACANCY = LEASE + BEAT
+HEARTBEAT_PERIOD = 1
+HEARTBEAT_TIMEOUT = 6
+"""A replica that has sent no heartbeat for this long is gone, and no longer leads."""
+LONGEST_VACANCY = HEARTBEAT_TIMEOUT + HEARTBEAT_PERIOD
 """For how long a replica may have been dead when another takes its lead."""
 
 # An older replica whose row has expired cannot start again, but it may only have been paused.
@@ -37,7 +40,7 @@ class Profile:
     urls: dict[str, str] = field(default_factory=dict)
     """Where each backend's agents find this replica."""
     places: dict[str, str] = field(default_factory=dict)
-    """Of the backends that are tied to one."""
+    """What `MemberBackend.place` says, for each backend that is tied to a host or the like."""
     keys: list[str] = field(default_factory=list)
     """Fingerprints of the encryption keys."""
     schema: int = 1
@@ -59,16 +62,18 @@ class Profile:
 
 
 @dataclass(frozen=True, slots=True)
-class _Standing:
-    replicas: dict[str, Profile]
+class _Membership:
+    """What a heartbeat has found. `term` is set only if this replica leads."""
+
+    alive: dict[str, Profile]
     term: int | None = None
     conflict: str | None = None
 
 
-class Roster:
+class Replicas:
     def __init__(self, database: Database, gateway_id: str, on_change: Callable[[], None]) -> None:
         self.own_name = secrets.token_hex(6)
-        self.replicas: dict[str, Profile] = {}
+        self.alive: dict[str, Profile] = {}
         self.term: int | None = None
         """Set while this replica believes that it leads. Only a transaction knows for sure."""
         self._database, self._gateway_id = database, gateway_id
@@ -79,80 +84,85 @@ class Roster:
 
     @property
     def is_alone(self) -> bool:
-        return self.replicas.keys() <= {self.own_name}
+        return self.alive.keys() <= {self.own_name}
 
     @property
     def has_older(self) -> bool:
         """Whether a replica may be alive that would not understand all that this one can store."""
-        return _has_older(self.replicas) or time.monotonic() < self._older_may_return_until
+        return _has_older(self.alive) or time.monotonic() < self._older_may_return_until
 
     def urls(self, backend: str) -> list[str]:
-        return sorted({p.urls[backend] for p in self.replicas.values() if backend in p.urls})
+        return sorted({p.urls[backend] for p in self.alive.values() if backend in p.urls})
 
     async def join(self, profile: Profile, once_admitted: Work[None], timeout: float) -> None:
-        def enter(connection: sa.Connection) -> _Standing:
-            standing = self._renew(connection)
-            if not standing.conflict:
+        def enter(connection: sa.Connection) -> _Membership:
+            membership = self._renew(connection)
+            if not membership.conflict:
                 once_admitted(connection)
-                standing = self._renew(connection)  # That may have taken long.
-            return standing
+                membership = self._renew(connection)  # The work may have outlasted the row.
+            return membership
 
         self._profile = replace(profile, schema=tables.VERSION)
-        # A replica that is in the way may have just been killed.
-        deadline = time.monotonic() + LEASE + BEAT
-        while (standing := await self._database.write(enter, timeout)).conflict:
+        # A conflicting replica may have just been killed, so wait until its row would expire.
+        deadline = time.monotonic() + HEARTBEAT_TIMEOUT + HEARTBEAT_PERIOD
+        while (membership := await self._database.write(enter, timeout)).conflict:
             if time.monotonic() > deadline:
-                raise StartupError(standing.conflict)
-            await asyncio.sleep(BEAT)
-        self._take(standing)
+                raise StartupError(membership.conflict)
+            await asyncio.sleep(HEARTBEAT_PERIOD)
+        self._adopt(membership)
 
-    async def beat(self) -> None:
-        standing = await self._database.write(self._renew)
-        self._take(standing)
-        if standing.conflict:
-            raise Unavailable(standing.conflict)
+    async def heartbeat(self) -> None:
+        membership = await self._database.write(self._renew)
+        self._adopt(membership)
+        if membership.conflict:
+            raise Unavailable(membership.conflict)
 
     async def leave(self) -> None:
-        """Spare the others the wait for the lease."""
+        """Delete this replica's row, so that the others need not wait for it to expire."""
         gone = _replicas.delete().where(_replicas.c.name == self.own_name)
         await self._database.write(lambda connection: connection.execute(gone))
 
     async def term_other_than(self, term: int | None) -> int | None:
+        """Wait until `self.term` is no longer `term`, and return it."""
         while self.term == term:
             self._term_changed.clear()
             await self._term_changed.wait()
         return self.term
 
-    def _renew(self, connection: sa.Connection) -> _Standing:
+    def _renew(self, connection: sa.Connection) -> _Membership:
         head = read_head(connection, self._database, self._gateway_id)
         now, is_shared = self._database.now(connection), self._database.is_shared
-        # A lease that seems longer than any is from before the clock was set back.
-        holds = _replicas.c.expires_at.between(now, now + LEASE + BEAT)
-        # With the file's lock, any other row is of a gateway that has ended.
-        is_gone = ~holds if is_shared else sa.true()
+        # A row that expires later than any could is from before the clock was set back.
+        is_current = _replicas.c.expires_at.between(now, now + HEARTBEAT_TIMEOUT + HEARTBEAT_PERIOD)
+        # This gateway holds the lock on a SQLite file, so any other row is of one that has ended.
+        is_gone = ~is_current if is_shared else sa.true()
         connection.execute(_replicas.delete().where(is_gone | (_replicas.c.name == self.own_name)))
         replicas = {r.name: _profile(r.profile) for r in connection.execute(_replicas.select())}
         for other in replicas.values():
             if conflict := self._profile.conflict_with(other):
-                return _Standing(replicas, conflict=conflict)
-        row = {"name": self.own_name, "profile": asdict(self._profile), "expires_at": now + LEASE}
+                return _Membership(replicas, conflict=conflict)
+        row = {
+            "name": self.own_name,
+            "profile": asdict(self._profile),
+            "expires_at": now + HEARTBEAT_TIMEOUT,
+        }
         connection.execute(_replicas.insert(), row)
         replicas[self.own_name] = self._profile
         if head.leader in replicas:
-            return _Standing(replicas, head.term if head.leader == self.own_name else None)
+            return _Membership(replicas, head.term if head.leader == self.own_name else None)
         connection.execute(tables.head.update(), {"leader": self.own_name, "term": head.term + 1})
-        return _Standing(replicas, head.term + 1)
+        return _Membership(replicas, head.term + 1)
 
-    def _take(self, standing: _Standing) -> None:
-        if standing.term != self.term:
+    def _adopt(self, membership: _Membership) -> None:
+        if membership.term != self.term:
             if self._database.is_shared:
-                log.info("This replica %s", "now leads" if standing.term else "no longer leads")
-            self.term = standing.term
+                log.info("This replica %s", "now leads" if membership.term else "no longer leads")
+            self.term = membership.term
             self._term_changed.set()
-        if _has_older(self.replicas):
+        if _has_older(self.alive):
             self._older_may_return_until = time.monotonic() + _LONGEST_PAUSE
-        if standing.replicas != self.replicas:
-            self.replicas = standing.replicas
+        if membership.alive != self.alive:
+            self.alive = membership.alive
             self._on_change()
 
 

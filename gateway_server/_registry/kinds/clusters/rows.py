@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from .._errors import Damaged
-from .._model import (
+from ...._errors import Damaged
+from ...._model import (
     Cluster,
     Event,
     Group,
@@ -18,25 +18,17 @@ from .._model import (
     StoredSpec,
     unknown_cluster_spec,
 )
-from .._tls import Credentials, KeyPair
-from . import member_rows, tables
-from .audit import AuditEntry, save_entries
-from .database import reading_rows_of
-from .endpoint_columns import endpoint_columns, stored_endpoints
-from .sealing import Sealer
-from .store import Change, Rows, in_lots
-from .tables import EVENTS_KEPT
+from ...._tls import Credentials, KeyPair
+from ... import tables
+from ...audit import AuditEntry, save_entries
+from ...database import reading_rows_of
+from ...endpoint_columns import endpoint_columns, stored_endpoints
+from ...sealing import Sealer
+from ...store import Change, Rows, in_lots
+from ...tables import EVENTS_KEPT
+from . import member_rows
 
 log = logging.getLogger(__name__)
-
-_NAMES_PER_QUERY = 5000
-
-
-class RequestKey(NamedTuple):
-    """Marks a create so that repeating it makes no second cluster."""
-
-    key: str
-    digest: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +45,7 @@ class _Secrets:
         return cls(cluster.options, cluster.spec, cluster.credentials, cluster.dashboard_secret)
 
 
+_NO_REQUEST = {"request_key": None, "request_digest": None}
 _NO_KEYS = KeyPair("", "")
 _UNKNOWN = _Secrets(
     {}, unknown_cluster_spec(()), Credentials("", _NO_KEYS, _NO_KEYS, _NO_KEYS, ""), ""
@@ -118,9 +111,7 @@ class ClusterRows(Rows[Cluster]):
             old, new = change.old, change.new
             row = _plain_columns(new) | {"sequence": sequence}
             if old is None:
-                key, digest = change.columns.get("request") or (None, None)
-                row |= {"request_key": key, "request_digest": digest, "sealed": self._seal(new)}
-                added.append(row)
+                added.append({**row, **_NO_REQUEST, **change.columns, "sealed": self._seal(new)})
                 continue
             row["key"] = row.pop("name")
             changed.append(row)

@@ -1,25 +1,32 @@
-"""Clusters, and the runs of jobs."""
+"""Reading and changing clusters, and keeping count of what they claim."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from ..._errors import Conflict
-from ..._model import Claims, Cluster, Event, Neighbours, Status
-from ..._monitoring import record_event
-from ..._request_id import REQUEST_ID
-from ..._tasks import notify
-from .. import tables
-from ..database import Result
-from ..expiry import forget_clusters, trim_clusters
-from ..rows import ClusterRows, RequestKey, load_events
-from ..sealing import Sealer
-from ..store import Change, ListedKind, Pending, Store, Transaction
+from ...._errors import Conflict
+from ...._model import Claims, Cluster, Event, Neighbours, Status
+from ...._monitoring import record_event
+from ...._request_id import REQUEST_ID
+from ...._tasks import notify
+from ... import tables
+from ...database import Result
+from ...expiry import forget_clusters, trim_clusters
+from ...sealing import Sealer
+from ...store import Change, ListedKind, Pending, Store, Transaction
+from .rows import ClusterRows, load_events
 
 Edit: TypeAlias = Callable[[Cluster, Neighbours], Result]
 
 _clusters = tables.clusters.c
+
+
+class RequestKey(NamedTuple):
+    """Marks a create so that repeating it makes no second cluster."""
+
+    key: str
+    digest: str
 
 
 class _PendingClusters(Pending[Cluster]):
@@ -57,6 +64,8 @@ class StoredClusters(ListedKind[Cluster]):
 
     async def by_alias(self, owner: str, alias: str) -> Cluster | None:
         """Return the owner's cluster that holds this alias or, if none does, the last that did."""
+        if holder := await self._live_by_name(owner, alias):
+            return holder
         named = self._newest_first(_clusters.owner == owner, _clusters.alias == alias)
         holder = await self._first(named.where(_clusters.stop_reason.is_(None)))
         return holder or await self._first(named)
@@ -84,10 +93,11 @@ class StoredClusters(ListedKind[Cluster]):
         self, cluster: Cluster, request: RequestKey | None, admit: Edit[Result]
     ) -> Result | None:
         """Store a copy that `admit` has completed. Return None if its alias or key is taken."""
+        key, digest = request or (None, None)
 
         def edit(transaction: Transaction) -> Result:
             result = admit(new := cluster.draft(), self.neighbours(transaction))
-            transaction.add(self, new, request=request)
+            transaction.add(self, new, request_key=key, request_digest=digest)
             return result
 
         try:
@@ -125,6 +135,9 @@ class StoredClusters(ListedKind[Cluster]):
         await trim_clusters(self._database, limit)
 
     # What the store calls
+
+    def own_name(self, record: Cluster) -> tuple[str, str] | None:
+        return (record.owner, record.alias) if record.alias and not record.stop_reason else None
 
     def copy(self, record: Cluster) -> Cluster:
         return record.draft()

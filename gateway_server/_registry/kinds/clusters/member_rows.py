@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from .._model import Cluster, MemberId, MemberRecord, Members, Phase
-from . import tables, usage
+from ...._model import Cluster, MemberId, MemberRecord, Members, Phase
+from ... import tables, usage
 
 _MEMBER = TypeAdapter(MemberRecord)
 _table, _members = tables.members, tables.members.c

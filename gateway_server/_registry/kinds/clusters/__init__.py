@@ -1,0 +1,5 @@
+"""Clusters, and the runs of jobs. Each has rows in several tables."""
+
+from .kind import RequestKey, StoredClusters
+
+__all__ = ["RequestKey", "StoredClusters"]
