@@ -27,6 +27,10 @@ _OUT_OF_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
 _PAGES_PER_VACUUM = 256
 # Encrypted values are in base64, and are written both to the journal and to the file.
 _ROOM_PER_BYTE = 3
+# It is written to the journal and to the file, which together take most of a step of the reserve.
+_MAKE_FREE_PAGES = (
+    "CREATE TABLE IF NOT EXISTS padding AS SELECT zeroblob(400000); DROP TABLE padding"
+)
 
 
 class Sqlite(Database):
@@ -87,8 +91,10 @@ class Sqlite(Database):
                 except sa.exc.OperationalError as error:
                     if not (error_code(error) in _OUT_OF_ROOM and self._reserve):
                         raise
-                    if is_journal_reset and not self._reserve.release_some():
-                        raise
+                    if is_journal_reset:
+                        if not self._reserve.release_some():
+                            raise
+                        self._claim_room()
                     self._reset_journal()
                     is_journal_reset = True
 
@@ -103,6 +109,17 @@ class Sqlite(Database):
     def _check_file(self) -> None:
         if self._file and self._connection and (cause := self._file.loss(self._connection)):
             raise self.mark_lost(cause)
+
+    def _claim_room(self) -> None:
+        """Turn released room into free pages, before whatever filled the disk takes that too.
+
+        The journal can be reset only if the file has room for its pages. Without this, each reset
+        of a short journal would use up another step of the reserve.
+        """
+        self._reset_journal()
+        if self._connection:
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._connection.executescript(_MAKE_FREE_PAGES)
 
     def _reset_journal(self) -> None:
         """Make the next transaction write over the journal, instead of adding to it."""
