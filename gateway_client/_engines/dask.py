@@ -15,6 +15,7 @@ from .base import Connection, Engine, Package
 
 if TYPE_CHECKING:
     from distributed import Security
+    from distributed.core import rpc
 
     from .._transport.streams import Streams
 
@@ -50,7 +51,7 @@ class DaskConnection(Connection):
                         log.debug("Could not ask %s for workers: %r", self.access.cluster, error)
                 await asyncio.sleep(_SIGNAL_PERIOD)
 
-    def _rpc(self) -> Any:
+    def _rpc(self) -> rpc:
         from distributed.core import rpc
 
         address = self.access.settings.scheduler_address(self.access.cluster)

@@ -312,11 +312,11 @@ def test_as_windows_saves_it(read, encoding):
     assert read(FULL.replace("\n", " \r\n").encode(encoding)) == read(FULL)
 
 
-def places(value, above=()):
+def field_paths(value, above=()):
     value = dict(enumerate(value)) if isinstance(value, list) else value
     for key in value if isinstance(value, dict) else ():
         yield (*above, key)
-        yield from places(value[key], (*above, key))
+        yield from field_paths(value[key], (*above, key))
 
 
 PARSED = yaml.safe_load(FULL)
@@ -330,12 +330,12 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=50)
-@given(st.sampled_from(list(places(PARSED))), VALUES, st.booleans())
-def test_any_value_gives_a_request_or_a_refusal(read, place, value, own):
+@given(st.sampled_from(list(field_paths(PARSED))), VALUES, st.booleans())
+def test_any_value_gives_a_request_or_a_refusal(read, path, value, own):
     parent = document = copy.deepcopy(PARSED)
-    for key in place[:-1]:
+    for key in path[:-1]:
         parent = parent[key]
-    parent[place[-1]] = value
+    parent[path[-1]] = value
     with warnings.catch_warnings(), contextlib.suppress(GatewayRequestError):
         warnings.simplefilter("ignore", GatewayWarning)
         read(yaml.safe_dump(document), own=own, strict=False)
