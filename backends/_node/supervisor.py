@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -67,8 +66,9 @@ class Supervisor:
         except OSError as error:
             print(error, file=sys.stderr, flush=True)
             status = 1
-        except Exception:
-            traceback.print_exc()  # Now, while the log is still collected.
+        except Exception as error:
+            # The traceback is printed now, while the log is still collected.
+            sys.excepthook(type(error), error, error.__traceback__)
             status = 1
         while _reap()[1]:
             _kill_descendants()
