@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
+TEST_PROCESSES ?= 3
 
 .PHONY: run test lint docs serve-docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
 .PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect test-s3
@@ -10,8 +11,9 @@ PYTEST := $(BIN)/python -m pytest
 run: .venv/with-server
 	@exec $(BIN)/gateway-server $(ARGS)
 
+# Many tests wait for processes, so more of them run at once than there are cores.
 test: .venv/with-dev
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --numprocesses $(TEST_PROCESSES) --dist worksteal $(ARGS)
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .

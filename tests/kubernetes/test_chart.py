@@ -80,6 +80,7 @@ def test_the_values_in_the_docs_render():
 
 
 @rig_only
+@pytest.mark.timeout(600)  # It installs the chart, and then rolls both replicas.
 def test_replicas_https_a_prefix_a_node_port_and_another_namespace(namespace, small_pods, tmp_path):
     node, clusters = os.environ["TEST_NODE_IP"], Namespace()
     certificate, key = self_signed(tmp_path, node)

@@ -1,6 +1,9 @@
 import asyncio
+import contextlib
 import inspect
+import random
 import socket
+import threading
 import time
 
 
@@ -27,17 +30,32 @@ def _source(function):
     return inspect.getsource(function).strip()
 
 
-_handed_out = set()
+def _own_ports():
+    """Yield ports from blocks that no other process of the tests uses.
+
+    A process holds a block by binding its first port for UDP. The blocks are below the ephemeral
+    range, so that no outgoing connection takes a gateway's port while it restarts.
+    """
+    starts = list(range(20000, 32000, 100))
+    random.SystemRandom().shuffle(starts)
+    with contextlib.ExitStack() as held:
+        for start in starts:
+            lock = socket.socket(type=socket.SOCK_DGRAM)
+            try:
+                lock.bind(("127.0.0.1", start))
+            except OSError:
+                lock.close()
+            else:
+                held.enter_context(lock)
+                yield from range(start, start + 100)
+
+
+_ports, _ports_lock = _own_ports(), threading.Lock()
 
 
 def free_port():
-    """Below the ephemeral range, so that no outgoing connection takes it during a restart."""
-    for port in range(20000 + time.monotonic_ns() % 9000, 32000):
-        with socket.socket() as probe:
-            if port not in _handed_out and probe.connect_ex(("127.0.0.1", port)) != 0:
-                _handed_out.add(port)
-                return port
-    raise RuntimeError("No free port")
+    with _ports_lock:
+        return next(port for port in _ports if not is_listening(port))
 
 
 def is_listening(port):
