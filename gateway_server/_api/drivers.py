@@ -6,7 +6,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 
 from .._errors import NotFound
-from .._model import Cluster
+from .._model import Cluster, MemberRole
 from .._proxy import connection_of
 from .._services import Ending
 from .holding import charge_agent
@@ -57,6 +57,6 @@ async def put_ending(context: Context, request: web.Request) -> web.Response:
 
 async def _run(context: Context, request: web.Request) -> Cluster:
     token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    run = await context.agents.identify(request.match_info["name"], token, is_driver=True)
+    run = await context.agents.identify(request.match_info["name"], token, MemberRole.DRIVER)
     charge_agent(request, run)
     return run

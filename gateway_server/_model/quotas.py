@@ -70,8 +70,8 @@ class Claims:
 
 
 @dataclass(frozen=True, slots=True)
-class Neighbours:
-    """What a transaction sees around the cluster that it changes."""
+class FleetView:
+    """All the live clusters, their claims, and the drains, as one transaction sees them."""
 
     clusters: Callable[[], Iterable[Cluster]] = tuple
     drains: Mapping[str, Drain] = field(default_factory=dict)
@@ -90,8 +90,8 @@ class Quota:
             return self.name in cluster.owner_groups
         return self.name == (cluster.owner if self.kind == "user" else cluster.backend)
 
-    def use(self, around: Neighbours) -> Amounts:
-        return around.claims.total(self.kind, self.name)
+    def use(self, fleet: FleetView) -> Amounts:
+        return fleet.claims.total(self.kind, self.name)
 
     def explain(self, key: str, use: Amounts) -> str:
         subject = {
@@ -146,12 +146,12 @@ class QuotaRules:
             for kind, name, limits in found
         ]
 
-    def refusal(self, claimant: Claimant, around: Neighbours) -> str | None:
+    def refusal(self, claimant: Claimant, fleet: FleetView) -> str | None:
         """Return why the claimant does not fit, or None if it does."""
-        if drained := _drained(claimant.backend, around):
+        if drained := _drained(claimant.backend, fleet):
             return drained
         for quota in self.of(claimant.owner, claimant.groups, [claimant.backend]):
-            use = quota.use(around)
+            use = quota.use(fleet)
             for key, limit in quota.limits.items():
                 need = getattr(claimant.needs, key)
                 if need and _room(limit, getattr(use, key), need) < 1:
@@ -161,13 +161,13 @@ class QuotaRules:
                     return f"{why} {claimant.title} needs {_in_words(key, need)}."
         return None
 
-    def allowance(self, cluster: Cluster, group: str, around: Neighbours) -> Allowance:
+    def allowance(self, cluster: Cluster, group: str, fleet: FleetView) -> Allowance:
         """Return the most workers that `group` may have. It may keep what it claims already."""
         claimed = _claimed_workers(cluster, group)
-        if drained := _drained(cluster.backend, around):
+        if drained := _drained(cluster.backend, fleet):
             return Allowance(claimed, drained)
         each, tightest = _times(1, cluster.spec.groups[group].resources), Allowance(math.inf)
-        for quota, others in self._uses(cluster, around):
+        for quota, others in self._uses(cluster, fleet):
             use = _total([others, claim(cluster)])
             for key, limit in quota.limits.items():
                 if need := getattr(each, key):
@@ -177,7 +177,7 @@ class QuotaRules:
         return tightest
 
     def makes_room(
-        self, cluster: Cluster, counts: Mapping[str, int], around: Neighbours
+        self, cluster: Cluster, counts: Mapping[str, int], fleet: FleetView
     ) -> Cluster | None:
         """If `cluster` does not fit with these workers, return one subject claim is shrinking."""
         wanted = {group: min(count, cluster.spec.max_workers) for group, count in counts.items()}
@@ -188,19 +188,17 @@ class QuotaRules:
             )
             for group, count in wanted.items()
         )
-        for quota, others in self._uses(cluster, around):
+        for quota, others in self._uses(cluster, fleet):
             needed = _total([others, claim(cluster), more])
             if any(getattr(needed, key) > limit for key, limit in quota.limits.items()):
-                rivals = (
-                    c for c in around.clusters() if quota.covers(c) and c.name != cluster.name
-                )
+                rivals = (c for c in fleet.clusters() if quota.covers(c) and c.name != cluster.name)
                 return next(filter(is_releasing, rivals), None)
         return None
 
-    def _uses(self, cluster: Cluster, around: Neighbours) -> Iterator[tuple[Quota, Amounts]]:
+    def _uses(self, cluster: Cluster, fleet: FleetView) -> Iterator[tuple[Quota, Amounts]]:
         for quota in self.of(cluster.owner, cluster.owner_groups, [cluster.backend]):
             if quota.limits:
-                yield quota, _total([quota.use(around), _minus(around.claims.of(cluster.name))])
+                yield quota, _total([quota.use(fleet), _minus(fleet.claims.of(cluster.name))])
 
 
 def claim(cluster: Cluster) -> Amounts:
@@ -232,8 +230,8 @@ def _claimed_workers(cluster: Cluster, group: str) -> int:
     return max(wanted, cluster.members.count(group))
 
 
-def _drained(backend: str, around: Neighbours) -> str | None:
-    if drain := around.drains.get(backend):
+def _drained(backend: str, fleet: FleetView) -> str | None:
+    if drain := fleet.drains.get(backend):
         return f"The backend {backend} is being drained. {drain.reason}".strip()
     return None
 

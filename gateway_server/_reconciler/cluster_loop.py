@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._errors import Unavailable
-from .._model import Cluster, Neighbours, Phase, Policy
+from .._model import Cluster, FleetView, Phase, Policy
 from .._monitoring import RECONCILE_LAG
 from .._registry import Registry
 from .._tasks import Tasks, is_cancelled
@@ -109,7 +109,7 @@ class ClusterLoop:
         self._agenda.end_pass()
         return plan.timer.wake_in
 
-    def _plan(self, draft: Cluster, around: Neighbours) -> Plan:
+    def _plan(self, draft: Cluster, fleet: FleetView) -> Plan:
         away_for = self._agent_away_for(draft)
         due = self._agenda.begin_pass(draft, agent_connected=away_for is None)
         observations = {
@@ -128,7 +128,7 @@ class ClusterLoop:
             outcomes=dict(self._outcomes),
             busy=self._busy,
             queued=self._queued,
-            around=around,
+            fleet=fleet,
         )
         return make_plan(draft, facts, self._policy)
 

@@ -17,9 +17,9 @@ from .._model import (
     WAITS_FOR_ROOM,
     Cluster,
     ConfiguredBackend,
+    FleetView,
     Job,
     JobLimits,
-    Neighbours,
     Reason,
     Status,
 )
@@ -165,7 +165,7 @@ class Dispatcher:
             await self._change(job, lambda draft: plan.end(draft, reason, now))
             return
         why = plan.reason_to_wait(job, needed, self._is_pausing(job))
-        if not (why or self._has_room(job, self._clusters.neighbours())):
+        if not (why or self._has_room(job, self._clusters.fleet())):
             why = WAITS_FOR_ROOM
         if why:
             if why != job.waiting:
@@ -173,7 +173,7 @@ class Dispatcher:
             return
 
         def begin(transaction: Transaction, draft: Job) -> None:
-            if self._has_room(job, self._clusters.neighbours(transaction)):
+            if self._has_room(job, self._clusters.fleet(transaction)):
                 run, cluster = plan.new_run(job, existing, now)
                 transaction.add(self._clusters, run)
                 if cluster is not existing:
@@ -213,11 +213,11 @@ class Dispatcher:
         served = self._registry.uptime.seconds()
         return served - self._overtime_began.setdefault(job.key, served) > plan.OVERTIME
 
-    def _has_room(self, job: Job, around: Neighbours) -> bool:
+    def _has_room(self, job: Job, fleet: FleetView) -> bool:
         if self._under_way[job.owner] >= self._limits.running:
             return False
         quotas = self._backends[job.spec.driver.backend].policy.quotas
-        return quotas.refusal(job.claimant, around) is None
+        return quotas.refusal(job.claimant, fleet) is None
 
     async def _change(
         self,

@@ -26,9 +26,10 @@ class Agents:
         self._numbers = itertools.count(1)
         self._tasks = Tasks()
 
-    async def identify(self, name: str, token: str, *, is_driver: bool = False) -> Cluster:
+    async def identify(
+        self, name: str, token: str, role: MemberRole = MemberRole.SCHEDULER
+    ) -> Cluster:
         """Return the live record whose primary member has this role and this token."""
-        role = MemberRole.DRIVER if is_driver else MemberRole.SCHEDULER
 
         def is_its_token(cluster: Cluster) -> bool:
             is_same = token.isascii() and hmac.compare_digest(

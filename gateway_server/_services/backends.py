@@ -33,7 +33,7 @@ class Backends:
         """Return the quotas that bind the user, each with its present use."""
         backends = [configured.name for configured in await self.known_to(user)]
         quotas = self._quotas.of(user.name, user.groups, backends)
-        return [(quota, quota.use(self._registry.clusters.neighbours())) for quota in quotas]
+        return [(quota, quota.use(self._registry.clusters.fleet())) for quota in quotas]
 
     async def drain(self, user: User, name: str, reason: str, *, stop: bool) -> ConfiguredBackend:
         configured, reason = self._for_admin(user, name), remark("reason", reason)

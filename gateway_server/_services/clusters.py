@@ -16,7 +16,7 @@ from .._model import (
     Claimant,
     Cluster,
     Endpoint,
-    Neighbours,
+    FleetView,
     QuotaRules,
     Reason,
     Right,
@@ -154,7 +154,7 @@ class Clusters:
         return await self._resize(user, name, group, lambda s: s.adapt(minimum or 0, maximum))
 
     async def set_lease(self, user: User, name: str, is_held: bool) -> Changed:
-        def edit(draft: Cluster, _: Neighbours) -> None:
+        def edit(draft: Cluster, _: FleetView) -> None:
             if is_held != (draft.lease_renewed_at is not None):
                 message = f"The cluster {'now' if is_held else 'no longer'} stops with its client."
                 draft.note(time.time(), "lease", message, by=user.name)
@@ -163,7 +163,7 @@ class Clusters:
         return await self.change(user, name, Right.MANAGE, edit)
 
     async def reset_dashboard_link(self, user: User, name: str) -> Changed:
-        def edit(draft: Cluster, _: Neighbours) -> None:
+        def edit(draft: Cluster, _: FleetView) -> None:
             draft.dashboard_secret = new_dashboard_secret()
             message = "The old dashboard link was revoked."
             draft.note(time.time(), "link_reset", message, by=user.name)
@@ -185,18 +185,18 @@ class Clusters:
                 await self._registry.clusters.wait_for(cluster.name, lambda seen: seen.ended_at)
 
     async def change(
-        self, user: User, name: str, right: Right, edit: Callable[[Cluster, Neighbours], str | None]
+        self, user: User, name: str, right: Right, edit: Callable[[Cluster, FleetView], str | None]
     ) -> Changed:
         """`edit` returns a warning, if it has one."""
 
-        def guarded(draft: Cluster, around: Neighbours) -> Changed:
+        def guarded(draft: Cluster, fleet: FleetView) -> Changed:
             require_right(user, draft, right)
             _require_whole(draft)
             if draft.stop_reason:
                 raise Conflict(
                     f"The cluster {draft.name} is no longer running. {draft.stop_reason.message}"
                 )
-            return Changed(draft, edit(draft, around))
+            return Changed(draft, edit(draft, fleet))
 
         return await self._registry.clusters.update_among(
             (await self.get(user, name, right)).name, guarded
@@ -209,18 +209,18 @@ class Clusters:
     async def _add(
         self, cluster: Cluster, counts: dict[str, int], key: RequestKey | None
     ) -> Changed | None:
-        def admit(draft: Cluster, around: Neighbours) -> Changed:
+        def admit(draft: Cluster, fleet: FleetView) -> Changed:
             if self._is_closing:
                 raise Unavailable("The gateway is shutting down.")
             whose = draft.owner, draft.owner_groups, draft.backend
             if refusal := self._quotas.refusal(
-                Claimant("Its scheduler", *whose, claim(draft)), around
+                Claimant("Its scheduler", *whose, claim(draft)), fleet
             ):
                 raise OverQuota(refusal)
             message = f"Created by {draft.owner} on the backend {draft.backend}."
             draft.note(draft.created_at, "created", message, by=draft.owner)
             warnings = [
-                Sizing(draft, group, draft.owner, self._quotas, around).scale(count)
+                Sizing(draft, group, draft.owner, self._quotas, fleet).scale(count)
                 for group, count in counts.items()
                 if count
             ]
@@ -233,8 +233,8 @@ class Clusters:
     async def _resize(
         self, user: User, name: str, group: str | None, edit: Callable[[Sizing], str | None]
     ) -> Changed:
-        def resize(draft: Cluster, around: Neighbours) -> str | None:
-            return edit(Sizing(draft, group_named(draft, group), user.name, self._quotas, around))
+        def resize(draft: Cluster, fleet: FleetView) -> str | None:
+            return edit(Sizing(draft, group_named(draft, group), user.name, self._quotas, fleet))
 
         return await self.change(user, name, Right.USE, resize)
 
@@ -243,7 +243,7 @@ class Clusters:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_WAIT_FOR_ROOM):
                 while leaving := self._quotas.makes_room(
-                    cluster, counts, self._registry.clusters.neighbours()
+                    cluster, counts, self._registry.clusters.fleet()
                 ):
                     await self._registry.clusters.wait_for(
                         leaving.name, lambda seen: not is_releasing(seen)

@@ -13,13 +13,13 @@ from .._model import (
     Blueprint,
     Claimant,
     Cluster,
+    FleetView,
     Group,
     Job,
     JobLimits,
     JobSpec,
     JobStatus,
     Members,
-    Neighbours,
     OwnCluster,
     QuotaRules,
     Reason,
@@ -75,7 +75,7 @@ class Jobs:
     def why_waiting(self, job: Job) -> str | None:
         if job.waiting != WAITS_FOR_ROOM:
             return job.waiting
-        refusal = self._quotas.refusal(job.claimant, self._registry.clusters.neighbours())
+        refusal = self._quotas.refusal(job.claimant, self._registry.clusters.fleet())
         return refusal or f"A user may have {self.limits.running} jobs under way at once."
 
     async def submit(self, user: User, request: JobRequest) -> Submitted:
@@ -151,7 +151,7 @@ class Jobs:
 
     async def _spec(self, user: User, request: JobRequest) -> JobSpec:
         cluster: OwnCluster | str
-        lasting = Neighbours()
+        lasting = FleetView()
         if request.cluster is None:
             driver, cluster = await self._with_own_cluster(user, request)
             cluster_spec = cluster.blueprint.spec

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._errors import Invalid
-from .._model import Cluster, Group, Level, Neighbours, QuotaRules
+from .._model import Cluster, FleetView, Group, Level, QuotaRules
 from .._text import counted, listed, shown
 from .._units import parse_cores, parse_size
 from ..backends import Resources
@@ -31,7 +31,7 @@ class Sizing:
     group: str
     by: str
     quotas: QuotaRules
-    around: Neighbours
+    fleet: FleetView
 
     def scale(self, count: int) -> str | None:
         group = self._forgive_failures()
@@ -72,7 +72,7 @@ class Sizing:
 
     def _within_limits(self, count: int) -> tuple[int, str | None]:
         capped, warning = self._within_caps(count)
-        allowed = self.quotas.allowance(self.cluster, self.group, self.around)
+        allowed = self.quotas.allowance(self.cluster, self.group, self.fleet)
         if capped <= allowed.workers:
             return capped, warning
         return int(allowed.workers), f"{_instead(int(allowed.workers), count)}. {allowed.why}"

@@ -45,7 +45,7 @@ async def test_the_writer_recovers_what_it_committed_but_could_not_publish(sim, 
     assert (await sim.call("POST", "/api/v2/clusters", {})).status == 503
     [cluster] = await eventually(sim.registry.clusters.live)
     await sim.reaches(cluster.name, "running")
-    assert sim.registry.clusters.neighbours().claims.total("user", "alice").clusters == 1
+    assert sim.registry.clusters.fleet().claims.total("user", "alice").clusters == 1
 
 
 @pytest.mark.parametrize("error", [RuntimeError(), asyncio.CancelledError()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from ..._model import Neighbours
+from ..._model import FleetView
 from ...backends import BackendError, Handle, Observation
 
 
@@ -57,7 +57,7 @@ class Facts:
     """The members that have an action under way."""
     queued: Container[str] = frozenset()
     """The busy members whose start still waits in the backend's queue."""
-    around: Neighbours = field(default_factory=Neighbours)
+    fleet: FleetView = field(default_factory=FleetView)
 
     @property
     def agent_connected(self) -> bool:

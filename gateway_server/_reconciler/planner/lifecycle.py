@@ -38,7 +38,7 @@ def _idle(plan: Plan) -> Reason | None:
         return None
     if not plan.timer.has_lasted(idle_since, limit):
         return None
-    if any(other.driver_of == plan.cluster.name for other in plan.facts.around.clusters()):
+    if any(other.driver_of == plan.cluster.name for other in plan.facts.fleet.clusters()):
         plan.timer.wake_after(min(limit, _LOOK_FOR_JOBS_EVERY))
         return None
     return Reason("idle_timeout", f"The cluster was idle for {format_duration(limit)}.")

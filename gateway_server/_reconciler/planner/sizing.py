@@ -63,7 +63,7 @@ def _room_to_grow(plan: Plan, group: Group) -> Allowance:
 
 
 def _allowance(plan: Plan, group: Group) -> Allowance:
-    return plan.policy.quotas.allowance(plan.cluster, group.name, plan.facts.around)
+    return plan.policy.quotas.allowance(plan.cluster, group.name, plan.facts.fleet)
 
 
 def _proves_stable(plan: MemberPlan, group: Group) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 import json
 
 from gateway_server._errors import Refusal
+from gateway_server._model import MemberRole
 from gateway_server._services import Ending
 
 
@@ -18,7 +19,7 @@ async def drive(world, process):
 
     async def ask(request):
         async def as_driver(gateway):
-            run = await gateway.agents.identify(process.member.cluster, token, is_driver=True)
+            run = await gateway.agents.identify(process.member.cluster, token, MemberRole.DRIVER)
             return await request(gateway.drivers, run)
 
         return await world.ask(as_driver)

@@ -171,8 +171,7 @@ class Site:
             for user in self.owners.values():
                 cores = sum(claim(one).cores for one in known if one.owner == user.name)
                 assert (
-                    gateway.registry.clusters.neighbours().claims.total("user", user.name).cores
-                    == cores
+                    gateway.registry.clusters.fleet().claims.total("user", user.name).cores == cores
                 )
         if sum(gateway.registry.replicas.term is not None for gateway in self.gateways) != 1:
             return "there is not exactly one leader"

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import sqlalchemy as sa
 
 from ...._errors import Conflict
-from ...._model import Claims, Cluster, Event, Neighbours, Status
+from ...._model import Claims, Cluster, Event, FleetView, Status
 from ...._monitoring import record_event
 from ...._request_id import REQUEST_ID
 from ...._tasks import notify
@@ -17,7 +17,7 @@ from ...sealing import Sealer
 from ...store import Change, ListedKind, Pending, Store, Transaction
 from .rows import ClusterRows, load_events
 
-Edit: TypeAlias = Callable[[Cluster, Neighbours], Result]
+Edit: TypeAlias = Callable[[Cluster, FleetView], Result]
 
 _clusters = tables.clusters.c
 
@@ -54,13 +54,13 @@ class StoredClusters(ListedKind[Cluster]):
     def live(self, *, with_runs: bool = False) -> list[Cluster]:
         return [one for one in self.cached.values() if with_runs or one.purpose.is_listed]
 
-    def neighbours(self, transaction: Transaction | None = None) -> Neighbours:
+    def fleet(self, transaction: Transaction | None = None) -> FleetView:
         """Return all that quotas depend on. It is sure to be the latest only in a transaction."""
         if transaction is None:
-            return Neighbours(self.cached.values, self._store.drains, self._claims)
+            return FleetView(self.cached.values, self._store.drains, self._claims)
         pending = transaction.records(self)
         assert isinstance(pending, _PendingClusters)
-        return Neighbours(pending.values, transaction.drains, pending.claims)
+        return FleetView(pending.values, transaction.drains, pending.claims)
 
     async def by_alias(self, owner: str, alias: str) -> Cluster | None:
         """Return the owner's cluster that holds this alias or, if none does, the last that did."""
@@ -96,7 +96,7 @@ class StoredClusters(ListedKind[Cluster]):
         key, digest = request or (None, None)
 
         def edit(transaction: Transaction) -> Result:
-            result = admit(new := cluster.draft(), self.neighbours(transaction))
+            result = admit(new := cluster.draft(), self.fleet(transaction))
             transaction.add(self, new, request_key=key, request_digest=digest)
             return result
 
@@ -109,7 +109,7 @@ class StoredClusters(ListedKind[Cluster]):
         """Like `update`, but `edit` is also given the other clusters."""
 
         def among(draft: Cluster, transaction: Transaction | None) -> Result:
-            return edit(draft, self.neighbours(transaction) if transaction else Neighbours())
+            return edit(draft, self.fleet(transaction) if transaction else FleetView())
 
         return await self._update(name, among, term)
 
