@@ -2,10 +2,14 @@
 
 import asyncio
 import base64
+import contextlib
+import fcntl
 import gzip
 import io
 import json
+import os
 import shutil
+import sqlite3
 
 import pytest
 
@@ -234,3 +238,26 @@ async def test_beside_an_older_replica_rows_are_written_and_later_moved(older_re
     older_replica.clear()
     await eventually(has_moved)
     await check()
+
+
+async def test_a_live_backup_under_the_lock_is_whole(on_disk, tmp_path):
+    """The procedure in the manual, with a job deleted between its two steps."""
+    sim, state, backup = on_disk, tmp_path / "state", tmp_path / "backup"
+    await run(sim, "a", DATA)
+    backup.mkdir()
+    lock = os.open(state / "blobs", os.O_RDONLY)
+    await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
+    with (
+        contextlib.closing(sqlite3.connect(state / "gateway.db")) as source,
+        contextlib.closing(sqlite3.connect(backup / "gateway.db")) as target,
+    ):
+        source.backup(target)
+    await sim.call("DELETE", f"{JOBS}/a")
+    await sim.registry.blobs.collector(0).collect()
+    shutil.copytree(state / "blobs", backup / "blobs")
+    os.close(lock)
+    await blobs.nothing_is_kept(sim)
+
+    await sim.stop()
+    shutil.copytree(backup, state, dirs_exist_ok=True)
+    assert (await result_of(await sim.start(), "a")).body == DATA
