@@ -8,13 +8,13 @@ from pydantic_core import from_json
 
 from .._blobs import Spool, SpooledFile
 from .._services.job_files import MOST_FILES, files_too_large, too_many_files
-from .._services.job_requests import LARGEST_ORDERS, orders_too_large
+from .._services.job_requests import LARGEST_SETTINGS, settings_too_large
 
-# The orders and the files' names, even if every character of them is escaped.
+# This is room for the settings and the files' names, even if every character is escaped.
 _LARGEST_REST = 10 * 1024**2
-# Each mark is at least one byte of the orders, or one of the few around a file. This bounds the
+# Each mark is at least one byte of the settings, or one of the few around a file. This bounds the
 # work here, and the number of values that parsing the rest puts in memory.
-_MOST_MARKS = LARGEST_ORDERS + 8 * MOST_FILES
+_MOST_MARKS = LARGEST_SETTINGS + 8 * MOST_FILES
 _MARK = re.compile(rb'["\[\]{}:,]')
 _STRING_BODY = re.compile(rb'[^"\\]*(?:\\(?:u.{4}|[^u])[^"\\]*)*', re.DOTALL)
 
@@ -48,7 +48,7 @@ class FileSplitter:
             read = self._read_to_mark if self._string_start is None else self._read_string
             position = read(data, position)
         if len(self.rest) > _LARGEST_REST:
-            raise orders_too_large()
+            raise settings_too_large()
         if self._spool.size > self._largest:
             raise files_too_large(self._largest)
 
@@ -59,7 +59,7 @@ class FileSplitter:
         self.rest += data[start : match.end()]
         self._marks += 1
         if self._marks > _MOST_MARKS:
-            raise orders_too_large()
+            raise settings_too_large()
         if (mark := match[0]) == b'"':
             self._begin_string()
         else:

@@ -14,7 +14,7 @@ from .._errors import Invalid
 from .._model import JobLimits
 from .._proxy import OverLimit, connection_of
 from .._services.job_files import JobFile, JobFiles, UploadedFile
-from .._services.job_requests import LARGEST_ORDERS, orders_too_large
+from .._services.job_requests import LARGEST_SETTINGS, settings_too_large
 from .._text import shown
 from .._units import format_size
 from .file_splitter import FileSplitter
@@ -72,8 +72,8 @@ class JobBodies:
 def _validated(text: bytes) -> NewJob:
     value = parsed(text)
     # The job measures itself exactly once it is valid. Its JSON may be somewhat longer.
-    if isinstance(value, dict) and len(to_json(value | _FIELDS_OF_FILES)) > 2 * LARGEST_ORDERS:
-        raise orders_too_large()
+    if isinstance(value, dict) and len(to_json(value | _FIELDS_OF_FILES)) > 2 * LARGEST_SETTINGS:
+        raise settings_too_large()
     return validated(NewJob, value, strict=True)
 
 

@@ -16,8 +16,8 @@ from .job_files import JobFiles, as_text
 
 MOST_NEEDED = 100
 _LONGEST_ID = 100
-LARGEST_ORDERS = 512 * 1024
-"""The most that a job's request may take without its files."""
+LARGEST_SETTINGS = 512 * 1024
+"""The most that a job's arguments and settings may take: all of its request but the files."""
 _EXECUTABLE = b"#!", b"\x7fELF"
 
 
@@ -64,11 +64,12 @@ class JobRequest:
         return engines.warning_for(name, script)
 
     def check_size(self) -> None:
-        """A body may be large for its files alone: the rest is held in memory, and read often."""
-        if len(as_json(replace(self, files=JobFiles()))) > LARGEST_ORDERS:
-            raise orders_too_large()
+        """Raise if the request is large without its files. That part stays in memory."""
+        if len(as_json(replace(self, files=JobFiles()))) > LARGEST_SETTINGS:
+            raise settings_too_large()
 
     def needed(self) -> list[str]:
+        """Return the ids of the jobs that this one waits for."""
         inputs = (word.job for word in self.program.words if isinstance(word, ResultOf))
         ids = list(dict.fromkeys(map(folded, (*self.after, *inputs))))
         if len(ids) > MOST_NEEDED:
@@ -92,8 +93,8 @@ class JobRequest:
         return replace(program, words=tuple(words))
 
 
-def orders_too_large() -> TooLarge:
-    return TooLarge(f"Arguments and settings may take {format_size(LARGEST_ORDERS)}.")
+def settings_too_large() -> TooLarge:
+    return TooLarge(f"Arguments and settings may take {format_size(LARGEST_SETTINGS)}.")
 
 
 def checked_id(given: str) -> str:

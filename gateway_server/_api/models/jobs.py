@@ -14,16 +14,16 @@ _Retries = Annotated[int, Field(ge=0, le=100)]
 
 class ResultArgument(Request):
     result_of: str
-    """The id of a job of yours. This one waits for it."""
+    """The id of one of your jobs. The new job waits for it, and gets its result as an argument."""
 
 
 class NewJob(JobEngine):
     """Give one of `script`, `command` and `callable`."""
 
     id: str | None = None
-    """If a job of yours has it, you get that one, and nothing runs again."""
+    """If you already have a job with this id, you get that job, and nothing runs again."""
     title: str | None = None
-    """What lists show. By default the script or command."""
+    """The job's name in lists. By default it is the script or the command."""
     script: str | None = None
     """The name of one of `files` or, for Spark, a URL."""
     command: list[str] | None = None
@@ -38,22 +38,23 @@ class NewJob(JobEngine):
     uploaded_files: dict[str, Sha256] = Field(default_factory=dict)
     """More files, as the SHA-256 of finished uploads of yours. They arrive byte for byte."""
     py_files: list[str] = Field(default_factory=list)
-    """Those of `files` that workers can import too."""
+    """The names of the job's files that workers can import too."""
     environment: dict[str, Any] = Field(default_factory=dict)
-    """For the program. Workers have that of their cluster."""
+    """Environment variables for the program. Workers have those of their cluster instead."""
     after: list[str] = Field(default_factory=list)
     """Ids of your jobs that must be done first."""
     cluster: str | None = None
-    """The name or alias of one that exists. By default each attempt gets a new one."""
+    """The name or alias of a running cluster. By default each attempt gets a new cluster."""
     options: dict[str, Any] = Field(default_factory=dict)
-    """As for a cluster. With `driver_` in place of `worker_`, or in front, one is the driver's."""
+    """The cluster's options. To set one for the driver, write `driver_memory` for
+    `worker_memory`, or `driver_queue` for `queue`."""
     workers: Count | None = None
-    """By default 1, or 0 with `max_workers`."""
+    """How many workers the job's own cluster has. By default 1, or 0 with `max_workers`."""
     max_workers: Count | None = None
-    """Adapt between `workers` and this."""
+    """Let the job's own cluster adapt between `workers` and this many workers."""
     groups: dict[str, NewGroup] = Field(default_factory=dict)
     time_limit: float | str = 0
-    """For each run of the program, in seconds or as text. 0 means none."""
+    """How long each run of the program may take, in seconds or as text. 0 means no limit."""
     retries: _Retries = 0
     """How often to try again after the program has started and failed."""
     retry_interval: float | str = 5
@@ -73,12 +74,12 @@ class JobWatchQuery(JobQuery, WatchQuery):
 
 class JobStopQuery(JobQuery):
     reason: str | None = None
-    """The owner reads it."""
+    """Why you stop the job. Its owner sees this text."""
 
 
 class JobLogQuery(JobQuery):
     attempt: Annotated[int, Field(ge=1)] | None = None
-    """By default the latest."""
+    """Which attempt, counted from 1. By default the latest."""
     tail: Position | None = None
     follow: bool = False
     """Keep sending output until the job ends, or the attempt if one is given."""
@@ -119,20 +120,20 @@ class JobReport(Reply):
     created_at: datetime
     ended_at: datetime | None
     waiting: str | None
-    """What it waits for."""
+    """What the job is waiting for, if it is waiting."""
     cluster: str | None
-    """That of the latest attempt."""
+    """The cluster of the latest attempt."""
     exit_code: int | None
-    """Of the program, once the job has ended. Negative for a signal."""
+    """The program's exit code, once the job has ended. It is negative if a signal ended it."""
     reason: ReasonReport | None
-    """Why it has ended."""
+    """Why the job has ended."""
     result: ResultReport | None
     attempts: list[AttemptReport]
 
 
 class SubmitReport(JobReport):
     warning: str | None
-    """For example, that the id led to a job that has ended, or that differs from the request."""
+    """Something that you should know, such as that the id led to a job that has already ended."""
 
 
 class JobPage(Reply):

@@ -83,7 +83,9 @@ async def other(one, open_replica, monkeypatch):
         replica = await open_replica()
     else:
         monkeypatch.setattr(database, "is_shared", True)
-        replica = Replica(Registry(database, SEALER, one.registry.gateway_id, None))
+        replica = Replica(
+            Registry(database, SEALER, one.registry.gateway_id, one.registry.identity)
+        )
     await replica.registry.refresh()
     return replica
 
