@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from gateway_server import _tasks
+from gateway_server._reconciler.cluster_loop import ClusterLoop
 from gateway_server._reconciler.dispatcher import Dispatcher
 from gateway_server._reconciler.reconciler import Reconciler
 from tests.rigs.simulated_backend import SimulatedBackend
@@ -54,7 +55,7 @@ async def test_the_writer_recovers_what_it_committed_but_could_not_publish(sim, 
     [
         (Dispatcher, "_pass"),
         (Reconciler, "running"),
-        (Reconciler, "_pass"),
+        (ClusterLoop, "_pass"),
         (SimulatedBackend, "start_member"),
         (SimulatedBackend, "check_members"),
         (SimulatedBackend, "stop_member"),
