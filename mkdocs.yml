@@ -41,8 +41,8 @@ markdown_extensions:
 
 plugins:
   - search:
-      # A search for `timeout` or `quota` then also finds `idle_timeout` and `Gateway.quotas`.
-      separator: '[\s\-_.,:/=()`"]+'
+      # Names are split at dots but not at underscores, so that a code or setting is one word.
+      separator: '[\s\-.,:/=()`"]+'
   - mkdocstrings:
       handlers:
         python:
