@@ -157,7 +157,7 @@ async def test_health_and_writes_reflect_the_database(simulation):
     del simulation.config.DaskGateway["db_url"]
     sim = await simulation.start()
     assert (await sim.call("GET", "/api/health", user=None)).json == {"status": "pass"}
-    with closing(sqlite3.connect(sim.directory / "state/gateway.db", timeout=0)) as intruder:
+    with closing(sqlite3.connect(sim.directory / "state/gateway.db")) as intruder:
         await sim.registry.ping()
         intruder.execute("BEGIN IMMEDIATE")
         health = await sim.call("GET", "/api/health", user=None)
