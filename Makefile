@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest
 TEST_PROCESSES ?= 3
 
 .PHONY: run test lint docs serve-docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
-.PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect test-s3
+.PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect test-s3 test-simulation
 .PHONY: test-slurm test-ssh test-auth test-network test-upgrade simulate chaos bench bench-kubernetes
 
 run: .venv/with-server
@@ -36,6 +36,9 @@ test-auth: .venv/with-dev-auth
 # Needs nginx, tinyproxy and promtool.
 test-network: .venv/with-dev
 	$(PYTEST) tests/network $(ARGS)
+
+test-simulation: .venv/with-dev
+	$(PYTEST) tests/simulation --timeout 1200 $(ARGS)
 
 simulate: .venv/with-dev
 	$(PYTEST) tests/simulation --seeds 1000 --timeout 0 $(ARGS)
@@ -135,9 +138,10 @@ bench-kubernetes: .venv/with-dev .cache/kubernetes/installed
 		dask-gateway 'dask-gateway-server[local]==2026.3.0' 'dask[array]' bokeh
 	@touch $@
 
-# Builds the manual into build/site, and fails on a broken link or anchor.
+# Builds the manual into build/site, checks its links and anchors, and runs its examples.
 docs: .venv/with-dev
 	$(BIN)/mkdocs build
+	$(PYTEST) tests/docs $(ARGS)
 
 serve-docs: .venv/with-dev
 	$(BIN)/mkdocs serve --dev-addr 127.0.0.1:8080

@@ -52,8 +52,10 @@ def test_closing_in_any_order_is_quiet(server, ending):
     "code",
     [
         "print(flush=True); Gateway().new_cluster(scheduler_cmd='sh -c \"exec sleep 300\"')",
-        "c = Gateway().new_cluster(); f = c.get_client().submit(abs, 1); "
-        "print(flush=True); f.result()",
+        # Dask itself logs an error for a Ctrl-C that comes before its wait has begun.
+        "c = Gateway().new_cluster(); client = c.get_client(); f = client.submit(abs, 1)\n"
+        " async def result(): print(flush=True); await f\n"
+        " client.sync(result)",
     ],
     ids=["while it starts", "while it computes"],
 )

@@ -69,6 +69,7 @@ def portraits(gateway, **options):
     for one in found:
         for key, value in one["same"].items():
             text = re.sub(r"-(warm|cold)/", "/", repr(_sorted(value)))
+            text = re.sub(r"(CLUSTER-GATEWAY-PORT-\w+', )'\d+'", r"\1PORT", text)
             one["same"][key] = text.replace(cluster.name, "NAME").replace(port, "PORT")
     return found
 

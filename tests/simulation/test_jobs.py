@@ -53,7 +53,6 @@ def night_shift(seed):
     simulate(faults, a_night_shift, replicas=1 + seed % 3)
 
 
-@pytest.mark.timeout(1200)
 def test_a_crash_between_any_two_steps_runs_no_attempt_twice_and_loses_none(pytestconfig):
     simulate(undisturbed := Faults(0), a_retry)
     stride = 1 if pytestconfig.getoption("--seeds") >= 200 else 23

@@ -148,7 +148,6 @@ def crowded_day(seed):
     simulate(Faults(seed), lambda site: Day(site).run(), 1 + seed % 2, configure)
 
 
-@pytest.mark.timeout(1200)
 def test_everybody_is_served_in_time(pytestconfig):
     first = pytestconfig.getoption("--first-seed")
     for seed in range(first, first + max(pytestconfig.getoption("--seeds") // 25, 2)):

@@ -60,7 +60,6 @@ def bad_day(seed):
     return faults
 
 
-@pytest.mark.timeout(1200)
 def test_a_crash_between_any_two_steps(pytestconfig):
     """The short run tries every third."""
     long_runs = pytestconfig.getoption("--seeds") // 200
