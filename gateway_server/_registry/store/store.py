@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from ..._errors import DamagedPage, NoRoom, Unavailable
+from ..._errors import DamagedPage, NoRoom, StorageUnavailable, Unavailable
 from ..._model import Drain
 from ..._request_id import REQUEST_ID
 from ..._tasks import is_cancelled
@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 _LARGEST_BATCH = 256
 _COMPARE_ALL_EVERY = 60
 _LONGEST_WRITE_ALONE = 120
+# After one of these nothing has been committed, and the database still takes other edits.
+_PARTIAL_OUTAGES = DamagedPage, NoRoom, StorageUnavailable
 _DRAINS: TypeAdapter[Mapping[str, Drain]] = TypeAdapter(Mapping[str, Drain])
 _UPDATE_HEAD = tables.head.update()
 
@@ -156,7 +158,7 @@ class Store:
         try:
             batch = await self._commit(requests, timeout)
         except Exception as error:
-            if isinstance(error, Unavailable) and not isinstance(error, DamagedPage | NoRoom):
+            if isinstance(error, Unavailable) and not isinstance(error, _PARTIAL_OUTAGES):
                 self._give_up(requests, str(error))
             elif len(requests) == 1:
                 requests[0].finish(error)

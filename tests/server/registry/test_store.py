@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 import sqlalchemy as sa
 
-from gateway_server._errors import Conflict, NoRoom, NotFound, Unavailable
+from gateway_server._errors import Conflict, NoRoom, NotFound, StorageUnavailable, Unavailable
 from gateway_server._registry import DatabaseUrl, Profile, Registry, Sealer
 from gateway_server._registry.store import FlatRows, Kind
 from tests.rigs.statements import record_statements
@@ -135,6 +135,17 @@ async def test_records_of_two_kinds_commit_together_or_not_at_all(one, fault, er
     assert (before, type(failed), after) == (None, error, None)
     assert (one.notes.get_live("a").text, list(one.memos.cached)) == ("xz", ["x", "z"])
     assert await one.memos.find("y") is None
+
+
+async def test_an_upload_that_was_given_up_fails_no_other_edit(one):
+    def attach(_):
+        raise StorageUnavailable("An upload was given up.")
+
+    refused = one.store.write(lambda edit: edit.execute(attach), alone=True)
+    behind = one.store.write(lambda edit: edit.add(one.notes, Note("a")), alone=True)
+    failed, after = await asyncio.gather(refused, behind, return_exceptions=True)
+    assert (type(failed), after) == (StorageUnavailable, None)
+    assert list(one.notes.cached) == ["a"]
 
 
 async def test_slow_edits_take_turns_with_the_others(one):
