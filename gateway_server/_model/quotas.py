@@ -179,7 +179,7 @@ class QuotaRules:
     def makes_room(
         self, cluster: Cluster, counts: Mapping[str, int], fleet: FleetView
     ) -> Cluster | None:
-        """If `cluster` does not fit with these workers, return one subject claim is shrinking."""
+        """If `cluster` does not fit with these workers, return one whose claim is shrinking."""
         wanted = {group: min(count, cluster.spec.max_workers) for group, count in counts.items()}
         more = _total(
             _times(
