@@ -81,8 +81,8 @@ def _give_history(gateway: Running) -> float:
         for table in ("clusters", "worker_groups", "members", "events", "jobs"):
             rows = database.execute(f"SELECT * FROM {table}").fetchall()
             copies = ([renamed(v, n) for v in row] for n in range(1, _ENDED) for row in rows)
-            places = ", ".join("?" * len(rows[0]))
-            database.executemany(f"INSERT INTO {table} VALUES ({places})", copies)
+            markers = ", ".join("?" * len(rows[0]))
+            database.executemany(f"INSERT INTO {table} VALUES ({markers})", copies)
         (ended_at,) = database.execute("SELECT min(ended_at) FROM clusters").fetchone()
     return float(ended_at)
 

@@ -19,7 +19,7 @@ from .log_reader import CUT_MARK, LONGEST_MARK, origin
 _LOST = b"\n[cluster-gateway: output was lost here: %s]\n"
 _BLOCK = 64 * 1024
 _LONGEST_BACKLOG = 4 * _BLOCK
-_LONGEST_COVER = 16 * 1024
+_MOST_BYTES_OVERWRITTEN = 16 * 1024
 _LARGEST_PIPE = 2**20
 _RETRY_PERIOD = 1
 
@@ -78,7 +78,7 @@ class LogFile:
 
     def _cover(self, mark: bytes) -> None:
         """While the file cannot grow, show the latest output by writing it over older output."""
-        room = min(self._size - LONGEST_MARK - len(mark), _LONGEST_COVER)
+        room = min(self._size - LONGEST_MARK - len(mark), _MOST_BYTES_OVERWRITTEN)
         if self.backlog and room > 0:
             latest = mark + self.backlog[-room:]
             start = self._size - len(latest)

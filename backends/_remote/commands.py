@@ -184,6 +184,7 @@ def main() -> None:
     signal.alarm(_TIME_LIMIT)  # The gateway cannot end a process of another account.
     os.umask(0o077)
     arguments = json.load(sys.stdin)
+    # The keys are those of the first release, which may be at the other end.
     command = _COMMANDS[arguments.pop("errand")]
     directory = MemberDirectory(Path(arguments.pop("home")).expanduser())
     try:

@@ -88,6 +88,7 @@ class RemoteDirectory:
         return members
 
     async def _call(self, name: str, /, **arguments: Any) -> Any:
+        # The keys are those of the first release, which may be at the other end.
         request = json.dumps({"errand": name, "home": self._path, **arguments})
         output, errors = await self._transport(request.encode())
         try:

@@ -155,7 +155,9 @@ class SSHBackend(MemberBackend):
         self, name: str, wanted: Resources, errors: Mapping[Host, str]
     ) -> tuple[Host, Allocation]:
         offers = []
-        for host in (host for host in self._hosts if host not in errors):
+        for host in self._hosts:
+            if host in errors:
+                continue
             host.reserved.pop(name, None)
             if found := host.members.get(name):
                 return host, Allocation(**found["holds"])

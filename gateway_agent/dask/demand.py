@@ -13,7 +13,7 @@ from ..messages import GroupOrders
 # Like Dask's own adaptive clusters, ask for enough to be done in 5 s and at most 60% full.
 _TARGET_DURATION = 5
 _UNKNOWN_DURATION = 0.5
-_FULL = 0.6
+_TARGET_MEMORY_FRACTION = 0.6
 _SAMPLE = 200
 _MOST_LOOKED_AT = 20_000
 
@@ -74,7 +74,7 @@ def _processes_by_group(scheduler: Any, groups: Groups, members: Members) -> dic
     needed = {}
     for name, held in _results_to_keep(groups, members).items():
         for_work = math.ceil(round(min(busy[name], seconds[name] / _TARGET_DURATION), 6))
-        for_results = math.ceil(held / (_FULL * groups[name]["memory"]))
+        for_results = math.ceil(held / (_TARGET_MEMORY_FRACTION * groups[name]["memory"]))
         needed[name] = max(for_work, for_results, int(busy[name] > 0))
     return needed
 
@@ -94,7 +94,7 @@ def _results_to_keep(groups: Groups, members: Members) -> dict[str, int]:
         group = groups[plain]
         staying = _largest_size(group) * group["processes"]
         for name in costly:
-            if held[plain] + held[name] <= _FULL * group["memory"] * min(
+            if held[plain] + held[name] <= _TARGET_MEMORY_FRACTION * group["memory"] * min(
                 staying, len(workers[plain])
             ):
                 held[plain], held[name] = held[plain] + held[name], 0

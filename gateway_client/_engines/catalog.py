@@ -46,8 +46,9 @@ def conf_keywords(engine: str | None, pairs: Mapping[str, str]) -> dict[str, Any
     """
     if not (names := find_engine(engine).arguments):
         return SparkEngine.job_fields(pairs)
-    for name in (name for name in pairs if name not in names):
-        raise GatewayRequestError(f"--conf takes {', '.join(names)} here, not {name!r}.")
+    for name in pairs:
+        if name not in names:
+            raise GatewayRequestError(f"--conf takes {', '.join(names)} here, not {name!r}.")
     return dict(pairs)
 
 

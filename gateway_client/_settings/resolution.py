@@ -244,7 +244,9 @@ def _auth(auth: Any, local_password: str | None) -> GatewayAuth:
         configured = {k.replace("-", "_"): v for k, v in _setting("auth.kwargs", None, {}).items()}
         if auth is BasicAuth:
             # Dask reads a variable as Python, which makes 1.5 of the password 1.50.
-            for name in (name for name, value in configured.items() if not isinstance(value, str)):
+            for name, value in configured.items():
+                if isinstance(value, str):
+                    continue
                 variable = f"DASK_GATEWAY__AUTH__KWARGS__{name.upper()}"
                 configured[name] = os.environ.get(variable, configured[name])
         auth = auth(**{name: _expanded(value) for name, value in configured.items()})

@@ -11,7 +11,7 @@ from gateway_agent.messages import Rejection
 from .._errors import Conflict, Refusal, Unavailable
 from .._services import AgentLink, AgentReport
 from .._tasks import first_of
-from .holding import charge_agent
+from .charging import charge_agent
 from .parsing import parsed
 from .routing import Context, Routes
 from .validating import validated

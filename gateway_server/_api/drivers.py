@@ -9,7 +9,7 @@ from .._errors import NotFound
 from .._model import Cluster, MemberRole
 from .._proxy import connection_of
 from .._services import Ending
-from .holding import charge_agent
+from .charging import charge_agent
 from .parsing import read_query
 from .routing import Context, Routes
 from .transfers import BYTES, body_pieces, declared_size, download

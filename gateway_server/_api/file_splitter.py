@@ -11,7 +11,7 @@ from .._services.job_files import MOST_FILES, files_too_large, too_many_files
 from .._services.job_requests import LARGEST_SETTINGS, settings_too_large
 
 # This is room for the settings and the files' names, even if every character is escaped.
-_LARGEST_REST = 10 * 1024**2
+_LARGEST_JSON_WITHOUT_FILES = 10 * 1024**2
 # Each mark is at least one byte of the settings, or one of the few around a file. This bounds the
 # work here, and the number of values that parsing the rest puts in memory.
 _MOST_MARKS = LARGEST_SETTINGS + 8 * MOST_FILES
@@ -47,7 +47,7 @@ class FileSplitter:
         while position < len(data):
             read = self._read_to_mark if self._string_start is None else self._read_string
             position = read(data, position)
-        if len(self.rest) > _LARGEST_REST:
+        if len(self.rest) > _LARGEST_JSON_WITHOUT_FILES:
             raise settings_too_large()
         if self._spool.size > self._largest:
             raise files_too_large(self._largest)
@@ -63,7 +63,10 @@ class FileSplitter:
         if (mark := match[0]) == b'"':
             self._begin_string()
         else:
-            self._depth += (mark in b"[{") - (mark in b"]}")
+            if mark in b"[{":
+                self._depth += 1
+            elif mark in b"]}":
+                self._depth -= 1
             self._last_mark = mark
         return match.end()
 

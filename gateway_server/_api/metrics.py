@@ -1,7 +1,7 @@
 from aiohttp import web
 
 from .._monitoring import exposition
-from .holding import charge_user
+from .charging import charge_user
 from .routing import Context, Routes
 
 routes = Routes("")

@@ -13,7 +13,7 @@ from prometheus_client import Histogram
 from .._login import CALLER
 from .._monitoring import API_SECONDS
 from .._request_id import REQUEST_ID
-from .holding import is_wait
+from .charging import is_wait
 
 log = logging.getLogger(__name__)
 

@@ -26,14 +26,14 @@ from .._services import (
     Sharing,
     Tokens,
 )
-from .holding import charge_user
+from .charging import charge_user
 from .job_body import JobBodies
 from .parsing import read_body, read_query
 
 _Function = TypeVar("_Function", bound=Callable[..., Awaitable[Any]])
 
 _JSON = {"Content-Type": "application/json; charset=utf-8"}
-_KEPT_OF_A_STREAM = 1024**2
+_STREAM_BUFFER_SIZE = 1024**2
 """A followed log remembers this much of what it has sent."""
 
 
@@ -156,7 +156,7 @@ async def stream(
         if request.transport is None:
             break
         sent += len(chunk)
-        connection.reserve(min(sent, _KEPT_OF_A_STREAM), is_under_way=True)
+        connection.reserve(min(sent, _STREAM_BUFFER_SIZE), is_under_way=True)
         await response.write(chunk)
         if "follow" in request.query:
             await connection.take_turn()  # Each chunk of a log is a call to its backend.

@@ -47,7 +47,7 @@ def screened(handler: _Handler, note_request: Callable[[web.BaseRequest], None])
         else:
             response = await handler(request)
         # Only a user who is within their allowance may keep an idle connection.
-        if not (CALLER in request and connection.is_claimed) and not response.prepared:
+        if not (CALLER in request and connection.is_within_allowance) and not response.prepared:
             response.force_close()
         return response
 

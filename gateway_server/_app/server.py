@@ -58,8 +58,8 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         gateway_id = registry.gateway_id
         if gateway.db_url and gateway.db_url.is_in_memory:
             # The same at the next start, which must sweep up what a crash of this one leaves.
-            place = f"{socket.gethostname()} {port_number} {state.path}"
-            gateway_id = hashlib.sha256(place.encode()).hexdigest()[:12]
+            id_source = f"{socket.gethostname()} {port_number} {state.path}"
+            gateway_id = hashlib.sha256(id_source.encode()).hexdigest()[:12]
         warm_ups = [warm_up for engine in site.engines for warm_up in engine.warm_ups]
         for name, configured in site.backends.items():
             label, wake = f"{gateway_id}-{name}", functools.partial(leadership.hint, name)

@@ -1,4 +1,4 @@
-"""Translates a config file of dask-gateway into our terms. A new backend extends these tables."""
+"""Translates a config file of dask-gateway into our terms."""
 
 import importlib
 import importlib.abc

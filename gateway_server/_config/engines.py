@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from traitlets.config import Config
 
-from .._engines import BUILT_IN, Agent, Engine, Engines
+from .._engines import BUILT_IN, AgentArchive, Engine, Engines
 from .._errors import StartupError
 from .._model import ENGINE_CLASS
 from .._text import shown
@@ -34,7 +34,7 @@ def _engine_class(name: str, value: object) -> type[Engine]:
         raise StartupError(f"{cls.__name__} is the engine {shown(own)}, not {shown(name)}.")
     if cls.agent_package:
         try:
-            Agent({name: cls.agent_package})
+            AgentArchive({name: cls.agent_package})
         except ImportError as error:
             raise StartupError(f"Cannot load the agent of the engine {name!r}. {error}.") from None
     return cls

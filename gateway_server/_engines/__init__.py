@@ -6,12 +6,12 @@ The contract is private: it hands an engine the gateway's own records, which are
 from .base import Engine
 from .catalog import Engines
 from .dask import DaskEngine
-from .members import Agent, Variables, link_files, member_environment
+from .members import AgentArchive, Variables, link_files, member_environment
 from .spark import SparkEngine
 
 __all__ = [
     "BUILT_IN",
-    "Agent",
+    "AgentArchive",
     "Engine",
     "Engines",
     "Variables",

@@ -10,7 +10,7 @@ from .._errors import Invalid
 from .._model import ApiAddress, Cluster, ClusterSpec, Job, MemberSpec, Program
 from .._text import shown
 from ..backends import ClusterConfig, Shape, WarmUp
-from .members import Agent, link_files
+from .members import AgentArchive, link_files
 
 Parser: TypeAlias = Callable[[Any], Any]
 """Returns an argument's value as it is to be stored, in JSON's types.
@@ -114,9 +114,9 @@ class Engine(Configurable):
         return {"engine_arguments": job.spec.program.engine_arguments}
 
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> AgentArchive:
         """The agent that this engine's members get, from which to make their shapes."""
-        return Agent({self.name: self.agent_package} if self.agent_package else {})
+        return AgentArchive({self.name: self.agent_package} if self.agent_package else {})
 
 
 def require_files(names: Iterable[str], files: Collection[str]) -> None:

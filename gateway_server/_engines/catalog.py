@@ -24,14 +24,16 @@ class Engines:
 
     def cluster_arguments(self, engine: Engine, given: Mapping[str, Any]) -> dict[str, Any]:
         """Parse what a user gives a new cluster of `engine`, or raise `Invalid`."""
-        for name in (name for name in given if name not in engine.cluster_arguments):
+        for name in given:
+            if name in engine.cluster_arguments:
+                continue
             if owner := next((one for one in self if name in one.cluster_arguments), None):
                 raise Invalid(f"{name} is for a cluster whose engine is {owner.name}.")
         return _parsed(engine, engine.cluster_arguments, given)
 
     def job_arguments(self, engine: Engine, program: Program) -> dict[str, Any]:
         """Parse what a user gives a job of `engine`, or raise `Invalid`."""
-        for what, owners in self._claims(program):
+        for what, owners in self._engine_specific_parts(program):
             if engine not in owners:
                 raise Invalid(
                     f"{what} is for {owners[0].title}, but this job's engine is {engine.name}."
@@ -40,7 +42,7 @@ class Engines:
 
     def implied_by(self, program: Program) -> str | None:
         """Return the name of the engine that a program's arguments or kind of script ask for."""
-        return next((owners[0].name for _, owners in self._claims(program)), None)
+        return next((owners[0].name for _, owners in self._engine_specific_parts(program)), None)
 
     @property
     def script_suffixes(self) -> tuple[str, ...]:
@@ -60,7 +62,7 @@ class Engines:
                 )
         return None
 
-    def _claims(self, program: Program) -> Iterator[tuple[str, list[Engine]]]:
+    def _engine_specific_parts(self, program: Program) -> Iterator[tuple[str, list[Engine]]]:
         """Yield each part of a program that only some engines take, in words, with those."""
         for name in program.engine_arguments:
             if owners := [engine for engine in self if name in engine.job_arguments]:
@@ -89,7 +91,7 @@ def _parsed(
 
 
 class _RemovedEngine(Engine):
-    """With it, a cluster runs on and can be stopped. New members wait for the engine's return."""
+    """Stands in for an engine that is no longer configured, so that its clusters run on."""
 
     name = title = "removed"
 

@@ -46,7 +46,7 @@ class Variables:
 _NO_VARIABLES = Variables()
 
 
-class Agent:
+class AgentArchive:
     """`gateway_agent` as one archive, whose modules need only the standard library to start."""
 
     def __init__(self, more_packages: Mapping[str, str]) -> None:

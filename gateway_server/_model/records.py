@@ -249,5 +249,5 @@ _VALUES = {cls: operator.attrgetter(*cls.__slots__) for cls in (Cluster, Group)}
 
 
 def _copy(record: _Record) -> _Record:
-    """This is several times as quick as `copy.copy`, and every edit begins with it."""
+    """Return a shallow copy, several times as quickly as `copy.copy`. Every edit makes one."""
     return type(record)(*_VALUES[type(record)](record))

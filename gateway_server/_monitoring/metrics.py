@@ -45,7 +45,7 @@ RECONCILE_LAG = prometheus.Histogram(
 _PROXY_BYTES = prometheus.Counter(
     "cluster_gateway_proxy_bytes",
     "Passed on to clusters (in) and from them (out).",
-    ["way", "direction"],
+    ["way", "direction"],  # The label `way` holds the route, and is released under that name.
     registry=_OWN,
 )
 

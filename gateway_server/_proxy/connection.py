@@ -24,7 +24,7 @@ class Connection(web.RequestHandler):
     def __init__(self, server: web.Server, allowances: Allowances, **settings: Any) -> None:
         super().__init__(server, loop=asyncio.get_running_loop(), **settings)
         self.allowances = allowances
-        self.is_claimed = False
+        self.is_within_allowance = False
         """Whether the latest request fits its user's allowance. If not, the socket closes after it.
         """
         self._charged: tuple[Pool, str] | None = None
@@ -38,7 +38,7 @@ class Connection(web.RequestHandler):
     def begin(self, request: web.BaseRequest) -> None:
         """Start a request. Call this from its task, which ends once the reply is written."""
         self._end(self._task)  # The earlier task's callback may not have run yet.
-        self.is_claimed, self._body, self._head_size = False, request.content, 0
+        self.is_within_allowance, self._body, self._head_size = False, request.content, 0
         if self._charged:
             pool, user = self._charged
             pool.note_busy(user, self._drop)
@@ -47,14 +47,14 @@ class Connection(web.RequestHandler):
         self._task = cast(asyncio.Task[Any], asyncio.current_task())
         self._task.add_done_callback(self._end)
 
-    def claim(self, pool: Pool, user: str, *, is_held: bool, upstream: int = 0) -> None:
+    def charge(self, pool: Pool, user: str, *, is_long_lived: bool, upstream: int = 0) -> None:
         """Count the connection against `user`, with those that the request opens upstream.
 
         Past the allowance, a request that would be held open is refused. Any other is served,
         because stopping and deleting must always work.
         """
         if self._is_closed:
-            if is_held:
+            if is_long_lived:
                 raise ConnectionResetError
             return
         self._caller = pool, user
@@ -63,10 +63,10 @@ class Connection(web.RequestHandler):
             pool.take(user, 1 + upstream)
         except OverLimit:
             self.allowances.add_unclaimed(self._drop)
-            if is_held:
+            if is_long_lived:
                 raise
         else:
-            self._charged, self._upstream, self.is_claimed = self._caller, upstream, True
+            self._charged, self._upstream, self.is_within_allowance = self._caller, upstream, True
 
     def reserve(self, size: int, *, is_under_way: bool = False) -> None:
         """Count `size` bytes in all against the request's user, until the reply is written."""

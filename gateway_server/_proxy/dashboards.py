@@ -84,7 +84,9 @@ class Dashboards:
                 "There is no such dashboard. Its cluster has stopped, or the link was revoked."
             )
         connection = connection_of(request)
-        connection.claim(connection.allowances.visitors, cluster.owner, is_held=True, upstream=1)
+        connection.charge(
+            connection.allowances.visitors, cluster.owner, is_long_lived=True, upstream=1
+        )
         root = f"{self._prefix}/clusters/{name}/{secret}"
         url = URL.build(
             scheme="https",

@@ -31,7 +31,10 @@ class BackendAccess:
 
 
 class ClusterLoop:
-    """It holds only what is in flight. Losing that in a crash costs one look at the backends."""
+    """Plans, commits and acts for one cluster.
+
+    It holds only what is in flight. Losing that in a crash costs one look at the backends.
+    """
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ from .tokens import TokenStore
 from .upgrade import reseal, upgrade
 
 _LONGEST_UPGRADE = 600
-_LONGEST_LEAVE = 2
+_LEAVE_TIMEOUT = 2
 _TIDY_EVERY = 2
 
 
@@ -105,7 +105,7 @@ class Registry:
         await self.store.close()
         if self.replicas.alive:
             with contextlib.suppress(Unavailable, TimeoutError):
-                await asyncio.wait_for(self.replicas.leave(), _LONGEST_LEAVE)
+                await asyncio.wait_for(self.replicas.leave(), _LEAVE_TIMEOUT)
         await self._database.close()
 
     async def ping(self) -> None:

@@ -70,7 +70,7 @@ clusters = sa.Table(
     sa.Column("shares", sa.JSON, nullable=False),
     sa.Column("owner_groups", sa.JSON, nullable=False),
     sa.Column("job", sa.Text),
-    sa.Column("drives", sa.Text),
+    sa.Column("drives", sa.Text),  # This is `Cluster.driver_of`, by its released name.
     sa.Column("is_held", sa.Boolean, nullable=False),
     sa.Column("agent_instance", sa.Text),
     sa.Column("agent_link", sa.Text),

@@ -17,7 +17,7 @@ from .database import Database
 
 MOST_PER_OWNER = 100
 _NOTE_USE_EVERY = 300
-_IN_USE = 60
+_IN_USE_FOR_SECONDS = 60
 _FORGET_AT_ONCE = 200
 
 _tokens = tables.tokens
@@ -177,7 +177,10 @@ class TokenStore:
             token = next(iter(await self._select(_tokens.c.digest == digest)), None)
         except Unavailable:
             # A token in use until the database went away stays valid, so that streams can resume.
-            if digest in self._cache and seen_at > self._database.last_success_at - _IN_USE:
+            if (
+                digest in self._cache
+                and seen_at > self._database.last_success_at - _IN_USE_FOR_SECONDS
+            ):
                 return known
             raise
         self._cache.pop(digest, None)

@@ -112,7 +112,9 @@ class Admission:
         """
         configured = self._backend_for(user, given, engine.strip().lower())
         known, others, own = await self._option_names(configured, user), dict(given), {}
-        for name in (name for name in given if name.startswith("driver_") and name not in known):
+        for name in given:
+            if name in known or not name.startswith("driver_"):
+                continue
             plain = name.removeprefix("driver_")
             if not (offered := [one for one in (f"worker_{plain}", plain) if one in known]):
                 raise Invalid(
@@ -214,7 +216,9 @@ class Admission:
         self, configured: ConfiguredBackend, offer: Options, given: Mapping[str, Any]
     ) -> None:
         known = [field.field for field in offer.fields]
-        for name in (name for name in given if name not in known):
+        for name in given:
+            if name in known:
+                continue
             if name == "backend":
                 self._backend_option._checked(given[name])
                 continue

@@ -14,7 +14,7 @@ from .._model import STARTING_PHASES, Cluster, ConfiguredBackend, MemberRole
 from .._registry import Registry
 from .._tasks import Tasks
 from .agent_reports import AgentReport
-from .roll_call import JoinedWorkers, Presences
+from .worker_presence import JoinedWorkers, Presences
 
 # Reports take time to arrive, so the same idle spell is dated a little differently each time.
 _SAME_IDLE_SPELL = 0.5

@@ -84,7 +84,7 @@ class Clusters:
         return cluster
 
     async def credentials(self, user: User, cluster: Cluster) -> Credentials:
-        """They cannot be taken back, so the trail shows who else has them."""
+        """Return the TLS credentials. They cannot be revoked, so others' fetches are audited."""
         require_right(user, cluster, Right.USE)
         _require_whole(cluster)
         if user.name != cluster.owner and (fetch := (user.name, cluster.name)) not in self._fetches:

@@ -145,7 +145,7 @@ class Drivers:
         needed = {name: await self._registry.jobs.get(key) for name, key in job.after.items()}
         orders = asdict(job.spec.program) | {
             "job": job.id,
-            "attempt": len(job.attempts) + (job.under_way is None),
+            "attempt": len(job.attempts) if job.under_way else len(job.attempts) + 1,
             "engine": job.engine,
             "scheduler": cluster.address(cluster.peer_port),
             "inputs": {name: other.result_format for name, other in needed.items()},

@@ -104,7 +104,7 @@ class Logs:
             is_behind = len(chunk.data) > LONGEST_READ // 2
 
     async def _tail(self, reader: str, cluster: Cluster, member: MemberRecord) -> tuple[bytes, str]:
-        """With the cursor of what follows it."""
+        """Return the log's tail, and the cursor of what follows it."""
         chunk = LogChunk(b"", "")
         if member.phase is not Phase.ENDED:
             chunk = await self._ask(reader, cluster, member, None)
@@ -140,7 +140,7 @@ class Logs:
 
 
 def _rest(tail: bytes, sent: bytes, is_behind: bool) -> bytes:
-    """What follows `sent`. A saved tail knows no cursor, so the place is found by its text."""
+    """Return what follows `sent`. A saved tail has no cursor, so its text is searched."""
     text, unsure = tail.removeprefix(CUT), _on_its_own_line(gap(None), sent)
     if not sent:
         return tail
@@ -149,10 +149,10 @@ def _rest(tail: bytes, sent: bytes, is_behind: bool) -> bytes:
     if text == tail and text.startswith(sent):
         return text[len(sent) :]
     for overlap in (sent[-size:] for size in _OVERLAPS):
-        if (place := text.rfind(overlap)) >= 0:
-            rest = text[place + len(overlap) :]
-            # Where output repeats itself, any of the repeats may be the place.
-            return rest if text.find(overlap) == place else unsure + rest
+        if (position := text.rfind(overlap)) >= 0:
+            rest = text[position + len(overlap) :]
+            # Where output repeats itself, any of the repeats may be the position.
+            return rest if text.find(overlap) == position else unsure + rest
     if text == tail and sent.startswith(text):
         return b""  # The tail was saved before the last read.
     return unsure + text

@@ -16,19 +16,19 @@ from .._units import format_size, parse_size
 from ..backends import ClusterConfig
 from ..models import User
 from ..options import Options
-from .site_code import Call, SiteCode, explained
+from .options_handler import Call, HandlerRunner, explained
 
 log = logging.getLogger(__name__)
 
 
 class Offers:
     def __init__(self) -> None:
-        self._site_code = SiteCode()
+        self._runner = HandlerRunner()
 
     async def options(self, configured: ConfiguredBackend, user: User) -> Options:
         if not callable(configured.backend.cluster_options):
             return _fixed_options(configured)
-        async with self._site_code.turn(configured.backend, user) as call:
+        async with self._runner.turn(configured.backend, user) as call:
             return await _options(configured, user, call)
 
     async def values_and_config(
@@ -43,7 +43,7 @@ class Offers:
             with explained():
                 values = complete(offer := _fixed_options(configured))
                 return values, _cluster_config(configured, offer, offer._settings(values, user))
-        async with self._site_code.turn(configured.backend, user) as call:
+        async with self._runner.turn(configured.backend, user) as call:
             values = complete(offer := await _options(configured, user, call))
             settings = await call(offer._settings, values, user)
             return values, _cluster_config(configured, offer, settings)

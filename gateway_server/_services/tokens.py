@@ -21,7 +21,7 @@ from .permissions import remark, require_admin
 TOKEN_PREFIX = "cgt_"
 _USUAL_LIFETIME = 30 * 86400
 _CHILD_PREFIX = "cgs_"  # This prefix marks a session that was opened with an API token, its parent.
-_NARROW_EVERY = 60
+_RECHECK_LOGIN_EVERY = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Tokens:
         self._store = registry.tokens
         self._origins = origins
         self._longest_lifetime = longest_lifetime
-        self._noted: MutableMapping[RealLogin, bool] = TTLCache(10_000, _NARROW_EVERY)
+        self._noted: MutableMapping[RealLogin, bool] = TTLCache(10_000, _RECHECK_LOGIN_EVERY)
 
     async def identify(self, secret: str, *, is_session: bool) -> tuple[User, Token]:
         """Return the secret's user and token. A session and an API token cannot swap roles."""

@@ -160,7 +160,9 @@ class OIDCAuthenticator(OAuthAuthenticator):
 
     def _decode(self, token: str, audiences: list[str]) -> dict[str, Any] | None:
         key_id = jwt.get_unverified_header(token).get("kid")
-        for key in (key for key in self._keys if key_id in (None, key.key_id)):
+        for key in self._keys:
+            if key_id not in (None, key.key_id):
+                continue
             # PyJWT raises the last two if the key's type does not suit the token's algorithm.
             with contextlib.suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
                 return jwt.decode(

@@ -287,12 +287,12 @@ class BackendConformance:
         assert {(m.name, m.role, m.cluster) for m in listed} == {
             (m.name, m.role, m.cluster) for m in bench.started
         }
-        neighbour = bench.make_backend()
-        await neighbour.setup(replace(bench.context, label=f"{secrets.token_hex(6)}-test"))
+        other_gateway = bench.make_backend()
+        await other_gateway.setup(replace(bench.context, label=f"{secrets.token_hex(6)}-test"))
         try:
-            assert not await neighbour.list_members()
+            assert not await other_gateway.list_members()
         finally:
-            await neighbour.cleanup()
+            await other_gateway.cleanup()
         for member in listed:
             await bench.stop(member)
         for member in bench.started:

@@ -205,7 +205,7 @@ async def _listed(
     statuses: list[Status],
     before: tuple[float, str] | None,
 ) -> list[Cluster]:
-    """With one more than the page holds, if there is one."""
+    """Return a page of clusters, and one more if another page follows."""
     owner = paging.whose(user, query.owner, query.scope, "clusters")
     if query.scope == "shared":
         return [

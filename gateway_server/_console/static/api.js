@@ -25,16 +25,16 @@ export const get = (path, query) => call("GET", path, { query });
 
 // Runs `draw` now, and every two seconds while the page is in view. Returns a way to run it sooner.
 export async function live(page, draw) {
-  const trouble = document.getElementById("trouble");
+  const banner = document.getElementById("request-error");
   let queue = draw();
   await queue;
   async function attempt() {
     try {
       if (!page.signal.aborted) await draw();
-      trouble.textContent = "";
+      banner.textContent = "";
     } catch (error) {
       if ([403, 404].includes(error.status)) page.fail(error);
-      else if (!page.signal.aborted) trouble.textContent = `${error.message} Trying again.`;
+      else if (!page.signal.aborted) banner.textContent = `${error.message} Trying again.`;
     }
   }
   const refresh = () => (queue = queue.then(attempt));

@@ -23,7 +23,7 @@ export async function clusterPage(page) {
   const refresh = await live(page, async () => {
     const [cluster, members] = await Promise.all([get(path), get(`${path}/members`)]);
     patch(heading, summary(cluster, page.user, () => refresh()));
-    patch(notices, troubles(cluster));
+    patch(notices, problemNotices(cluster));
     parts.forEach((part) => part.draw(cluster, members.items));
     await Promise.all([events.draw(), log.draw(members.items.map(({ name }) => [name, name]))]);
   });
@@ -48,7 +48,7 @@ function summary(cluster, user, refresh) {
   ];
 }
 
-function troubles({ reason, waiting, groups }) {
+function problemNotices({ reason, waiting, groups }) {
   if (reason) return notice(reason.failure ? "bad" : "warn", reason.message, reason.log_tail);
   return [notice("warn", waiting), groups.map((group) => [
     notice("bad", group.problem?.message, group.problem?.log_tail),

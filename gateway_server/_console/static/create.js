@@ -17,8 +17,8 @@ export async function createPage() {
   const engine = select({ onchange: () => showAdding() }, titles);
   const showAdding = () => { adding.hidden = onOffer.get(engine.value)?.several_groups === false; };
   const adding = h("button", { type: "button", class: "push", onclick: addGroup }, "Add a worker group");
-  const place = h("div", { class: "stack contents" });
-  const showFailure = (error) => place.replaceChildren(h("p", { class: "notice bad" }, error.message));
+  const groupList = h("div", { class: "stack contents" });
+  const showFailure = (error) => groupList.replaceChildren(h("p", { class: "notice bad" }, error.message));
   let [fields, groups] = [[], []];
 
   async function showOptions() {
@@ -27,7 +27,7 @@ export async function createPage() {
     if (backend && backend.value !== chosen) return;
     fields = offer.fields.filter((option) => !(backend && option.field === "backend"));
     groups = [groupForm(fields, "default")];
-    place.replaceChildren(groups[0].element);
+    groupList.replaceChildren(groups[0].element);
   }
 
   function addGroup() {
@@ -37,7 +37,7 @@ export async function createPage() {
       groups[0].showName(groups.length > 1);
     });
     groups.push(group);
-    place.append(group.element);
+    groupList.append(group.element);
     groups.forEach((one) => one.showName(true));
     group.element.querySelector("input").focus();
   }
@@ -61,7 +61,7 @@ export async function createPage() {
     field("Name (optional)", h("input", { name: "alias", maxlength: 100, autofocus: true })),
     onOffer.size > 0 && field("Engine", engine),
     backend && field("Backend", backend),
-    place,
+    groupList,
     h("div", { class: "row" },
       h("button", { class: "primary" }, "Create"),
       h("a", { class: "button", href: "#/" }, "Cancel"),

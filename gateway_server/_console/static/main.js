@@ -36,7 +36,7 @@ async function route() {
 
   function display(content) {
     if (own.signal.aborted) return;
-    document.getElementById("trouble").textContent = "";
+    document.getElementById("request-error").textContent = "";
     drawFrame(name);
     document.querySelector("main").replaceChildren(h("div", { class: "page" }, content));
     document.title = `${document.querySelector("h1").textContent} · cluster-gateway`;

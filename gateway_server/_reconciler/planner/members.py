@@ -180,7 +180,7 @@ def _enforce_timeouts(plan: MemberPlan, seen: Observation | None) -> None:
 
 
 def _must_leave(plan: MemberPlan) -> bool:
-    """Adapting waits for a worker's tasks however long they take. A time limit does not."""
+    """Return whether the retire timeout applies. Adapting waits for tasks however long."""
     worker = plan.member
     is_at_limit = worker.retire_at is not None and worker.retire_at <= worker.phase_since
     return is_at_limit or not _group(plan).adaptive

@@ -18,7 +18,7 @@ UNUSED_UPLOADS_LAST = 3600
 _AT_ONCE = 100
 # A search reads the row of every blob, so with many blobs it is made less often.
 _REST_PER_BLOB = 0.001
-_LONGEST_REST = 60
+_LONGEST_PAUSE = 60
 _BLOB_ID = re.compile(r"[0-9a-f]{32}")
 _blobs = tables.blobs.c
 _COUNT = sa.select(sa.func.count()).select_from(tables.blobs)
@@ -41,7 +41,7 @@ class Collector:
                 break
             unused, due = await self._database.read(self._search)
         count = await self._database.read(lambda one: one.execute(_COUNT).scalar_one())
-        await asyncio.sleep(min(count * _REST_PER_BLOB, _LONGEST_REST))
+        await asyncio.sleep(min(count * _REST_PER_BLOB, _LONGEST_PAUSE))
 
     async def discard_strays(self) -> None:
         """Find chunks that have no row, as after the database was restored from a backup."""

@@ -30,8 +30,9 @@ class Pending(Generic[R]):
         return filter(None, map(self.get, {**self._cached, **self.newer}))
 
     def count(self) -> int:
-        more = sum((self.get(key) is not None) - (key in self._cached) for key in self.newer)
-        return len(self._cached) + more
+        replaced = sum(key in self._cached for key in self.newer)
+        still_live = sum(self.get(key) is not None for key in self.newer)
+        return len(self._cached) - replaced + still_live
 
     def put(self, key: str, record: R | None) -> None:
         """None stands for a record that the database no longer has."""

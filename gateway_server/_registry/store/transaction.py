@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Transaction:
-    """It sees the latest state of every live record, of every kind, on every replica."""
+    """One edit's reads and changes. It sees the latest state of every live record."""
 
     def __init__(self, batch: Batch) -> None:
         self.drains: Mapping[str, Drain] = batch.drains

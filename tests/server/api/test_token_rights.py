@@ -198,7 +198,7 @@ async def test_an_admin_who_uses_the_shared_password_keeps_their_admin_token(sim
 async def test_logins_write_only_when_a_token_loses_something(
     simulation, badges, monkeypatch, period, reads
 ):
-    monkeypatch.setattr(service, "_NARROW_EVERY", period)
+    monkeypatch.setattr(service, "_RECHECK_LOGIN_EVERY", period)
     monkeypatch.setattr(TokenStore, "forget", AsyncMock())  # It writes in the background.
     sim = await simulation.start()
     await token(sim, badge("kim lab gpu"))

@@ -13,20 +13,20 @@ def charge_user(request: web.Request, user: User, *, is_upload: bool = False) ->
     connection = connection_of(request)
     pool = connection.allowances.users
     if request.method != "GET":
-        connection.claim(pool, user.name, is_held=is_upload)
+        connection.charge(pool, user.name, is_long_lived=is_upload)
     elif is_websocket(request):
-        connection.claim(pool, user.name, is_held=True, upstream=1)
+        connection.charge(pool, user.name, is_long_lived=True, upstream=1)
     elif is_wait(request):
-        connection.claim(pool, user.name, is_held=True)
+        connection.charge(pool, user.name, is_long_lived=True)
         connection.cancel_on_hang_up()
     else:
-        connection.claim(pool, user.name, is_held=False)
+        connection.charge(pool, user.name, is_long_lived=False)
 
 
 def charge_agent(request: web.Request, cluster: Cluster) -> None:
     """Charge the cluster's owner, whose code runs beside the agent and can send what it can."""
     connection = connection_of(request)
-    connection.claim(connection.allowances.agents, cluster.owner, is_held=True)
+    connection.charge(connection.allowances.agents, cluster.owner, is_long_lived=True)
 
 
 def is_wait(request: web.Request) -> bool:

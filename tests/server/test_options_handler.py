@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway_server._services import site_code
+from gateway_server._services import options_handler
 from gateway_server.options import Options
 from tests.rigs.waiting import eventually
 
@@ -114,9 +114,9 @@ def stuck(simulation):
 
 async def test_none_runs_until_one_that_timed_out_has_returned(simulation, stuck, monkeypatch):
     sim = await simulation.start()
-    monkeypatch.setattr(site_code, "TIMEOUT", 0.3)
+    monkeypatch.setattr(options_handler, "TIMEOUT", 0.3)
     assert "did not answer in time" in (await create(sim, "slow")).error
-    monkeypatch.setattr(site_code, "TIMEOUT", 600)  # So a refusal is not from having waited.
+    monkeypatch.setattr(options_handler, "TIMEOUT", 600)  # So a refusal is not from having waited.
 
     refused = await create(sim)
     assert (refused.status, stuck.served) == (503, ["slow"])
@@ -131,26 +131,26 @@ async def test_none_runs_until_one_that_timed_out_has_returned(simulation, stuck
 
 
 async def test_a_request_that_is_given_up_keeps_its_turn_and_its_deadline(stuck, monkeypatch):
-    turns, slow = site_code._Turns(1), type("User", (), {"name": "slow"})
+    turns, slow = options_handler._Turns(1), type("User", (), {"name": "slow"})
 
     async def take(user):
         async with turns.take(user.name) as call:
             await call(stuck.handler, None, user)
 
-    monkeypatch.setattr(site_code, "TIMEOUT", 2)
+    monkeypatch.setattr(options_handler, "TIMEOUT", 2)
     first = asyncio.create_task(take(slow))
     await eventually(lambda: stuck.served)
     first.cancel()
-    monkeypatch.setattr(site_code, "TIMEOUT", 600)
+    monkeypatch.setattr(options_handler, "TIMEOUT", 600)
     with pytest.raises(Exception, match="has not returned"):
         await take(slow)
     assert stuck.served == ["slow"]
 
 
 async def test_users_take_turns_at_the_handler(simulation, stuck, monkeypatch):
-    asked, wait = [], site_code._Turns._wait
+    asked, wait = [], options_handler._Turns._wait
     monkeypatch.setattr(
-        site_code._Turns, "_wait", lambda self, user: asked.append(user) or wait(self, user)
+        options_handler._Turns, "_wait", lambda self, user: asked.append(user) or wait(self, user)
     )
     sim, replies = await simulation.start(), []
 

@@ -35,7 +35,7 @@ _BUGS = LookupError, AttributeError, NameError, TypeError, ImportError
 _SPECIAL = StopIteration, concurrent.futures.CancelledError
 
 
-class SiteCode:
+class HandlerRunner:
     def __init__(self) -> None:
         # All backends share these turns, since they share `c`.
         self._alone, self._side_by_side = _Turns(1), _Turns(_SIDE_BY_SIDE)

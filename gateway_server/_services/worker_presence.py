@@ -1,4 +1,7 @@
-"""Which workers an agent is told of, and what it says of them, at the cost of what has changed."""
+"""Which workers an agent is told of, and what it says of them.
+
+The work is proportional to the number of members that have changed.
+"""
 
 from collections.abc import Mapping, Set
 from dataclasses import replace
