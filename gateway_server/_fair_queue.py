@@ -32,7 +32,7 @@ class FairQueue:
     """A semaphore that is fair among users.
 
     A free slot goes to the waiting user who holds the fewest, and among equals to each in turn. Of
-    one user's waiters the urgent ones go first, and then each of tnext_user clusters in turn.
+    one user's waiters the urgent ones go first, and then each of that user's clusters in turn.
     """
 
     def __init__(self, slots: int) -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._errors import GatewayError, GatewayRequestError
+from .._errors import GatewayConnectionError, GatewayError, GatewayRequestError
 from .._transport.http import Http
 
 TRANSFER_TIMEOUT = 600
@@ -110,9 +110,11 @@ async def _upload_all(http: Http, files: Mapping[str, LargeFile]) -> None:
                 upload = await http.json("PUT", path, body=part, query=query, hold=TRANSFER_TIMEOUT)
             except GatewayError as error:
                 # A slow link, or a proxy in between, may allow only smaller requests.
-                if error._status not in (408, 413) or part_size == _SMALLEST_PART:
+                is_cut = isinstance(error, GatewayConnectionError) or error._status in (502, 504)
+                if not (is_cut or error._status in (408, 413)) or len(part) <= _SMALLEST_PART:
                     raise
-                part_size //= 2
+                # A request that is cut has used up the time for retries, so there is one step only.
+                part_size = _SMALLEST_PART if is_cut else part_size // 2
 
 
 def _in_base64(files: Mapping[str | None, LargeFile]) -> dict[str | None, str]:

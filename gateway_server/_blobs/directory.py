@@ -28,7 +28,7 @@ class DirectoryStore(ChunkStore):
     parallelism = 4
 
     def __init__(self, root: Path, gateway_id: str) -> None:
-        self._root, self._path = root, root / gateway_id
+        self._root, self.path = root, root / gateway_id
         # If the disk hangs, the threads that the rest of the gateway shares stay free.
         self._threads = ThreadPoolExecutor(self.parallelism, "blobs")
         with contextlib.suppress(OSError):  # A full disk must not keep the gateway from starting.
@@ -40,22 +40,22 @@ class DirectoryStore(ChunkStore):
     async def put(self, blob: str, number: int, data: bytes) -> None:
         def write() -> None:
             require_free_space(self._root.parent, len(data))
-            for directory in (self._root, self._path, self._path / blob):
+            for directory in (self._root, self.path, self.path / blob):
                 with contextlib.suppress(FileExistsError):
                     directory.mkdir(0o700)
                     _sync(directory.parent)
-            with (self._path / blob / str(number)).open("wb") as file:
+            with (self.path / blob / str(number)).open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            _sync(self._path / blob)
+            _sync(self.path / blob)
 
         await self._in_thread(write)
 
     async def get(self, blob: str, number: int) -> bytes | None:
         def read() -> bytes | None:
             with contextlib.suppress(FileNotFoundError):
-                return (self._path / blob / str(number)).read_bytes()
+                return (self.path / blob / str(number)).read_bytes()
             return None
 
         return await self._in_thread(read)
@@ -67,13 +67,13 @@ class DirectoryStore(ChunkStore):
                     fcntl.flock(root, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 except BlockingIOError:
                     return False
-                shutil.rmtree(self._path / blob)
+                shutil.rmtree(self.path / blob)
             return True
 
         return await self._in_thread(remove)
 
     async def blobs(self) -> list[str]:
-        return await self._in_thread(lambda: [path.name for path in self._path.glob("*/")])
+        return await self._in_thread(lambda: [path.name for path in self.path.glob("*/")])
 
     async def require_room(self, size: int) -> None:
         await self._in_thread(lambda: require_free_space(self._root.parent, size))

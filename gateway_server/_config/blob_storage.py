@@ -8,7 +8,7 @@ from traitlets.config import Configurable
 from .._blobs import S3Store
 from .._errors import StartupError
 from .._text import shown
-from ..traits import Duration, _Parsed
+from ..traits import Duration, Size, _Parsed
 
 
 class _BucketUrl(_Parsed[str]):
@@ -45,7 +45,12 @@ class BlobStorage(Configurable):
     deletion_delay = Duration(
         0,
         help="How long deleted content stays in the store. A backup of the database that is "
-        "younger than this finds all that it refers to. Meanwhile it counts against nobody.",
+        "younger than this finds all that it refers to, within `max_deleted_size`.",
+    ).tag(config=True)
+    max_deleted_size = Size(
+        "100 GiB",
+        help="The most of one user's deleted content that `deletion_delay` keeps. Past it, the "
+        "oldest is erased early, with a warning in the log. It is apart from `max_job_storage`.",
     ).tag(config=True)
 
     def s3_store(self, gateway_id: str) -> S3Store | None:

@@ -23,6 +23,8 @@ IS_REFERRED_TO = sa.or_(
 )
 """A condition on `tables.blobs`."""
 
+COUNTED_SIZE = sa.case((_blobs.size < SMALLEST_BLOB, SMALLEST_BLOB), else_=_blobs.size)
+
 
 def storage_left(connection: sa.Connection, owner: str, limit: int) -> int:
     is_theirs = _jobs.owner == owner
@@ -31,8 +33,7 @@ def storage_left(connection: sa.Connection, owner: str, limit: int) -> int:
     files_in_rows = sa.select(sa.func.sum(_data.size)).where(
         _data.job.in_(unfinished), _data.kind == "files", _data.blob_id.is_(None)
     )
-    size = sa.case((_blobs.size < SMALLEST_BLOB, SMALLEST_BLOB), else_=_blobs.size)
-    blobs = sa.select(sa.func.sum(size)).where(
+    blobs = sa.select(sa.func.sum(COUNTED_SIZE)).where(
         _blobs.owner == owner, _blobs.discarded_at.is_(None), (_blobs.used_at > 0) | IS_REFERRED_TO
     )
     # A job's row counts its result in any form, so these would otherwise count twice.
@@ -61,5 +62,9 @@ def require_storage(connection: sa.Connection, owner: str, limit: int, now: floa
 
 def discard_blobs(connection: sa.Connection, now: float, *where: sa.ColumnElement[bool]) -> None:
     """Give up those that no row refers to. From then on nothing can, and they can be erased."""
-    unused = tables.blobs.update().where(*where, _blobs.discarded_at.is_(None), ~IS_REFERRED_TO)
-    connection.execute(unused.values(discarded_at=now, address=None, writer=None))
+    unused = *where, _blobs.discarded_at.is_(None), ~IS_REFERRED_TO
+    # These have no chunks, and a user could make them far faster than they would be collected.
+    unsent = _blobs.received == 0, _blobs.writer.is_(None)
+    connection.execute(tables.blobs.delete().where(*unused, *unsent))
+    update = tables.blobs.update().where(*unused)
+    connection.execute(update.values(discarded_at=now, address=None, writer=None))

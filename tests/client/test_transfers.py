@@ -54,6 +54,13 @@ async def test_parts_shrink_to_what_a_proxy_takes(sim, link, file):
     assert await blobs.files_of(await sim.driver("a")) == {"work/data": DATA}
 
 
+async def test_parts_shrink_for_a_link_that_breaks_every_large_one(sim, link, file):
+    link.every = 2.5 * MIB
+    auth = BasicAuth("alice", password_of("alice"))
+    await submit(Gateway(link.url, auth=auth, asynchronous=True, retry_time=0.5), "a", [file])
+    assert await blobs.files_of(await sim.driver("a")) == {"work/data": DATA}
+
+
 async def test_equal_files_can_be_sent_at_once(sim, file):
     await asyncio.gather(*(submit(sim.client(), id, [file]) for id in "abc"))
     assert len(await blobs.rows(sim)) == 1

@@ -33,5 +33,5 @@ class Blobs:
         self.contents = Contents(self.store, sealer, can_use_blobs)
         self.uploads = Uploads(self.store, can_use_blobs)
 
-    def collector(self, deletion_delay: float) -> Collector:
-        return Collector(self.store, self._gateway_id, deletion_delay)
+    def collector(self, deletion_delay: float, max_deleted_size: int) -> Collector:
+        return Collector(self.store, self._gateway_id, deletion_delay, max_deleted_size)

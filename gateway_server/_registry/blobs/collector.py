@@ -1,6 +1,7 @@
 """Erases the blobs that nothing refers to. Any replica can safely do this at any time."""
 
 import asyncio
+import logging
 import re
 
 import sqlalchemy as sa
@@ -8,13 +9,17 @@ import sqlalchemy as sa
 from ..._errors import Unavailable
 from .. import tables
 from ..head import read_head
-from ..storage import IS_REFERRED_TO, discard_blobs
+from ..storage import COUNTED_SIZE, IS_REFERRED_TO, discard_blobs
 from . import rows
 from .rows import Blob
 from .store import BlobStore
 
+log = logging.getLogger(__name__)
+
 UNUSED_UPLOADS_LAST = 3600
 
+# No backup needs a blob that was never complete. This only lets its writer notice the discard.
+_UNFINISHED_LAST = 60
 _AT_ONCE = 100
 # A search reads the row of every blob, so with many blobs it is made less often.
 _REST_PER_BLOB = 0.001
@@ -25,11 +30,14 @@ _COUNT = sa.select(sa.func.count()).select_from(tables.blobs)
 
 
 class Collector:
-    """A blob is first discarded, so that nothing can refer to it, and erased `delay` later."""
+    """A blob is first discarded, so that nothing can refer to it, and erased `delay` later.
 
-    def __init__(self, store: BlobStore, gateway_id: str, delay: float) -> None:
+    Past `most_delayed` bytes of one owner's discarded blobs, the oldest are erased at once.
+    """
+
+    def __init__(self, store: BlobStore, gateway_id: str, delay: float, most_delayed: int) -> None:
         self._store, self._database = store, store.database
-        self._gateway_id, self._delay = gateway_id, delay
+        self._gateway_id, self._delay, self._most_delayed = gateway_id, delay, most_delayed
 
     async def collect(self) -> None:
         """Discard and erase all that is due, and then rest."""
@@ -56,13 +64,26 @@ class Collector:
         unused = sa.select(_blobs.id).where(
             _blobs.discarded_at.is_(None), _is_expired(now), ~IS_REFERRED_TO
         )
-        due = sa.select(_blobs.id, _blobs.store).where(
-            _blobs.discarded_at <= now - self._delay, _blobs.store.in_(self._store.stores)
-        )
+        is_due = _blobs.discarded_at <= now - self._delay
+        if self._delay:
+            is_due |= self._cannot_wait(now)
+        due = sa.select(_blobs.id, _blobs.store).where(is_due, _blobs.store.in_(self._store.stores))
         # In a random order, so that a store that is down holds up no other for good.
         due = due.order_by(sa.func.random()).limit(_AT_ONCE)
         erasable = [(row.id, row.store) for row in connection.execute(due)]
         return list(connection.scalars(unused.limit(_AT_ONCE))), erasable
+
+    def _cannot_wait(self, now: float) -> sa.ColumnElement[bool]:
+        with_newer = sa.func.sum(COUNTED_SIZE, type_=sa.BigInteger).over(
+            partition_by=_blobs.owner, order_by=(_blobs.discarded_at.desc(), _blobs.id)
+        )
+        sums = sa.select(_blobs.id, with_newer.label("total"))
+        delayed = sums.where(_blobs.discarded_at.is_not(None), _blobs.is_complete).subquery()
+        too_many = sa.select(delayed.c.id).where(delayed.c.total > self._most_delayed)
+        # A stray has no owner, and may well be complete in another backup.
+        is_unfinished = ~_blobs.is_complete & (_blobs.owner != "")
+        has_settled = _blobs.discarded_at <= now - _UNFINISHED_LAST
+        return _blobs.id.in_(too_many) | (is_unfinished & has_settled)
 
     async def _discard(self, blobs: list[str]) -> None:
         def discard(connection: sa.Connection) -> None:
@@ -81,11 +102,23 @@ class Collector:
             except Unavailable as error:
                 failures[store] = error
         if erased:
-            delete = tables.blobs.delete().where(_blobs.id.in_(erased))
-            await self._database.write(lambda connection: connection.execute(delete))
+            for owner in await self._database.write(lambda one: self._forget(one, erased)):
+                log.warning(
+                    "%s has deleted more than c.BlobStorage.max_deleted_size, so the oldest of "
+                    "that was erased before deletion_delay. Older backups may lack it.",
+                    owner,
+                )
         for failure in failures.values():
             raise failure
         return bool(erased)
+
+    def _forget(self, connection: sa.Connection, erased: list[str]) -> list[str]:
+        """Delete the rows. Return the owners of complete blobs that went before their time."""
+        is_early = _blobs.discarded_at > self._database.now(connection) - self._delay
+        early = sa.select(_blobs.owner).where(_blobs.id.in_(erased), _blobs.is_complete, is_early)
+        owners = list(connection.scalars(early.distinct()))
+        connection.execute(tables.blobs.delete().where(_blobs.id.in_(erased)))
+        return owners
 
     async def _discard_unknown(self, store: str, blobs: list[str]) -> None:
         def unknown(connection: sa.Connection) -> set[str]:

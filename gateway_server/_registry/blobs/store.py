@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..._blobs import CHUNK_SIZE, ChunkCipher, ChunkStore, in_chunks
-from ..._errors import StorageUnavailable, Unavailable
+from ..._errors import Damaged, StorageUnavailable, Unavailable
 from ..._fair_queue import FairQueue
 from .. import tables
 from ..database import Database
@@ -98,14 +98,21 @@ class BlobStore:
 
     async def chunks(self, blob: Blob, numbers: Sequence[int]) -> AsyncIterator[bytes]:
         """Raises `Damaged` for a chunk that is missing or has been changed."""
-        store, cipher = self.store_of(blob.store), self.cipher(blob)
+        store = self.store_of(blob.store)
 
         async def read(number: int) -> bytes:
             async with self.turn(blob):
                 return cipher.decrypt(number, await store.get(blob.id, number))
 
-        for number in numbers:
-            yield await read(number)
+        try:
+            cipher = self.cipher(blob)
+            for number in numbers:
+                yield await read(number)
+        except Damaged:
+            # Without its address, the blob no longer stands in for a sound copy that comes later.
+            with contextlib.suppress(Unavailable):
+                await self.database.write(lambda one: rows.change(one, blob.id, address=None))
+            raise
 
     def store_of(self, name: str) -> ChunkStore:
         if name not in self.stores:

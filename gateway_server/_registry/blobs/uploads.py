@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from cachetools import LRUCache
 
 from ..._blobs import CHUNK_SIZE, in_chunks
-from ..._errors import Invalid, NoRoom, NoUpload, OlderReplica, Unavailable, UploadBusy
+from ..._errors import Damaged, Invalid, NoRoom, NoUpload, OlderReplica, Unavailable, UploadBusy
 from .. import tables
 from ..storage import discard_blobs, require_storage
 from . import rows
@@ -152,8 +152,12 @@ class Uploads:
     async def _finish(self, blob: Blob, writer: Writer, sha256: str) -> Blob:
         hashed, digest = self._hashed(replace(blob, received=blob.size))
         rest = range(math.ceil(hashed / CHUNK_SIZE), math.ceil(blob.size / CHUNK_SIZE))
-        async for chunk in writer.renewing(self._store.chunks(blob, rest)):
-            await asyncio.to_thread(digest.update, chunk)
+        try:
+            async for chunk in writer.renewing(self._store.chunks(blob, rest)):
+                await asyncio.to_thread(digest.update, chunk)
+        except Damaged:
+            await self._discard(blob)
+            raise NoUpload(f"A part of the upload of {sha256} was lost. Begin it again.") from None
         if digest.hexdigest() != sha256:
             await self._discard(blob)
             raise Invalid(f"What was sent does not have the SHA-256 {sha256}, and is not kept.")

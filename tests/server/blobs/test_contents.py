@@ -253,7 +253,7 @@ async def test_a_live_backup_under_the_lock_is_whole(on_disk, tmp_path):
     ):
         source.backup(target)
     await sim.call("DELETE", f"{JOBS}/a")
-    await sim.registry.blobs.collector(0).collect()
+    await sim.registry.blobs.collector(0, 0).collect()
     shutil.copytree(state / "blobs", backup / "blobs")
     os.close(lock)
     await blobs.nothing_is_kept(sim)
@@ -261,3 +261,41 @@ async def test_a_live_backup_under_the_lock_is_whole(on_disk, tmp_path):
     await sim.stop()
     shutil.copytree(backup, state, dirs_exist_ok=True)
     assert (await result_of(await sim.start(), "a")).body == DATA
+
+
+async def test_content_that_is_known_to_be_damaged_is_stored_anew(on_disk):
+    sim = on_disk
+    await run(sim, "a", DATA)
+    chunk_files(sim)[0].unlink()
+    assert (await result_of(sim, "a")).json["code"] == "damaged"
+    await run(sim, "again", DATA)
+    assert (await result_of(sim, "again")).status == 200
+
+
+async def test_a_delay_keeps_only_so_much_of_what_one_user_deletes(simulation, monkeypatch, caplog):
+    monkeypatch.setattr("gateway_server._registry.blobs.collector._UNFINISHED_LAST", 0)
+    simulation.config.BlobStorage.update({"deletion_delay": "1 day", "max_deleted_size": "3 MiB"})
+    sim, sizes = await simulation.start(), [2 * MIB + number for number in range(3)]
+    for user, size in zip(["bob", "alice", "alice"], sizes, strict=True):
+        await run(sim, "a", content(size), user)
+        await sim.call("DELETE", f"{JOBS}/a", user=user)
+        await sim.registry.blobs.collector(3600, 2**40).collect()
+    await blobs.begin(sim, DATA, "bob")
+    wrong = io.BytesIO(bytes(len(DATA)))
+    await sim.call("PUT", f"{blobs.UPLOADS}/{blobs.sha256(DATA)}", data=wrong, user="bob")
+
+    async def has_the_newest_of_each():
+        return sorted(row.size for row in await blobs.rows(sim)) == [sizes[0], sizes[2]]
+
+    await eventually(has_the_newest_of_each)
+    assert len(await blobs.stored(sim)) == 2
+    assert "alice has deleted more than" in caplog.text
+
+
+async def test_the_blobs_of_a_database_in_memory_go_with_it(simulation):
+    simulation.config.DaskGateway.db_url = "sqlite:///:memory:"
+    sim = await simulation.start()
+    await blobs.upload(sim, DATA)
+    assert chunk_files(sim)
+    await sim.stop()
+    assert not chunk_files(sim)

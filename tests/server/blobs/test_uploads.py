@@ -178,3 +178,21 @@ async def test_no_bulk_bytes_pass_the_writers_lock(sim, monkeypatch, route):
     else:
         assert (await blobs.run(sim, "a", DATA))["status"] == "done"
     assert 0 < largest[0] < 100_000
+
+
+async def test_an_upload_that_has_lost_a_chunk_can_begin_again(sim):
+    """A database that is restored from a backup may know of chunks that have been erased since."""
+    await begin(sim, DATA)
+    await send(sim, DATA, 0, MIB)
+    await sim.registry.blobs.store.current.erase(*await blobs.stored(sim))
+    await sim.restart()
+    assert (await send(sim, DATA, MIB)).json["code"] == "no_upload"
+    await upload(sim, DATA)
+
+
+async def test_uploads_that_are_replaced_unsent_leave_no_rows(simulation):
+    simulation.config.BlobStorage.deletion_delay = "1 day"
+    sim = await simulation.start()
+    for size in (1, 2, 3):
+        await sim.call("POST", UPLOADS, {"sizes": {sha256(DATA): size}})
+    assert [row.size for row in await blobs.rows(sim)] == [3]
