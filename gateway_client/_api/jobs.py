@@ -44,7 +44,7 @@ class JobApi:
         request = {"id": f"job-{uuid.uuid4().hex[:10]}", **request}
         for tries_left in reversed(range(_SUBMIT_TRIES)):
             try:
-                body = await with_uploads(self._http, request)
+                body = await with_uploads(self._http, request, lambda: self._exists(request["id"]))
                 raw = await self._http.json("POST", "/v2/jobs", body=body, hold=TRANSFER_TIMEOUT)
                 break
             except GatewayError as error:
@@ -64,6 +64,13 @@ class JobApi:
 
     async def get(self, job: str, owner: str | None = None) -> JobReport:
         return parse_job(await self._http.json("GET", _path(job), query={"owner": owner}))
+
+    async def _exists(self, job: str) -> bool:
+        try:
+            await self.get(job)
+        except JobNotFoundError:
+            return False
+        return True
 
     async def stop(self, job: str, owner: str | None, reason: str | None) -> JobReport:
         query = {"owner": owner, "reason": reason}

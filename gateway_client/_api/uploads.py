@@ -8,12 +8,12 @@ import contextlib
 import hashlib
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._errors import GatewayConnectionError, GatewayError, GatewayRequestError
+from .._errors import GatewayConnectionError, GatewayError, GatewayRequestError, QuotaError
 from .._transport.http import Http
 
 TRANSFER_TIMEOUT = 600
@@ -70,7 +70,9 @@ def is_windows_script(beginning: bytes) -> bool:
     return beginning.startswith(b"#!") and beginning[:4096].partition(b"\n")[0].endswith(b"\r")
 
 
-async def with_uploads(http: Http, request: Mapping[str, Any]) -> dict[str, Any]:
+async def with_uploads(
+    http: Http, request: Mapping[str, Any], job_exists: Callable[[], Awaitable[bool]]
+) -> dict[str, Any]:
     """Upload each `LargeFile` of a job's request, and return the body that names the uploads.
 
     For a gateway that takes no uploads, the body has them in base64 instead.
@@ -85,6 +87,10 @@ async def with_uploads(http: Http, request: Mapping[str, Any]) -> dict[str, Any]
     hashes = {name: await asyncio.to_thread(file.sha256) for name, file in large.items()}
     try:
         await _upload_all(http, {hashes[name]: file for name, file in large.items()})
+    except QuotaError:
+        # A submit that is repeated stores nothing, so it must work with the storage full.
+        if not await job_exists():
+            raise
     except GatewayError as error:
         if error._code not in _CANNOT_UPLOAD:
             raise

@@ -5,7 +5,15 @@ import io
 
 import pytest
 
-from gateway_client import BasicAuth, Gateway, GatewayConnectionError, GatewayRequestError, JobError
+from gateway_client import (
+    BasicAuth,
+    Gateway,
+    GatewayConnectionError,
+    GatewayRequestError,
+    GatewayWarning,
+    JobError,
+    QuotaError,
+)
 from gateway_client._api import jobs, uploads
 from gateway_server._registry.replicas import Replicas
 from tests.rigs import blobs
@@ -125,3 +133,14 @@ async def test_a_result_that_does_not_come_leaves_no_file(sim, link, tmp_path, m
     with pytest.raises(GatewayConnectionError):
         await (await link.client.get_job("a")).save_result(kept)
     assert [(path.name, path.read_text()) for path in directory.iterdir()] == [("result", "kept")]
+
+
+async def test_a_job_that_exists_is_returned_though_its_files_no_longer_fit(simulation):
+    simulation.config.DaskGateway.max_job_storage = 6 * MIB
+    gateway = (await simulation.start()).client()
+    await submit(gateway, "a", {"data": DATA})
+    changed = {"data": content(len(DATA), seed=1)}
+    with pytest.warns(GatewayWarning, match="stays as it was first submitted"):
+        assert (await submit(gateway, "a", changed)).id == "a"
+    with pytest.raises(QuotaError):
+        await submit(gateway, "b", changed)
