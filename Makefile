@@ -41,7 +41,7 @@ test-simulation: .venv/with-dev
 	$(PYTEST) tests/simulation --timeout 1200 $(ARGS)
 
 simulate: .venv/with-dev
-	$(PYTEST) tests/simulation --seeds 1000 --timeout 0 $(ARGS)
+	$(PYTEST) tests/simulation --seeds 1000 --timeout 0 --numprocesses auto --dist worksteal $(ARGS)
 
 # Needs what test-postgres needs.
 chaos: .venv/with-dev

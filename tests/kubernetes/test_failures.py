@@ -22,7 +22,8 @@ def event(cluster, code, timeout=90):
 def test_a_worker_that_no_node_can_take(gateway):
     huge = {"worker_cores": 9000, "worker_cores_limit": 9000, "worker_threads": 1}
     with gateway.new_cluster(settings=huge, n_workers=1) as cluster:
-        assert "No node can take its pod" in event(cluster, "waiting").message
+        # On a busy node the scheduler may have had to wait too, for its secret.
+        until(lambda: any("No node can take its pod" in e.message for e in cluster.events()), 90)
         with pytest.raises(GatewayTimeoutError, match="Insufficient cpu"):
             cluster.wait_for_workers(1, timeout=1)
 

@@ -42,6 +42,7 @@ def packed_environment(tmp_path):
     return archive
 
 
+@pytest.mark.timeout(600)  # It packs an environment, which YARN then copies and unpacks.
 def test_two_workers_compute_from_a_shipped_environment(
     gateway, packed_environment, applications, tmp_path
 ):
