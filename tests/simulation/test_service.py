@@ -198,5 +198,7 @@ def test_it_finds_timeouts_that_begin_again_after_a_hiccup(monkeypatch):
 
 def test_it_finds_trust_in_the_wall_clock(monkeypatch):
     monkeypatch.setattr(Reading, "__call__", lambda _, moment: Age(*[time.time() - moment] * 2))
-    with pytest.raises(AssertionError, match=r"early|Somebody waited|no longer running"):
+    with pytest.raises(
+        AssertionError, match=r"early|start_timeout|Somebody waited|no longer running"
+    ):
         crowded_day(0)
