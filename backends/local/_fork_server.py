@@ -14,6 +14,7 @@ import runpy
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ class _IsMember(BaseException):
 
 
 def main(function: str) -> None:
+    began = time.time_ns()
     gc.disable()  # Loading makes little garbage.
     keep: _Keep = importlib.import_module("_keeper").main
     del sys.modules["_keeper"], sys.path[0]
@@ -39,7 +41,7 @@ def main(function: str) -> None:
     gc.freeze()  # Otherwise each collection would make members copy the pages that they share.
     gc.enable()
     try:
-        _serve(keep, sources)
+        _serve(keep, sources, began)
         return
     except _IsMember as member:
         [process] = member.args
@@ -48,8 +50,12 @@ def main(function: str) -> None:
     _run(process)
 
 
-def _serve(keep: _Keep, sources: list[str]) -> None:
+def _serve(keep: _Keep, sources: list[str], began: int) -> None:
     loaded = _fingerprint(sources)
+    # What changed during the loading may have been read before the change. A time that lies ahead
+    # is no such change, but a file server's clock.
+    if any(began <= changed <= time.time_ns() for _, changed in filter(None, loaded)):
+        os._exit(0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel then reaps the keepers.
     while (directory := os.read(0, 4096)) and _fingerprint(sources) == loaded:
         reader, writer = os.pipe()
