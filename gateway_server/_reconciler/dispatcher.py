@@ -193,7 +193,10 @@ class Dispatcher:
             elif run.is_held and cluster and cluster.status is Status.RUNNING:
                 edits[run.name] = lambda draft: setattr(draft, "is_held", False)
         elif cluster and plan.is_made_for(job, cluster) and not cluster.stop_reason:
-            edits[cluster.name] = lambda draft: draft.stop(now, _JOB_ENDED)
+            # This is a commit of its own, so that a job which cannot end, because the page with its
+            # files is damaged, does not keep its cluster.
+            stop = {cluster.name: lambda draft: draft.stop(now, _JOB_ENDED)}
+            await self._change(job, lambda _: None, stop)
         await self._change(job, lambda draft: plan.sync_with_run(draft, run, cluster, now), edits)
 
     def _reason_to_stop(self, job: Job, run: Cluster, cluster: Cluster | None) -> Reason | None:

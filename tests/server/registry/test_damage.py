@@ -146,7 +146,9 @@ async def test_a_damaged_page_is_reported_and_the_rest_is_served(on_sqlite):
     await sim.running()
 
 
-async def test_a_damaged_page_of_one_jobs_files_holds_up_no_other_job(on_sqlite):
+async def test_a_damaged_page_of_one_jobs_files_holds_up_no_other_job(on_sqlite, monkeypatch):
+    # The run then ends between two passes, so that one pass must both stop a cluster and end a job.
+    monkeypatch.setattr("gateway_server._reconciler.dispatcher._LEAST_PAUSE", 0.4)
     sim = on_sqlite
     await sim.submit("a", workers=0)
     await (await sim.driver("a")).check_in()
