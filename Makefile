@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
-TEST_PROCESSES ?= 3
+TEST_PROCESSES ?= 4
 
 .PHONY: run test lint docs serve-docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
 .PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect test-s3 test-simulation

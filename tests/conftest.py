@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from tests.rigs.chromium import chromium
 from tests.rigs.gateway_process import GatewayProcess
 from tests.rigs.postgres import Postgres
+from tests.rigs.quick_start import start_quickly
 from tests.rigs.simulation import Simulation
 
 settings.register_profile(
@@ -42,6 +43,10 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=6, help="Faults in the chaos run.")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or else each full collection would search all that the tests have imported.
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
@@ -49,8 +54,9 @@ def postgres():
 
 
 @pytest.fixture
-async def simulation(tmp_path, request):
+async def simulation(tmp_path, request, monkeypatch):
     """A real gateway in this process, not yet started, whose members are simulated."""
+    start_quickly(monkeypatch)
     simulation = Simulation(tmp_path)
     if request.config.getoption("--postgres"):
         simulation.config.DaskGateway.db_url = request.getfixturevalue(
