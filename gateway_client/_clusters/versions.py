@@ -26,8 +26,6 @@ def warn_of_other_versions(engine: Engine, theirs: Mapping[str, str]) -> None:
         if name in theirs and significant(name, text) != significant(name, theirs[name])
     ]
     if differences:
-        # Dask would say the same again, as a table, if the connection gets that far.
-        warnings.filterwarnings("ignore", r"(?s)Mismatched versions.*\| (python|dask|distributed) ")
         warnings.warn(
             f"This client and its cluster differ, so work may fail: {'; '.join(differences)}.",
             GatewayWarning,

@@ -9,6 +9,7 @@ import warnings
 import dask
 import dask_gateway
 import pytest
+from distributed.versions import VersionMismatchWarning
 
 import gateway_client
 from gateway_client import (
@@ -258,7 +259,9 @@ async def test_other_versions_give_one_warning_that_names_both(sim):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         async with sim.client().new_cluster():
-            pass
+            table = "Mismatched versions found\n| numpy | 1 | 2 |\n| python | 3.11 | 3.9 |"
+            warnings.warn(table, VersionMismatchWarning, stacklevel=1)
+    assert VersionMismatchWarning in [w.category for w in caught], "Dask's own must stay visible."
     [message] = [str(w.message) for w in caught if w.category is GatewayWarning]
     assert f"dask {dask.__version__} here and 2022.1.0 there" in message
     assert "here and 3.9.1 there" in message
