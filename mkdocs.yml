@@ -70,6 +70,7 @@ nav:
       - Clusters:
           - how-to/users/connect.md
           - how-to/users/create-a-cluster.md
+          - how-to/users/add-packages.md
           - how-to/users/scale.md
           - how-to/users/worker-groups.md
           - how-to/users/watch.md

@@ -33,6 +33,7 @@ from .handover import STIMULUS
 from .idleness import Idleness
 from .lifetimes import ask_lifetime
 from .pins import Pins
+from .pip_plugin import keep_pip_installs_private
 from .retirement import Retirement
 
 # A member with several worker processes names them <member>-0, <member>-1 and so on.
@@ -55,6 +56,7 @@ async def dask_setup(scheduler: Any) -> None:
             "distributed": distributed.__version__,
         },
     }
+    keep_pip_installs_private(scheduler)
     scheduler.add_plugin(DaskAgent(GatewayLink(settings), info, scheduler))
 
 

@@ -2,12 +2,10 @@
 
 import base64
 import importlib.util
-import io
 import json
 import os
 import subprocess
 import urllib.request
-import zipfile
 
 import dask.array as da
 import dask_gateway
@@ -15,6 +13,7 @@ import pytest
 from distributed import get_worker
 
 from tests.rigs.kubernetes.access import rig_only, run
+from tests.rigs.packages import check_pip_install, wheel
 from tests.rigs.waiting import until
 
 AWKWARD = 'a b\'; $(x) "é"\nsecond line'
@@ -162,21 +161,10 @@ def test_the_gateways_account_may_do_little(release):
     assert not may("create", "pods", "-n", "kube-system")
 
 
-def wheel():
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as files:
-        files.writestr("extra.py", "ANSWER = 42")
-        files.writestr(
-            "extra-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1"
-        )
-        files.writestr("extra-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-        files.writestr("extra-1.dist-info/RECORD", "")
-    return base64.b64encode(archive.getvalue()).decode()
-
-
 def test_each_role_gets_its_own_settings(release, gateway):
     namespace = release.namespace
-    namespace.create("ConfigMap", "wheels", binaryData={"extra-1-py3-none-any.whl": wheel()})
+    name, content = wheel("extra", 1)
+    namespace.create("ConfigMap", "wheels", binaryData={name: base64.b64encode(content).decode()})
     namespace.create("Secret", "cloud", stringData={"key": "hunter2"})
     namespace.create("ServiceAccount", "reader")
     settings = {
@@ -204,7 +192,7 @@ def test_each_role_gets_its_own_settings(release, gateway):
         cluster.wait_for_workers(1)
         assert client.submit(look).result() == ["hunter2", "1", "1", 1234, "/wheels", True]
         assert client.run_on_scheduler(look)[:4] == [None, None, None, 1000]
-        assert client.submit(lambda: __import__("extra").ANSWER).result() == 42
+        assert client.submit(lambda: __import__("extra").VERSION).result() == 1
         [worker] = cluster.scheduler_info["workers"].values()
         assert worker["memory_limit"] == 600 * 2**20
 
@@ -238,3 +226,7 @@ def test_gpus_taints_and_preemptible_nodes(release, gateway):
         finally:
             run("kubectl", "taint", "node", "rig", *(f"{taint}-" for taint in taints))
             run("kubectl", "label", "node", "rig", f"{spot}-")
+
+
+def test_dasks_plug_in_installs_packages_for_one_cluster(gateway):
+    check_pip_install(gateway)

@@ -15,6 +15,7 @@ from gateway_client import GatewayRequestError, GatewayWarning, QuotaError
 from tests.rigs.accounts import as_user, home, run, shared_directory
 from tests.rigs.gateway_process import BIN, PASSWORD, GatewayProcess
 from tests.rigs.jobs import check_a_job_across_a_kill
+from tests.rigs.packages import check_pip_install
 from tests.rigs.site import GATEWAY_IP, slurm, sshd
 from tests.rigs.waiting import until
 
@@ -194,3 +195,7 @@ def test_one_gateway_serves_local_slurm_and_ssh_at_once_under_one_quota(launch):
         gateway.scale_cluster(names[1], cores=4)
     for client in clients:
         client.close()
+
+
+def test_dasks_plug_in_installs_packages_for_one_cluster(gateway):
+    check_pip_install(gateway)

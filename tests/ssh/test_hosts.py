@@ -13,6 +13,7 @@ from gateway_server.backends.conformance import BackendConformance
 from tests.rigs.accounts import home
 from tests.rigs.floods import BoundsItsLogs, check_a_stop_frees, small_disk
 from tests.rigs.jobs import check_a_job
+from tests.rigs.packages import check_pip_install
 from tests.rigs.site import GATEWAY_IP, HOSTS, sshd
 from tests.rigs.waiting import until
 
@@ -111,3 +112,7 @@ def test_a_host_with_another_key_is_never_used(start, tmp_path):
     gateway = start(settings | {"known_hosts": str(tmp_path / "swapped")}).client()
     name = gateway.submit()
     assert "Its host key is not in known_hosts" in until(lambda: gateway.get_cluster(name).waiting)
+
+
+def test_dasks_plug_in_installs_packages_for_one_cluster(start):
+    check_pip_install(start(sshd.settings()).client())

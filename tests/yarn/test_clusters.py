@@ -19,6 +19,7 @@ import venv_pack
 from distributed import get_worker
 
 from tests.rigs.installed import distributions, package_files
+from tests.rigs.packages import check_pip_install
 from tests.rigs.waiting import until
 from tests.rigs.yarn import daemon
 
@@ -177,3 +178,7 @@ def test_a_cluster_outlasts_trouble_with_everything_around_it(server, gateway):
         assert [event.code for event in cluster.events() if event.member == "worker-1"][
             -1
         ] == "worker_joined"
+
+
+def test_dasks_plug_in_installs_packages_for_one_cluster(gateway):
+    check_pip_install(gateway)
