@@ -174,7 +174,9 @@ class Members(Mapping[str, MemberRecord]):
 
         This is right for any two collections, and quick if this one was copied from `earlier`.
         """
-        names = set[str]()
+        if self._by_name is earlier._by_name:
+            return set()
+        names: set[str] = set()
         change: _Change | None = self._last_change
         while change is not earlier._last_change:
             if change is None:

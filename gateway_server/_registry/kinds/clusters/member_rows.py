@@ -66,7 +66,9 @@ def save(connection: sa.Connection, changes: Iterable[tuple[Cluster | None, Clus
             elif before is None:
                 added.append(_row(after, new))
             else:
-                changed.append(_row(after, new) | key)
+                row = _row(after, new) | key
+                del row["cluster"], row["name"]  # Setting a key rewrites its index.
+                changed.append(row)
             if before and before.phase is not Phase.ENDED:
                 if after is None:
                     # When many workers end together, some records are dropped in the same pass.

@@ -56,6 +56,8 @@ _SHARES = TypeAdapter(tuple[Share, ...])
 _GROUP = TypeAdapter(Group)
 _EVENT = TypeAdapter(Event)
 _PLAIN_FIELDS = [f.name for f in fields(Cluster) if f.name in tables.clusters.c]
+# SQLite rewrites each index on a column that an update names, even if the value stays the same.
+_FIXED_AND_INDEXED = ("owner", "alias", "created_at")
 _UPDATE_CLUSTER = tables.clusters.update().where(tables.clusters.c.name == sa.bindparam("key"))
 _groups = tables.groups.c
 _UPDATE_GROUP = tables.groups.update().where(
@@ -114,6 +116,8 @@ class ClusterRows(Rows[Cluster]):
                 added.append({**row, **_NO_REQUEST, **change.columns, "sealed": self._seal(new)})
                 continue
             row["key"] = row.pop("name")
+            for column in _FIXED_AND_INDEXED:
+                del row[column]
             changed.append(row)
             if _Secrets.of(old) != _Secrets.of(new) and not new.is_damaged:
                 resealed.append({"key": new.name, "sealed": self._seal(new)})
@@ -176,7 +180,7 @@ def _save_groups(connection: sa.Connection, changes: Iterable[Change[Cluster]]) 
                 continue
             row = dict(_GROUP.dump_python(group), granted=group.target)
             if change.old:
-                changed.append(row | {"parent": change.new.name, "key": name})
+                changed.append({"parent": change.new.name, "key": row.pop("name")} | row)
             else:
                 added.append(row | {"cluster": change.new.name})
     _execute(connection, tables.groups.insert(), added)
