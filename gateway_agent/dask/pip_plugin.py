@@ -35,13 +35,16 @@ def keep_pip_installs_private(scheduler: Any) -> None:
 
 
 class _InstallOnWorkers:
-    """A worker unpickles this as a function that installs. It has no copy of the agent."""
+    """Stands in for the plug-in's installer, and unpickles on a worker as a call of `install`.
+
+    Workers do not have the agent's code, so the pickle carries the source of `private_pip`.
+    """
 
     def __init__(self, requirements: list[str], options: list[str]) -> None:
         self._program = f"{inspect.getsource(private_pip)}\ninstall({requirements!r}, {options!r})"
 
     def __call__(self) -> None:
-        """The scheduler has its packages already."""
+        """Do nothing: only the scheduler calls this, and it has its packages already."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial, (exec, self._program, {})

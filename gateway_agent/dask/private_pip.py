@@ -27,9 +27,9 @@ def install(requirements: list[str], options: list[str]) -> None:
     listing.write_text("\n".join(requirements), "utf-8")
     # The last option wins over any `--user`, whose directory the account's other clusters read.
     pip = [str(prefix / "bin/python"), "-m", "pip", "install", *options, "--no-user"]
-    ran = subprocess.run([*pip, "-r", str(listing)], capture_output=True, errors="replace")
-    if ran.returncode != 0:
-        raise RuntimeError(f"pip could not install the packages:\n{ran.stderr.strip()}")
+    result = subprocess.run([*pip, "-r", str(listing)], capture_output=True, errors="replace")
+    if result.returncode != 0:
+        raise RuntimeError(f"pip could not install the packages:\n{result.stderr.strip()}")
     if str(library) not in sys.path:
         sys.path.insert(0, str(library))
     site.addsitedir(str(library))  # This follows the `.pth` files that the packages brought.
@@ -45,6 +45,7 @@ def _own_environment() -> Path:
     scratch = os.environ.get("CLUSTER_GATEWAY_SCRATCH") or tempfile.gettempdir()
     prefix = Path(scratch, f"pip-{os.environ['CLUSTER_GATEWAY_MEMBER']}")
     prefix.mkdir(0o700, exist_ok=True)
+    # The temporary directory may be shared, so another account could have made this one first.
     if prefix.lstat().st_uid != os.getuid():
         raise RuntimeError(f"{prefix} belongs to another account.")
     shared = _library(prefix) / "shared.pth"

@@ -56,7 +56,8 @@ _SHARES = TypeAdapter(tuple[Share, ...])
 _GROUP = TypeAdapter(Group)
 _EVENT = TypeAdapter(Event)
 _PLAIN_FIELDS = [f.name for f in fields(Cluster) if f.name in tables.clusters.c]
-# SQLite rewrites each index on a column that an update names, even if the value stays the same.
+# These columns never change, so updates leave them out. SQLite rewrites each index on a column
+# that an update names, even if the value stays the same.
 _FIXED_AND_INDEXED = ("owner", "alias", "created_at")
 _UPDATE_CLUSTER = tables.clusters.update().where(tables.clusters.c.name == sa.bindparam("key"))
 _groups = tables.groups.c
@@ -180,7 +181,8 @@ def _save_groups(connection: sa.Connection, changes: Iterable[Change[Cluster]]) 
                 continue
             row = dict(_GROUP.dump_python(group), granted=group.target)
             if change.old:
-                changed.append({"parent": change.new.name, "key": row.pop("name")} | row)
+                row["key"] = row.pop("name")
+                changed.append(row | {"parent": change.new.name})
             else:
                 added.append(row | {"cluster": change.new.name})
     _execute(connection, tables.groups.insert(), added)
