@@ -209,8 +209,8 @@ def claim(cluster: Cluster) -> Amounts:
     ]
     primary = cluster.primary
     if not cluster.stop_reason or (primary and primary.phase is not Phase.ENDED):
-        held = cluster.spec.scheduler.resources
-        parts.append(Amounts(int(cluster.purpose.is_listed), 0, held.cores, held.memory, held.gpus))
+        amounts = needs([(cluster.spec.scheduler.resources, 1)])
+        parts.append(amounts._replace(clusters=int(cluster.purpose.is_listed)))
     return _total(parts)
 
 
@@ -245,8 +245,8 @@ def _minus(amounts: Amounts) -> Amounts:
 
 
 def _total(parts: Iterable[Amounts]) -> Amounts:
-    clusters, workers, cores, memory, gpus = map(sum, zip(*parts, strict=True))
-    return Amounts(clusters, workers, round(cores, 3), memory, gpus)
+    total = Amounts(*map(sum, zip(*parts, strict=True)))
+    return total._replace(cores=round(total.cores, 3))
 
 
 def _room(limit: float, used: float, each: float) -> int:
