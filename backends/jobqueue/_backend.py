@@ -6,7 +6,7 @@ import math
 import re
 import sys
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
@@ -23,7 +23,6 @@ from gateway_server.backends import (
     Member,
     MemberBackend,
     Observation,
-    PermanentError,
     Role,
     Settings,
     Shape,
@@ -34,9 +33,7 @@ from gateway_server.models import User
 from gateway_server.traits import Command, Duration
 
 from .._accounts import Account
-from .._directories import directory_name
 from .._log_limit import LogLimit
-from .._remote.directory import Completed, RemoteDirectory
 from .._remote.script import SCRIPT_NAME, directory_contents, member_script
 from .._shared_poll import SharedPoll
 from .._ssh import settings as ssh_settings
@@ -47,15 +44,13 @@ from ._jobs import Job, JobRequest
 from ._listing import Listing, job_name
 from ._login_nodes import Addresses, LoginNodes
 from ._observer import JobObserver
+from ._owner_commands import OwnerCommands, directory_path, staging_path
 from ._submit_host import GatewayMachine, SubmitHost, located
 
 _Destination: TypeAlias = tuple[str, ...]
 """The status command's arguments that name a job's cluster or server. Empty for the usual one."""
 
 _GRACE = 5
-_COMMANDS_PER_USER = 6
-# The seconds for a remote command that a check or a stop can do without.
-_OPTIONAL_COMMAND_TIMEOUT = 10
 
 
 class JobQueueBackend(MemberBackend):
@@ -178,7 +173,9 @@ class JobQueueBackend(MemberBackend):
     async def _try_out(self, member: Member, script: str) -> None:
         """Raise the queue's refusal, if it would refuse this script."""
         if self.trial_option:
-            accepted(await self._run_as(member, [*self.submit_command, self.trial_option], script))
+            accepted(
+                await self._as_owner.run(member, [*self.submit_command, self.trial_option], script)
+            )
 
     def _environment(self, host: SubmitHost) -> dict[str, str]:
         """Return the environment of the queue's programs."""
@@ -195,12 +192,15 @@ class JobQueueBackend(MemberBackend):
             self._machine = GatewayMachine(self._programs())
         self._suffix = hashlib.sha256(context.label.encode()).hexdigest()[:10]
         self._polls: dict[_Destination, SharedPoll[Listing]] = {}
-        self._observer = JobObserver(
-            self._briefly, self.retire_margin, self.unlisted_job_timeout, self.log
+        self._as_owner = OwnerCommands(
+            self,
+            self._host,
+            self._environment,
+            self._site_variables,
+            lambda: self.cluster_config_class(config=self.config),
         )
-        # Each user has their own, so that one whose home directory hangs holds up nobody else.
-        self._command_slots = defaultdict[str, asyncio.Semaphore](
-            lambda: asyncio.Semaphore(_COMMANDS_PER_USER)
+        self._observer = JobObserver(
+            self._as_owner.briefly, self.retire_margin, self.unlisted_job_timeout, self.log
         )
         self._is_set_up = True
 
@@ -215,7 +215,7 @@ class JobQueueBackend(MemberBackend):
         usual_python = "python3" if self.login_node else sys.executable
         settings = config._script_settings(role, usual_python) | {
             "job": config.job_settings(role),
-            "staging": _staging(config, await self._requester(owner.name)),
+            "staging": staging_path(config, await self._requester(owner.name)),
         }
         member = Member(f"trial-{role}", role, "trial", owner.name, settings=settings)
         text = self.preview(Launch(member, Shape(config.resources(role), {}, "", settings), {}))
@@ -239,14 +239,14 @@ class JobQueueBackend(MemberBackend):
         options = self._directives.join(request, self.header(request))
         # The script is a login shell, which is where sites define `module`.
         header = ["#!/bin/bash -l", *(f"{self.directive} {option}" for option in options)]
-        return member_script(launch, header, _directory_path(member, settings["staging"]))
+        return member_script(launch, header, directory_path(member, settings["staging"]))
 
     async def start_member(self, launch: Launch) -> Handle:
         script = self.preview(launch)
         contents = directory_contents(launch, script, _GRACE, self.max_log_size)
         host = await self._host()
-        directory = await self._directory(host, launch.member)
-        command = self._for_sudo(host, self.submit_command)
+        directory = await self._as_owner.directory(host, launch.member)
+        command = self._as_owner.for_sudo(host, self.submit_command)
         if self.reads_script_from_stdin:
             reply = await directory.submit(contents, command, stdin=script)
         else:
@@ -258,7 +258,7 @@ class JobQueueBackend(MemberBackend):
         poll = self._poll(self._destination_of(member))
         listing = poll.latest if poll.latest and poll.latest.active(member) else await poll.fresh()
         if arguments := self._cancel_arguments(member, listing):
-            reply = await self._run_as(member, [*self.cancel_command, *arguments])
+            reply = await self._as_owner.run(member, [*self.cancel_command, *arguments])
             # Most queues complain about a job that has just ended.
             if reply["status"] and (await poll.fresh()).active(member):
                 raise TemporaryError(
@@ -276,7 +276,7 @@ class JobQueueBackend(MemberBackend):
         return {name: seen for answer in answers for name, seen in answer.items()}
 
     async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
-        directory = await self._directory(await self._host(), member)
+        directory = await self._as_owner.directory(await self._host(), member)
         return await directory.read_log(limit, cursor)
 
     async def list_members(self) -> Sequence[Member]:
@@ -383,56 +383,3 @@ class JobQueueBackend(MemberBackend):
             return await (await nodes.first_usable()).account(name, self.minimum_uid)
         finally:
             await nodes.close()
-
-    async def _run_as(self, member: Member, command: list[str], stdin: str = "") -> Completed:
-        host = await self._host()
-        directory = await self._directory(host, member)
-        return await directory.run(self._for_sudo(host, command), stdin)
-
-    def _for_sudo(self, host: SubmitHost, command: list[str]) -> list[str]:
-        """The site's variables travel in the command, and so need no line in the sudo rule."""
-        site, variables = re.compile(self._site_variables), self._environment(host).items()
-        assignments = [f"{name}={text}" for name, text in variables if site.fullmatch(name)]
-        command = located(host, command)
-        return ["/usr/bin/env", *assignments, *command] if assignments else command
-
-    async def _directory(self, host: SubmitHost, member: Member) -> RemoteDirectory:
-        """Return the member's directory, in which commands run as its owner."""
-        account = await host.account(member.owner, self.minimum_uid)
-        # A stray has no settings.
-        staging = member.settings.get("staging") or _staging(
-            self.cluster_config_class(config=self.config), account
-        )
-        sudo = [] if account.uid == host.uid else [*self.sudo_command, account.name]
-
-        async def as_owner(request: bytes) -> tuple[bytes, bytes]:
-            async with self._command_slots[account.name]:
-                command = [*sudo, *located(host, self.as_user_command)]
-                _, output, errors = await host.run(command, request, None, self._environment(host))
-            return output, errors
-
-        return RemoteDirectory(_directory_path(member, staging), as_owner, f"as {account.name}")
-
-    @contextlib.asynccontextmanager
-    async def _briefly(self, member: Member) -> AsyncIterator[RemoteDirectory]:
-        """Lend the member's directory for a short time, since a home directory may hang."""
-        host = await self._host()
-        try:
-            async with asyncio.timeout(_OPTIONAL_COMMAND_TIMEOUT):
-                yield await self._directory(host, member)
-        except TimeoutError:
-            await host.confirm()
-            raise
-
-
-def _staging(config: ClusterConfig, account: Account) -> str:
-    assert isinstance(config, JobQueueClusterConfig)
-    path = re.sub(r"^~(?=/|$)", "{home}", config.staging_directory.strip())
-    path = path.replace("{username}", account.name).replace("{home}", account.home)
-    if not path.startswith("/"):
-        raise PermanentError(f"staging_directory must be an absolute path, not {path!r}.")
-    return path
-
-
-def _directory_path(member: Member, staging: str) -> str:
-    return f"{staging.rstrip('/')}/{directory_name(member)}"

@@ -156,14 +156,16 @@ class SlurmBackend(JobQueueBackend):
     async def _try_out(self, member: Member, script: str) -> None:
         if not self.trial_option:
             return
-        reply = await self._run_as(member, [*self.submit_command, self.trial_option], script)
+        reply = await self._as_owner.run(member, [*self.submit_command, self.trial_option], script)
         if reply["status"] and "node configuration is not available" in reply["err"]:
             # That is also said while the nodes that fit are drained or down. Only a real submit
             # tells the cases apart. If the gateway dies before the cancel, the job is swept.
-            reply = await self._run_as(member, [*self.submit_command, "--begin=now+1day"], script)
+            reply = await self._as_owner.run(
+                member, [*self.submit_command, "--begin=now+1day"], script
+            )
             if reply["status"] == 0:
                 which = [*self._destination_of(member), *self._filters(member)]
-                await self._run_as(member, [*self.cancel_command, *which])
+                await self._as_owner.run(member, [*self.cancel_command, *which])
         accepted(reply)
 
     def _filters(self, member: Member) -> list[str]:

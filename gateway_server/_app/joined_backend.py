@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from .._config import Site
-from .._model import JOINED, Cluster, ConfiguredBackend, MemberRecord
+from .._model import JOINED, Cluster, ConfiguredBackend, JoinedHandle, MemberRecord
 from .._registry import Registry
 from ..backends import Backend, LogChunk, Member, Observation, State
 
@@ -60,7 +60,7 @@ def _observe(worker: MemberRecord | None) -> Observation:
 
 
 def _exit_status(worker: MemberRecord | None) -> int | None:
-    return worker.handle.get("exit_status") if worker and worker.handle else None
+    return JoinedHandle.of(worker).exit_status if worker else None
 
 
 def _where_to_look(worker: MemberRecord) -> str:

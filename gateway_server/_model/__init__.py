@@ -21,10 +21,10 @@ from .jobs import (
     ResultOf,
     Retries,
 )
-from .joining import JoinTicket
+from .joining import JoinedHandle, JoinTicket
 from .member_software import guest_packages, has_engine_of, has_python_of, joined_packages
 from .members import (
-    JOINED_PHASES,
+    ARRIVED_PHASES,
     LIVE_PHASES,
     STARTING_PHASES,
     MemberRecord,
@@ -68,6 +68,7 @@ from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, JOINED, Caps, ClusterSpec, Memb
 from .work import UNTROUBLED, Crash, Loss, Notice, Stall, WorkStatus
 
 __all__ = [
+    "ARRIVED_PHASES",
     "DAMAGED_CLUSTER",
     "DAMAGED_JOB",
     "DEFAULT_ENGINE",
@@ -75,7 +76,6 @@ __all__ = [
     "DONE",
     "ENGINE_CLASS",
     "JOINED",
-    "JOINED_PHASES",
     "LIVE_PHASES",
     "NO_SOFTWARE_STATUS",
     "RELEASED_ENGINES",
@@ -110,6 +110,7 @@ __all__ = [
     "JobSpec",
     "JobStatus",
     "JoinTicket",
+    "JoinedHandle",
     "Level",
     "Locate",
     "Loss",

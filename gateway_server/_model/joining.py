@@ -1,8 +1,9 @@
 """Workers that users join to a cluster from their own machines."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 from ..models import User
+from .members import MemberRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,3 +28,21 @@ class JoinTicket:
 
     def is_open(self, now: float) -> bool:
         return not self.revoked and now < self.expires_at and self.used < self.workers
+
+
+@dataclass(frozen=True, slots=True)
+class JoinedHandle:
+    """What a joined worker's record holds in place of a backend's handle."""
+
+    ticket: str
+    attempt: str | None = None
+    """That of the machine's request. A successor has none."""
+    successor: str | None = None
+    exit_status: int | None = None
+
+    @classmethod
+    def of(cls, worker: MemberRecord) -> "JoinedHandle":
+        return cls(**(worker.handle or {"ticket": ""}))
+
+    def on(self, worker: MemberRecord) -> MemberRecord:
+        return replace(worker, handle=asdict(self))

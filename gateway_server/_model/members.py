@@ -25,8 +25,9 @@ class Phase(StrEnum):
 
 
 STARTING_PHASES = (Phase.NEW, Phase.STARTING)
-JOINED_PHASES = (Phase.RUNNING, Phase.RETIRING)
-LIVE_PHASES = (*STARTING_PHASES, *JOINED_PHASES, Phase.STOPPING)
+ARRIVED_PHASES = (Phase.RUNNING, Phase.RETIRING)
+"""Those of a worker that has reached its scheduler, and is not yet being stopped."""
+LIVE_PHASES = (*STARTING_PHASES, *ARRIVED_PHASES, Phase.STOPPING)
 
 
 class Presence(StrEnum):

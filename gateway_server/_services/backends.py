@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from .._errors import NotFound
 from .._model import (
-    JOINED_PHASES,
+    ARRIVED_PHASES,
     STARTING_PHASES,
     Amounts,
     Cluster,
@@ -73,7 +73,7 @@ class Backends:
             for name, part in draft.groups.items():
                 if draft.backend_of(name) != backend or draft.stop_reason:
                     continue
-                if workers := draft.workers(name, (*STARTING_PHASES, *JOINED_PHASES)):
+                if workers := draft.workers(name, (*STARTING_PHASES, *ARRIVED_PHASES)):
                     message = f"Stopping its {counted(len(workers), 'worker')} on {backend}. {why}"
                     draft.note(time.time(), "guests_stopped", message, Level.WARNING, by=user.name)
                 for worker in workers:

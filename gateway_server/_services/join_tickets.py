@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 
 from .._errors import Conflict
-from .._model import JOINED, Cluster, JoinTicket, Level, MemberRecord, Reason, Right
+from .._model import JOINED, Cluster, JoinedHandle, JoinTicket, Level, MemberRecord, Reason, Right
 from .._text import counted
 from ..models import User
 
@@ -86,7 +86,7 @@ def joined_workers(cluster: Cluster) -> list[MemberRecord]:
 
 
 def ticket_id_of(worker: MemberRecord) -> str:
-    return str((worker.handle or {}).get("ticket"))
+    return JoinedHandle.of(worker).ticket
 
 
 def _hash(secret: str) -> str:

@@ -1,16 +1,17 @@
 """The edits that add a machine's workers to a cluster. Workers of one size form one group."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from .._errors import Conflict
 from .._model import (
+    ARRIVED_PHASES,
     JOINED,
-    JOINED_PHASES,
     STARTING_PHASES,
     Caps,
     Cluster,
     Group,
+    JoinedHandle,
     JoinTicket,
     MemberId,
     MemberRecord,
@@ -19,7 +20,7 @@ from .._model import (
     Phase,
 )
 from .._text import counted
-from ..backends import Handle, Resources
+from ..backends import Resources
 from .cluster_requests import MOST_GROUPS
 
 
@@ -39,7 +40,7 @@ def add_workers(
 ) -> list[MemberRecord]:
     group, now = _group_for(cluster, machine.each, worker_limit), time.time()
     _require_room(cluster, group, machine.workers)
-    handle = {"version": 1, "ticket": ticket.id, "attempt": machine.attempt}
+    handle = JoinedHandle(ticket.id, machine.attempt)
     added = [_add_worker(cluster, group, machine.host, handle) for _ in range(machine.workers)]
     message = f"{machine.host} brings {counted(machine.workers, 'worker')}, by ticket {ticket.id}."
     cluster.note(now, "machine_joined", message, by=ticket.maker)
@@ -48,19 +49,18 @@ def add_workers(
 
 def add_successor(cluster: Cluster, retired: MemberRecord) -> MemberRecord:
     """Replace a worker that the cluster has retired, as for new software. It has one successor."""
-    handle = dict(retired.handle or {})
-    if "successor" not in handle:
-        _require_room(cluster, str(retired.group), 1)
-        own = {"version": 1, "ticket": handle["ticket"]}
-        handle["successor"] = _add_worker(cluster, str(retired.group), str(retired.host), own).name
-        cluster.members.put(replace(retired, handle=handle))
-    if (successor := cluster.members.get(handle["successor"])) is None:
+    handle, group = JoinedHandle.of(retired), str(retired.group)
+    if (name := handle.successor) is None:
+        _require_room(cluster, group, 1)
+        name = _add_worker(cluster, group, str(retired.host), JoinedHandle(handle.ticket)).name
+        cluster.members.put(replace(handle, successor=name).on(retired))
+    if (successor := cluster.members.get(name)) is None:
         raise Conflict("The worker's successor has ended too.")
     return successor
 
 
 def _require_room(cluster: Cluster, group: str, workers: int) -> None:
-    staying = (*STARTING_PHASES, *JOINED_PHASES)
+    staying = (*STARTING_PHASES, *ARRIVED_PHASES)
     held = {
         name: max(one.target, cluster.members.count(name, staying))
         for name, one in cluster.groups.items()
@@ -70,12 +70,12 @@ def _require_room(cluster: Cluster, group: str, workers: int) -> None:
         raise Conflict(f"The cluster has room for {left}. It is capped at {room.cap}.")
 
 
-def _add_worker(cluster: Cluster, group: str, host: str, handle: Handle) -> MemberRecord:
+def _add_worker(cluster: Cluster, group: str, host: str, handle: JoinedHandle) -> MemberRecord:
     cluster.workers_named += 1
     new, now = MemberId.new(cluster.name, MemberRole.WORKER, cluster.workers_named), time.time()
     worker = MemberRecord(
         *(new.name, new.cluster, new.role, new.number, JOINED, group, now, Phase.STARTING, now),
-        handle=handle,
+        handle=asdict(handle),
         host=host,
         launched_at=now,
         asked_at=now,

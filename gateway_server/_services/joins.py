@@ -5,7 +5,17 @@ from dataclasses import dataclass, replace
 
 from .._engines import Engines, member_environment, ticket_for
 from .._errors import Conflict, Forbidden, Invalid, NotFound, OlderReplica, Unauthenticated
-from .._model import Cluster, Endpoint, JoinTicket, MemberRecord, Phase, Reason, Right, Status
+from .._model import (
+    Cluster,
+    Endpoint,
+    JoinedHandle,
+    JoinTicket,
+    MemberRecord,
+    Phase,
+    Reason,
+    Right,
+    Status,
+)
 from .._registry import Registry
 from .._text import shown
 from ..models import User
@@ -90,8 +100,9 @@ class Joins:
         def edit(draft: Cluster) -> tuple[Cluster, list[MemberRecord]]:
             self._require_joinable(draft)
             ticket = _ticket(draft, secret)
-            handle = {"version": 1, "ticket": ticket.id, "attempt": machine.attempt}
-            if earlier := [w for w in join_tickets.joined_workers(draft) if w.handle == handle]:
+            handle = JoinedHandle(ticket.id, machine.attempt)
+            present = join_tickets.joined_workers(draft)
+            if earlier := [one for one in present if JoinedHandle.of(one) == handle]:
                 return draft, earlier
             join_tickets.require_room(ticket, machine.workers)
             join_tickets.update(draft, replace(ticket, used=ticket.used + machine.workers))
@@ -154,8 +165,7 @@ class Joins:
     async def note_exit(self, cluster: Cluster, member: str, status: int) -> None:
         def edit(draft: Cluster) -> None:
             if (worker := draft.members.get(member)) and worker.phase is not Phase.ENDED:
-                handle = {**(worker.handle or {}), "exit_status": status}
-                draft.members.put(replace(worker, handle=handle))
+                draft.members.put(replace(JoinedHandle.of(worker), exit_status=status).on(worker))
 
         await self._registry.clusters.update(cluster.name, edit)
 

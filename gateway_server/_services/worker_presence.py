@@ -6,7 +6,15 @@ The work is proportional to the number of members that have changed.
 from collections.abc import Mapping, Set
 from dataclasses import replace
 
-from .._model import JOINED_PHASES, MemberRecord, MemberRole, Members, Phase, Presence, oldest_first
+from .._model import (
+    ARRIVED_PHASES,
+    MemberRecord,
+    MemberRole,
+    Members,
+    Phase,
+    Presence,
+    oldest_first,
+)
 
 
 class JoinedWorkers:
@@ -30,7 +38,7 @@ class JoinedWorkers:
         for name in members.changed_since(self._seen):
             if self._joined.pop(name, None):
                 self._lists.clear()
-            if (member := members.get(name)) and member.phase in JOINED_PHASES:
+            if (member := members.get(name)) and member.phase in ARRIVED_PHASES:
                 self._joined[name] = member
                 self._lists.clear()
         self._seen = members

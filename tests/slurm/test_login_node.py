@@ -15,7 +15,7 @@ import pytest
 from traitlets.config import Config
 
 from gateway_backends._ssh import connection
-from gateway_backends.jobqueue import SlurmBackend, _backend
+from gateway_backends.jobqueue import SlurmBackend, _owner_commands
 from gateway_server.backends import Launch, PermanentError, Role, State, TemporaryError
 from gateway_server.backends.conformance import _Bench
 from gateway_server.models import User
@@ -159,7 +159,7 @@ async def test_a_check_whose_connection_drops_says_unknown(bench, node, gates, m
         await reconnected(bench)
 
     # Behind a firewall that drops packets, the time for a command is up before the loss shows.
-    monkeypatch.setattr(_backend, "_OPTIONAL_COMMAND_TIMEOUT", 0)
+    monkeypatch.setattr(_owner_commands, "_OPTIONAL_COMMAND_TIMEOUT", 0)
     host = await bench.backend._host()
 
     async def lose_the_connection(confirm=host.confirm):

@@ -1,6 +1,6 @@
 """When a whole cluster ends, and in what order."""
 
-from ..._model import JOINED_PHASES, STARTING_PHASES, MemberRole, Phase, Reason
+from ..._model import ARRIVED_PHASES, STARTING_PHASES, MemberRole, Phase, Reason
 from ..._units import format_duration
 from ...backends import State
 from .plan import Plan
@@ -64,7 +64,7 @@ def wind_down(plan: Plan) -> None:
     cluster, reason = plan.cluster, Reason("cluster_stopped", "The cluster was stopped.")
     if cluster.primary and not cluster.primary.is_finishing:
         plan.for_member(cluster.primary).dismiss(reason)
-    for worker in cluster.workers(phases=(*STARTING_PHASES, *JOINED_PHASES)):
+    for worker in cluster.workers(phases=(*STARTING_PHASES, *ARRIVED_PHASES)):
         plan.for_member(worker).dismiss(reason)
     has_primary = cluster.primary and cluster.primary.phase is not Phase.ENDED
     if not (has_primary or any(map(cluster.members.count, cluster.groups))):
