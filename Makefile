@@ -6,7 +6,7 @@ TEST_PROCESSES ?= 4
 
 .PHONY: run test lint docs serve-docs constraints test-browser test-system test-postgres test-kubernetes test-yarn
 .PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect test-s3 test-simulation
-.PHONY: test-software test-sites test-diagnostics test-processes
+.PHONY: test-software test-sites test-diagnostics test-processes test-pipelines
 .PHONY: test-slurm test-ssh test-auth test-proxies test-networks test-upgrade simulate chaos bench bench-kubernetes
 
 run: .venv/with-server
@@ -39,7 +39,7 @@ test-proxies: .venv/with-dev
 	$(PYTEST) tests/proxies $(ARGS)
 
 # These start many gateways and programs, and wait for them to die, which would slow `make test`.
-test-diagnostics test-processes: test-%: .venv/with-dev
+test-diagnostics test-processes test-pipelines: test-%: .venv/with-dev
 	$(PYTEST) tests/$* $(ARGS)
 
 test-simulation: .venv/with-dev

@@ -10,6 +10,7 @@ with Gateway().new_cluster() as cluster:
 from typing import TYPE_CHECKING
 
 from . import _moved, _version
+from ._account_reports import NotificationReport, SecretReport
 from ._audit_entries import AuditEntry
 from ._auth import BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
 from ._build_reports import BuildReport
@@ -27,11 +28,14 @@ from ._errors import (
     JobNotFoundError,
     OverLimitError,
     QuotaError,
+    ScheduleNotFoundError,
     WorkerStartError,
 )
 from ._gateway import Gateway, GatewayCluster
-from ._job_reports import Attempt, JobReport, JobStatus
+from ._job_reports import Attempt, ItemCounts, JobReport, JobStatus, Step
 from ._jobs.job import Job
+from ._jobs.job_map import JobMap
+from ._jobs.schedule import Schedule
 from ._join_tickets import JoinTicket
 from ._member_reports import MemberReport
 from ._modes import Asynchronous, Blocking
@@ -47,6 +51,7 @@ from ._reports import (
     Share,
     WorkerGroup,
 )
+from ._schedule_reports import ScheduleReport, Tick
 
 __all__ = [
     "Asynchronous",
@@ -71,8 +76,10 @@ __all__ = [
     "GatewayTimeoutError",
     "GatewayWarning",
     "GroupBackend",
+    "ItemCounts",
     "Job",
     "JobError",
+    "JobMap",
     "JobNotFoundError",
     "JobReport",
     "JobStatus",
@@ -81,12 +88,19 @@ __all__ = [
     "KerberosAuth",
     "MemberReport",
     "Notice",
+    "NotificationReport",
     "Options",
     "OverLimitError",
     "Quota",
     "QuotaError",
     "Reason",
+    "Schedule",
+    "ScheduleNotFoundError",
+    "ScheduleReport",
+    "SecretReport",
     "Share",
+    "Step",
+    "Tick",
     "TokenAuth",
     "WorkerGroup",
     "WorkerStartError",

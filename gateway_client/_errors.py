@@ -29,6 +29,10 @@ class JobNotFoundError(GatewayRequestError):
     """There is no job of that id."""
 
 
+class ScheduleNotFoundError(GatewayRequestError):
+    """There is no schedule of that name."""
+
+
 class GatewayAuthError(GatewayError):
     """The gateway refused your credentials, or they do not permit what you asked for."""
 
@@ -81,7 +85,7 @@ class WorkerStartError(GatewayClusterError):
 
 
 class JobError(GatewayError):
-    """A job failed or was stopped, so it has no result. Or a job cannot be deleted yet.
+    """A job failed or was stopped, so it has no result. Or it cannot be deleted or retried.
 
     Attributes:
         job_id: The id of the job that failed or was stopped.

@@ -20,7 +20,7 @@ class JobStatus(StrEnum):
         RUNNING: The program has started.
         DONE: The program exited with 0.
         FAILED: The job failed, and will not be tried again.
-        STOPPED: Somebody stopped the job, and all its processes have ended.
+        STOPPED: Somebody stopped the job, and all its processes have ended. Or it was skipped.
     """
 
     WAITING = "waiting"
@@ -35,7 +35,7 @@ class Attempt:
     """One try at running a job. Times are local.
 
     Attributes:
-        cluster: The name of the cluster that the attempt used.
+        cluster: The name of the cluster that the attempt used, or None if the job has none.
         created_at: When the attempt began.
         started_at: When the program started, or None if it has not.
         ended_at: When the attempt ended, or None if it has not.
@@ -43,12 +43,50 @@ class Attempt:
         reason: Why the attempt ended, if it has.
     """
 
-    cluster: str
+    cluster: str | None
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
     exit_code: int | None
     reason: Reason | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ItemCounts:
+    """How many of a map's items are in each state.
+
+    Attributes:
+        total: All of them, or None while they are still to come from another job's result.
+        waiting: Those that no driver has taken.
+        running: Those that a driver has taken.
+        done: Those that have succeeded.
+        failed: Those that have failed.
+    """
+
+    total: int | None
+    waiting: int
+    running: int
+    done: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """One job of a pipeline.
+
+    Attributes:
+        name: Its name in the pipeline's file.
+        job: Its id, for `Gateway.get_job`.
+        status: The stage of its life.
+        after: The names of the steps that it waits for.
+        run_if: Whether it runs when those are `done`, when one has `failed`, or `always`.
+    """
+
+    name: str
+    job: str
+    status: JobStatus
+    after: list[str]
+    run_if: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -69,7 +107,12 @@ class JobReport:
         cluster: The name of the latest attempt's cluster, if there has been an attempt.
         exit_code: The program's exit code, once the job has ended. A signal gives a negative one.
         reason: Why the job ended, if it has.
-        attempts: Its attempts, oldest first.
+        attempts: Its attempts, oldest first. Each driver of a map is one.
+        items: For a map, its items by state.
+        steps: For a pipeline, its jobs. Each comes after those that it waits for.
+        output_warning: Which of its outputs matched nothing, or could not be kept.
+        schedule: The name of the schedule that submitted it, if one did.
+        tick: The time for which that did, with the offset of the schedule's time zone.
     """
 
     id: str
@@ -87,6 +130,29 @@ class JobReport:
     reason: Reason | None
     attempts: list[Attempt]
     _raw: Mapping[str, Any] = field(compare=False)
+
+    # These are read from `_raw`, since pickles of the first release have just the fields above.
+
+    @property
+    def items(self) -> ItemCounts | None:
+        return from_json(ItemCounts, raw) if (raw := self._raw.get("items")) else None
+
+    @property
+    def steps(self) -> list[Step]:
+        steps = self._raw.get("steps", ())
+        return [from_json(Step, raw, status=JobStatus(raw["status"])) for raw in steps]
+
+    @property
+    def output_warning(self) -> str | None:
+        return self._raw.get("output_warning")
+
+    @property
+    def schedule(self) -> str | None:
+        return self._raw.get("schedule")
+
+    @property
+    def tick(self) -> datetime | None:
+        return datetime.fromisoformat(text) if (text := self._raw.get("tick")) else None
 
     def __repr__(self) -> str:
         return f"JobReport<id={self.id}, status={self.status}>"

@@ -37,6 +37,20 @@ class NoJob(Refusal):
     status, code = 404, "no_job"
 
 
+class NoSchedule(Refusal):
+    status, code = 404, "no_schedule"
+
+
+class NoSecret(Refusal):
+    status, code = 404, "no_secret"
+
+
+class NoOutput(Refusal):
+    """The job has no such output or item."""
+
+    status, code = 404, "no_output"
+
+
 class NoBuild(Refusal):
     status, code = 404, "no_build"
 
@@ -51,6 +65,10 @@ class Conflict(Refusal):
 
 class JobConflict(Refusal):
     status, code = 409, "job_conflict"
+
+
+class ScheduleConflict(Refusal):
+    status, code = 409, "schedule_conflict"
 
 
 class BuildConflict(Refusal):

@@ -21,6 +21,7 @@ from ..requests import Gateway, Refused
 from ..software import platform
 from ..software.cache import digest_of
 from ..software.messages import BuildOrders, Manifest, Platform
+from ..uploads import upload
 from . import conda, overlay
 from .bytecode import compile_modules
 from .commands import BuildFailure
@@ -28,8 +29,6 @@ from .forwarder import Forwarder
 from .packing import describe_distributions, pack
 from .uv import Uv
 
-_PART_SIZE = 8 * 1024**2
-_SMALLEST_PART = 1024**2
 _PAUSE_BETWEEN_STEPS = 0.5
 _LONGEST_FAILURE = 4000
 
@@ -109,18 +108,14 @@ def _fetch_inputs(gateway: Gateway, orders: BuildOrders, scratch: Path) -> Path:
 
 
 def _upload(gateway: Gateway, archive: Path, announce: Callable[[str], None]) -> str:
-    sha256, size, part_size = digest_of(archive), archive.stat().st_size, _PART_SIZE
-    upload = gateway.call("POST", "/uploads", {"sha256": sha256, "size": size})
+    def read(position: int, count: int) -> bytes:
+        announce(f"Storing it: {position >> 20} of {size >> 20} MiB.")
+        file.seek(position)
+        return file.read(count)
+
+    sha256, size = digest_of(archive), archive.stat().st_size
     with archive.open("rb") as file:
-        while not upload["is_complete"]:
-            announce(f"Storing it: {upload['received'] >> 20} of {size >> 20} MiB.")
-            route = f"/uploads/{sha256}?offset={file.seek(upload['received'])}"
-            try:
-                upload = gateway.call("PUT", route, file.read(part_size))
-            except Refused as refusal:
-                if refusal.status != 413 or part_size == _SMALLEST_PART:
-                    raise
-                part_size = _SMALLEST_PART  # A proxy in between allows only small requests.
+        upload(gateway, sha256, size, read)
     return sha256
 
 

@@ -7,6 +7,8 @@ from urllib.parse import urlencode
 
 LONGEST_CAUSE = 1000
 """The most bytes of a cause that the gateway keeps."""
+MOST_ITEMS = 10_000
+"""Of one map."""
 FAILURE_FILE = "failure.json"
 """In this file, `call` leaves the driver a failure's `cause` and `is_final`."""
 

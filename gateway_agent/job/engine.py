@@ -59,6 +59,8 @@ class JobEngine:
 
 
 def job_engine(orders: dict[str, Any]) -> JobEngine:
+    if orders["engine"] is None:  # The job has no cluster.
+        return JobEngine(orders)
     module = importlib.import_module(f"..{orders['engine']}.job", __package__)
     engine: JobEngine = module.ENGINE(orders)
     return engine

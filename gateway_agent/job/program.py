@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import queue
 import signal
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 
 from ..member import MemberContext
@@ -28,13 +30,13 @@ def supervise(
     work, relay = member.scratch / "work", OutputRelay()
     memory_kills = failures.count_memory_kills()
     try:
-        program = _start(command, environment, work, relay.sink)
+        program = start(command, environment, work, relay.sink)
     except (OSError, ValueError) as error:
         return failures.cannot_run(command[0], error, work, environment)
     try:
         outcome = _wait(program, engine, member)
     finally:
-        _end_group(program)
+        end_group(program)
         output = relay.finish()
     if isinstance(outcome, Problem):
         if outcome.details:
@@ -48,8 +50,8 @@ def supervise(
     return Ending(outcome)
 
 
-def _start(
-    command: list[str], environment: dict[str, str], work: Path, output: int
+def start(
+    command: list[str], environment: dict[str, str], work: Path, output: int | None, *inherited: int
 ) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [_utf8(word) for word in command],
@@ -59,6 +61,7 @@ def _start(
         stdout=output,
         stderr=output,
         start_new_session=True,
+        pass_fds=inherited,
     )
 
 
@@ -67,13 +70,8 @@ def _wait(
 ) -> int | Problem:
     """Return the program's exit status, or why it must be ended."""
     outcomes: queue.Queue[int | Problem] = queue.Queue()
-
-    def watch() -> None:
-        if problem := engine.wait_for_problem(member):
-            outcomes.put(problem)
-
     _in_background(lambda: outcomes.put(program.wait()))
-    _in_background(watch)
+    _problem_of(engine, member).add_done_callback(lambda found: outcomes.put(found.result()))
     limit = engine.orders["time_limit"] or None
     try:
         return outcomes.get(timeout=limit and min(limit, threading.TIMEOUT_MAX))
@@ -81,7 +79,20 @@ def _wait(
         return Problem("time_limit", "")
 
 
-def _end_group(program: subprocess.Popen[bytes]) -> None:
+@functools.cache
+def _problem_of(engine: JobEngine, member: MemberContext) -> Future[Problem]:
+    """One watch serves all the items that a map's driver runs."""
+
+    def watch() -> None:
+        if problem := engine.wait_for_problem(member):
+            found.set_result(problem)
+
+    found: Future[Problem] = Future()
+    _in_background(watch)
+    return found
+
+
+def end_group(program: subprocess.Popen[bytes]) -> None:
     """A process that has left the group is ended later, together with the member."""
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         os.killpg(program.pid, signal.SIGTERM)

@@ -28,6 +28,9 @@ class OutputRelay:
         """
         os.write(self._tell, b".")
         self._thread.join(_LONGEST_FINISH)
+        if not self._thread.is_alive():
+            for end in (self._source, self.sink, self._told, self._tell):
+                os.close(end)
         return self._tail.decode(errors="replace")
 
     def _copy(self) -> None:

@@ -26,7 +26,20 @@ def load(format: str | None, data: bytes) -> Any:
         return json.loads(data)
     if format == "pickle":
         return pickle.loads(data)
+    if format == "items":
+        return [load(*item) for item in pickle.loads(data)]
     return data if format else None
+
+
+def as_items(value: Any) -> list[Any]:
+    """Return the items of a map. Text is a JSON list, or else has one item on each line."""
+    if isinstance(value, bytes):
+        text = value.decode("utf-8-sig").strip()
+        lines = filter(None, map(str.strip, text.splitlines()))
+        value = json.loads(text) if text.startswith("[") else list(lines)
+    if value is None or isinstance(value, (str, dict)):
+        raise TypeError(f"it is {'missing' if value is None else 'no list'}.")
+    return list(value)
 
 
 def as_argument(value: Any) -> str:
@@ -34,11 +47,17 @@ def as_argument(value: Any) -> str:
     if isinstance(value, bytes):
         return os.fsdecode(value).rstrip("\r\n")
     if isinstance(value, (dict, list, tuple, set, bool, type(None))):
-        return json.dumps(value, default=_nearest_json)
+        return as_json(value)
     return str(value)
 
 
+def as_json(value: Any) -> str:
+    return json.dumps(value, default=_nearest_json)
+
+
 def _nearest_json(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return as_argument(value)
     if isinstance(value, (set, frozenset)):
         return list(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)  # As NumPy's arrays do.

@@ -23,9 +23,11 @@ from .._settings import Settings
 from .._transport.http import Http
 from .._transport.streams import Streams
 from .._transport.window import Window
+from .job_contents import JobContentsApi
 from .jobs import JobApi
 from .joins import JoinApi
 from .progress import LONGEST_HOLD
+from .schedules import ScheduleApi
 from .software import SoftwareApi
 
 
@@ -36,6 +38,8 @@ class Api:
         self.settings = settings
         self._http = Http(settings)
         self.jobs = JobApi(self._http)
+        self.job_contents = JobContentsApi(self._http, self.jobs)
+        self.schedules = ScheduleApi(self._http)
         self.joins = JoinApi(self._http)
         self.software = SoftwareApi(self._http)
 
@@ -69,6 +73,10 @@ class Api:
         """Return the matching entries of the audit trail, oldest first."""
         query = {**query, "before": before and before.isoformat()}
         return (await self._http.pages("/v2/audit", query, window, "time"))[::-1]
+
+    async def notifications(self, owner: str | None, window: Window) -> list[dict[str, Any]]:
+        """Return them oldest first."""
+        return (await self._http.pages("/v2/notifications", {"owner": owner}, window))[::-1]
 
     async def option_fields(self, backend: str | None) -> list[dict[str, Any]]:
         reply = await self._http.json("GET", "/v2/options", query={"backend": backend})

@@ -6,6 +6,7 @@ import asyncio
 import builtins
 import codecs
 import contextlib
+import functools
 import io
 import uuid
 import warnings
@@ -14,20 +15,21 @@ from typing import Any
 from urllib.parse import quote
 
 from .._errors import (
-    GatewayConnectionError,
-    GatewayError,
     GatewayTimeoutError,
     GatewayWarning,
     JobError,
     JobNotFoundError,
 )
-from .._job_reports import JobReport, JobStatus, parse_job
+from .._job_reports import ItemCounts, JobReport, JobStatus, parse_job
 from .._transport.http import Http
 from .._transport.window import Window
+from .downloads import download
 from .progress import Progress
-from .uploads import TRANSFER_TIMEOUT, with_uploads
+from .uploads import post_with_uploads
 
-_SUBMIT_TRIES = _FRUITLESS_DOWNLOADS = 3
+# A busy map changes with every batch of items.
+_PAUSE_FOR_A_MAP = 0.05
+_BAR_WIDTH = 30
 _OVERLAP = 4096
 _FOLLOW = {"follow": True}
 _GAP = "\n[The connection to the gateway broke. Some output may be missing here.]\n"
@@ -43,18 +45,8 @@ class JobApi:
         """Submit a job. Its `files` and `callable` are as `content_for_request` returns them."""
         # With an id, the request is safe to repeat.
         request = {"id": f"job-{uuid.uuid4().hex[:10]}", **request}
-        for tries_left in reversed(range(_SUBMIT_TRIES)):
-            try:
-                body = await with_uploads(self._http, request, lambda: self._exists(request["id"]))
-                raw = await self._http.json("POST", "/v2/jobs", body=body, hold=TRANSFER_TIMEOUT)
-                break
-            except GatewayError as error:
-                # The gateway may give up an upload that no job has taken yet.
-                if error._code != "no_upload" or not tries_left:
-                    raise
-        if raw["warning"]:
-            warnings.warn(raw["warning"], GatewayWarning, stacklevel=1)
-        return parse_job(raw)
+        exists = functools.partial(self._exists, request["id"])
+        return parse_job(await post_with_uploads(self._http, "/v2/jobs", request, exists))
 
     async def list(
         self, status: str | None, scope: str | None, owner: str | None, window: Window
@@ -65,7 +57,7 @@ class JobApi:
         return [parse_job(raw) for raw in reversed(found)]
 
     async def get(self, job: str, owner: str | None = None) -> JobReport:
-        return parse_job(await self._http.json("GET", _path(job), query={"owner": owner}))
+        return parse_job(await self._http.json("GET", job_path(job), query={"owner": owner}))
 
     async def _exists(self, job: str) -> bool:
         try:
@@ -76,24 +68,48 @@ class JobApi:
 
     async def stop(self, job: str, owner: str | None, reason: str | None) -> JobReport:
         query = {"owner": owner, "reason": reason}
-        return parse_job(await self._http.json("POST", _path(job, "/stop"), query=query))
+        return parse_job(await self._http.json("POST", job_path(job, "/stop"), query=query))
 
     async def delete(self, job: str, owner: str | None) -> JobReport:
-        return parse_job(await self._http.json("DELETE", _path(job), query={"owner": owner}))
+        return parse_job(await self._http.json("DELETE", job_path(job), query={"owner": owner}))
+
+    async def retry(self, job: str, owner: str | None) -> JobReport:
+        # With the revision, the request is safe to repeat.
+        query = {"owner": owner, "revision": (await self.get(job, owner))._raw["revision"]}
+        return parse_job(await self._http.json("POST", job_path(job, "/retry"), query=query))
 
     async def until_ended(self, job: str, owner: str | None, timeout: float | None) -> JobReport:
+        async for report in self.watch(job, owner, timeout):
+            last = report
+        if last.output_warning:
+            warnings.warn(f"Job {last.id}: {last.output_warning}", GatewayWarning, stacklevel=1)
+        return last
+
+    async def watch(
+        self, job: str, owner: str | None, timeout: float | None
+    ) -> AsyncGenerator[JobReport, None]:
+        """Yield the job's report now and after its changes, up to the final one."""
         report, progress = await self.get(job, owner), Progress(self._http.settings.progress)
+        deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         try:
-            async with asyncio.timeout(timeout):
-                while report.ended_at is None:
+            while True:
+                if report.items and report.attempts:
+                    progress.show_bar(_bar(report, report.items))
+                elif report.ended_at is None:
                     progress.show(_describe(report))
-                    query, revision = {"owner": owner}, report._raw["revision"]
-                    raw = await self._http.long_poll(_path(job), query, revision, progress.hold)
-                    report = parse_job(raw)
+                yield report
+                if report.ended_at is not None:
+                    return
+                query, revision = {"owner": owner}, report._raw["revision"]
+                async with asyncio.timeout_at(deadline):
+                    await asyncio.sleep(_PAUSE_FOR_A_MAP if report.items else 0)
+                    raw = await self._http.long_poll(job_path(job), query, revision, progress.hold)
+                report = parse_job(raw)
         except TimeoutError:
             message = f"Gave up after {timeout:g} seconds. {_describe(report)}"
             raise GatewayTimeoutError(message) from None
-        return report
+        finally:
+            progress.end_bar()
 
     async def result(self, report: JobReport) -> tuple[str | None, bytes]:
         """Return the result's format and bytes, or raise `JobError` if the job is not done."""
@@ -103,39 +119,26 @@ class JobApi:
         return result_format(report), data.getvalue()
 
     async def result_pieces(self, report: JobReport) -> AsyncGenerator[bytes, None]:
-        """Yield the result as it arrives. After a break, go on from the last byte that came."""
-        import aiohttp
-
+        """Yield the result as it arrives."""
         require_done(report)
-        path, query = _path(report.id, "/result"), {"owner": report.owner}
+        if report.items:
+            raise JobError(f"Job {report.id} is a map. Each of its items has a result.", report.id)
+        path, query = job_path(report.id, "/result"), {"owner": report.owner}
         size = report._raw["result"]["size"] if result_format(report) else 0
-        position = failures = 0
-        while position < size:
-            if failures == _FRUITLESS_DOWNLOADS:
-                raise GatewayConnectionError(f"The result of job {report.id} keeps breaking off.")
-            await asyncio.sleep(failures)
-            headers = {"Range": f"bytes={position}-"} if position else {}
-            reply = await self._http.request(
-                "GET", path, query=query, headers=headers, hold=TRANSFER_TIMEOUT, stream=True
-            )
-            # A gateway of the first release knows no ranges, and sends all again.
-            began_at, skip = position, 0 if reply.status == 206 else position
-            with contextlib.suppress(aiohttp.ClientError, TimeoutError), contextlib.closing(reply):
-                async for piece in reply.content.iter_any():
-                    piece, skip = piece[skip:], max(0, skip - len(piece))
-                    position += len(piece)
-                    yield piece
-            failures = failures + 1 if position == began_at else 0
+        pieces = download(self._http, path, query, size, f"The result of job {report.id}")
+        async with contextlib.aclosing(pieces):
+            async for piece in pieces:
+                yield piece
 
     async def log(self, job: str, **query: Any) -> str:
-        reply = await self._http.request("GET", _path(job, "/logs"), query=query)
+        reply = await self._http.request("GET", job_path(job, "/logs"), query=query)
         return (await reply.read()).decode(errors="replace")
 
     async def follow_log(self, job: str, **query: Any) -> AsyncGenerator[str, None]:
         """Yield the job's output. After a break, go on from the last text that was yielded."""
         import aiohttp
 
-        path, recent, skip = _path(job, "/logs"), "", 0
+        path, recent, skip = job_path(job, "/logs"), "", 0
         while True:
             decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
             reply = await self._http.request("GET", path, query=query | _FOLLOW, stream=True)
@@ -165,11 +168,28 @@ def require_done(report: JobReport, *, with_output: bool = True) -> None:
         raise JobError(f"Job {report.id} {verb}. {why}", report.id, report.reason)
 
 
+def describe_items(items: ItemCounts) -> str:
+    if items.total is None:
+        return "not counted yet"
+    others = {"failed": items.failed, "running": items.running}
+    return f"{items.done} of {items.total} done" + "".join(
+        f", {count} {state}" for state, count in others.items() if count
+    )
+
+
+def _bar(report: JobReport, items: ItemCounts) -> str:
+    filled = _BAR_WIDTH * (items.done + items.failed) // (items.total or 1)
+    bar = f"{report.id} [{'#' * filled:<{_BAR_WIDTH}}] {describe_items(items)}"
+    return f"{bar}. {report.waiting}" if report.waiting else bar
+
+
 def _describe(report: JobReport) -> str:
+    if running := [step.name for step in report.steps if step.status is JobStatus.RUNNING]:
+        return f"Job {report.id} is running {', '.join(running)}."
     return f"Job {report.id} is {report.status}. {report.waiting or ''}".strip()
 
 
-def _path(job: str, route: str = "") -> str:
+def job_path(job: str, route: str = "") -> str:
     if not isinstance(job, str) or not job.strip(". "):
         raise JobNotFoundError(f"There is no job {job!r}.")
     return f"/v2/jobs/{quote(job, safe='')}{route}"

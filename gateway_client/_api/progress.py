@@ -20,6 +20,7 @@ class Progress:
             choice = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self._output = choice if callable(choice) else _print if choice else None
         self._last_text: str | None = None
+        self._bar_width = 0
 
     @property
     def hold(self) -> float:
@@ -31,6 +32,19 @@ class Progress:
         if self._output and text != self._last_text and time.monotonic() >= self._silent_until:
             self._last_text = text
             self._output(text)
+
+    def show_bar(self, text: str) -> None:
+        """Like `show`, but a terminal gets the text in place of the one before."""
+        if self._output is not _print:
+            self.show(text)
+        elif time.monotonic() >= self._silent_until:
+            self._bar_width = max(self._bar_width, len(text))
+            print(f"\r{text:<{self._bar_width}}", end="", file=sys.stderr, flush=True)
+
+    def end_bar(self) -> None:
+        if self._bar_width:
+            self._bar_width = 0
+            _print("")
 
     def finish(self, text: str) -> None:
         """Report the end of the wait, unless nothing of it was reported."""

@@ -8,16 +8,24 @@ import contextlib
 import hashlib
 import io
 import os
+import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._errors import GatewayConnectionError, GatewayError, GatewayRequestError, QuotaError
+from .._errors import (
+    GatewayConnectionError,
+    GatewayError,
+    GatewayRequestError,
+    GatewayWarning,
+    QuotaError,
+)
 from .._transport.http import Http
 
 TRANSFER_TIMEOUT = 600
 
+_POST_TRIES = 3
 _LARGEST_IN_REQUEST = 64 * 1024
 _MOST_IN_BASE64 = 1024**3
 # The gateway keeps whole MiB, so each part is a multiple of that.
@@ -68,6 +76,24 @@ def content_for_request(data: bytes) -> str | LargeFile:
 def is_windows_script(beginning: bytes) -> bool:
     """The gateway mends the line ends of such a file, but only if it comes in the request."""
     return beginning.startswith(b"#!") and beginning[:4096].partition(b"\n")[0].endswith(b"\r")
+
+
+async def post_with_uploads(
+    http: Http, path: str, request: Mapping[str, Any], exists: Callable[[], Awaitable[bool]]
+) -> dict[str, Any]:
+    """Post a job or a schedule, whose `files` and `callable` are from `content_for_request`."""
+    for tries_left in reversed(range(_POST_TRIES)):
+        try:
+            body = await with_uploads(http, request, exists)
+            raw = dict(await http.json("POST", path, body=body, hold=TRANSFER_TIMEOUT))
+            break
+        except GatewayError as error:
+            # The gateway may give up an upload that no job has taken yet.
+            if error._code != "no_upload" or not tries_left:
+                raise
+    if raw["warning"]:
+        warnings.warn(raw["warning"], GatewayWarning, stacklevel=1)
+    return raw
 
 
 async def with_uploads(

@@ -1,6 +1,31 @@
 """The `gateway` command."""
 
-from . import clusters, external_tools, identity, jobs, joining, site, software
+from . import (
+    clusters,
+    external_tools,
+    identity,
+    job_contents,
+    jobs,
+    joining,
+    notifications,
+    schedules,
+    secrets,
+    site,
+    software,
+)
 from .app import main
 
-__all__ = ["clusters", "external_tools", "identity", "jobs", "joining", "main", "site", "software"]
+__all__ = [
+    "clusters",
+    "external_tools",
+    "identity",
+    "job_contents",
+    "jobs",
+    "joining",
+    "main",
+    "notifications",
+    "schedules",
+    "secrets",
+    "site",
+    "software",
+]

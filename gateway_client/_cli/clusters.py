@@ -16,6 +16,7 @@ from .._transport.window import Window
 from . import output
 from .app import command, json_option, name_argument
 from .option_parsing import parse_groups, parse_options, parse_pairs
+from .secrets import parse_secrets, secret_file_option, secret_option
 from .software import py_file_option, software_option, software_source
 from .time_options import window_options
 
@@ -59,6 +60,8 @@ _COUNT = click.IntRange(min=0)
 )
 @software_option
 @py_file_option
+@secret_option
+@secret_file_option
 @click.option(
     "--wait/--no-wait",
     default=True,
@@ -78,6 +81,7 @@ async def create(
     py_files: tuple[str, ...],
     wait: bool,
     as_json: bool,
+    **secrets: tuple[str, ...],
 ) -> None:
     """Create a cluster and print its name.
 
@@ -92,6 +96,7 @@ async def create(
     request = create_request(
         None, chosen, workers, await parse_groups(api, groups, backend), software
     )
+    request |= {field: parse_secrets(given) for field, given in secrets.items() if given}
     report = await create_cluster(api, request | {"alias": alias})
     if not as_json:
         click.echo(report.name)

@@ -114,6 +114,7 @@ def print_cluster(report: ClusterReport, members: Sequence[MemberReport]) -> Non
         "Engine": report.engine,
         "For job": report.job,
         "Build": (report._raw.get("software") or {}).get("build"),
+        "Secrets": ", ".join(report._raw.get("secrets", ())),
         "Created": f"{report.start_time:%Y-%m-%d %H:%M:%S}",
         "Ended": report.stop_time and f"{report.stop_time:%Y-%m-%d %H:%M:%S}",
         "Workers": f"\n{'':11}".join(

@@ -1,6 +1,6 @@
 """Turns a user's arguments into the body of the request that creates a cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -14,6 +14,8 @@ from .._software import SoftwareChoice, send_software
 
 WorkerGroups: TypeAlias = Mapping[str, Mapping[str, Any]]
 
+_SECRET_KEYWORDS = "secrets", "secret_files"
+
 
 def create_request(
     options: Mapping[str, Any] | None,
@@ -24,7 +26,7 @@ def create_request(
 ) -> dict[str, Any]:
     """Return the body, which `with_software` completes.
 
-    `overrides` are cluster options, except for `engine` and its arguments.
+    `overrides` are cluster options, except for `engine` and its arguments, and for secrets.
     """
     engine_fields, overrides = split_keywords(overrides)
     chosen = _settings.default_options() if options is None else options
@@ -40,7 +42,33 @@ def create_request(
 
 
 async def create_cluster(api: Api, request: Mapping[str, Any]) -> ClusterReport:
-    return await api.create(await with_software(api, request))
+    options = dict(request["options"])
+    given = {name: options.pop(name) for name in _SECRET_KEYWORDS if name in options}
+    own, as_options = await apart_from_options(api, given)
+    fields = {name: names_or_mapping(name, value) for name, value in own.items() if value}
+    body = {**request, **fields, "options": options | as_options}
+    return await api.create(await with_software(api, body))
+
+
+async def apart_from_options(
+    api: Api, keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the keywords that are ours, and those that mean the admin's option of their name."""
+    offered = {field["field"] for field in await api.option_fields(None)} if keywords else ()
+    as_options = {name: value for name, value in keywords.items() if name in offered}
+    return {name: value for name, value in keywords.items() if name not in offered}, as_options
+
+
+def names_or_mapping(keyword: str, given: object) -> list[str] | dict[str, str]:
+    """Read `secrets` or `secret_files`. The value is never quoted, in case it is a secret's own."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+        given = list(given)
+    names = [given] if isinstance(given, str) else given
+    if isinstance(names, list | Mapping):
+        values = names.values() if isinstance(names, Mapping) else names
+        if all(isinstance(value, str) for value in values):
+            return dict(names) if isinstance(names, Mapping) else names
+    raise GatewayRequestError(f"{keyword} takes the names of secrets, or those by variable.")
 
 
 async def with_software(api: Api, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,8 +87,7 @@ async def own_keywords(api: Api, choice: SoftwareChoice) -> SoftwareChoice:
     """Drop the keywords that are named like one of the admin's options, since they mean that."""
     if not (given := [name for name in choice.keywords if getattr(choice, name) is not None]):
         return choice
-    offered = {field["field"] for field in await api.option_fields(None)}.intersection(given)
-    dropped: dict[str, Any] = dict.fromkeys(offered)
+    _, dropped = await apart_from_options(api, dict.fromkeys(given))
     return replace(choice, **dropped)
 
 

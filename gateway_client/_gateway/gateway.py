@@ -15,10 +15,12 @@ from .._auth import GatewayAuth
 from .._clusters.request import WorkerGroups, create_request
 from .._modes import Asynchronous, Blocking, ModeT
 from .._software import PyFiles, SoftwareChoice, SoftwareSource
+from .account_methods import AccountMethods
 from .build_methods import BuildMethods
 from .cluster_handle import ClusterHandle
 from .cluster_methods import ClusterMethods
 from .job_methods import JobMethods
+from .schedule_methods import ScheduleMethods
 
 if TYPE_CHECKING:
     from tornado.ioloop import IOLoop
@@ -35,7 +37,13 @@ class _Keywords(TypedDict, total=False):
     progress: bool | Callable[[str], object] | None
 
 
-class Gateway(ClusterMethods[ModeT], JobMethods[ModeT], BuildMethods[ModeT]):
+class Gateway(
+    ClusterMethods[ModeT],
+    JobMethods[ModeT],
+    ScheduleMethods[ModeT],
+    BuildMethods[ModeT],
+    AccountMethods[ModeT],
+):
     """A client of one gateway, through which you create and manage clusters and jobs.
 
     An argument that you leave out comes from Dask's `gateway.*` settings. Times are seconds, or
@@ -170,7 +178,8 @@ class Gateway(ClusterMethods[ModeT], JobMethods[ModeT], BuildMethods[ModeT]):
                 file, or the name of an environment that the admin offers.
             py_files: Modules, directories or zip files that the cluster can import.
             **kwargs: Single cluster options, which override `cluster_options`. Also
-                `engine="spark"` for a Spark cluster, which takes its settings as `spark_conf`.
+                `engine="spark"` for a Spark cluster, which takes its settings as `spark_conf`,
+                and `secrets` and `secret_files` as for `submit_job`.
 
         Returns:
             The running cluster. If the gateway is asynchronous, nothing is created until you

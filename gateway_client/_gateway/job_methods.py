@@ -2,42 +2,51 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, cast
+
+from gateway_agent.job.ending import MOST_ITEMS
 
 from .._api import ApiClient
-from .._clusters.request import WorkerGroups, create_request, with_software
-from .._engines import SparkEngine
+from .._clusters.request import WorkerGroups
+from .._errors import GatewayRequestError
 from .._job_reports import JobReport
 from .._jobs.job import Job
-from .._jobs.request import JobRequest, job_ids
-from .._jobs.uploads import AnyPath, Paths, local_path
+from .._jobs.job_map import JobMap, handle_for
+from .._jobs.uploads import Paths
 from .._modes import ModeT, blocking_or_async
-from .._settings import seconds
-from .._software import SoftwareChoice, SoftwareSource
+from .._software import SoftwareSource
 from .._transport.window import Since, Window
 from .cluster_handle import ClusterHandle
+from .job_arguments import Files, JobArguments, Jobs, Names, Program
+from .job_drafts import Draft, draft_of
 
 
 class JobMethods(ApiClient[ModeT]):
-    """The `gateway job submit` command uses this part of `Gateway` by itself."""
-
     @blocking_or_async
     def submit_job(
         self,
-        program: AnyPath | Sequence[Any] | Callable[..., Any],
+        program: Program,
         args: Iterable[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
         *,
         id: str | None = None,
         title: str | None = None,
-        files: Paths | Mapping[str, AnyPath | bytes] = (),
+        files: Files = (),
         py_files: Paths = (),
         software: SoftwareSource | None = None,
         environment: Mapping[str, Any] | None = None,
-        after: Job | str | Iterable[Job | str] = (),
-        cluster: ClusterHandle | str | None = None,
+        secrets: Names | Mapping[str, str] | None = None,
+        secret_files: Names | Mapping[str, str] | None = None,
+        outputs: Paths | None = None,
+        outputs_of: Jobs | Mapping[str, Job | str] | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        after: Jobs = (),
+        run_if: str | None = None,
+        notify: Names | None = None,
+        notify_on: Names | None = None,
+        cluster: ClusterHandle | str | Literal[False] | None = None,
         cluster_options: Mapping[str, Any] | None = None,
         n_workers: int | None = None,
         max_workers: int | None = None,
@@ -60,8 +69,8 @@ class JobMethods(ApiClient[ModeT]):
         reach the job. Times are seconds, or text such as `"2 hours"`.
 
         Args:
-            program: A callable, a command as a list of words, or the path of a script, a jar or a
-                SparkApplication manifest.
+            program: A callable, a command as a list of words, or the path of a script, a
+                notebook, a pipeline, a jar or a SparkApplication manifest.
             args: The program's arguments. A `Job` among them is waited for, and replaced by its
                 result.
             kwargs: A callable's keyword arguments, which may hold a `Job` too.
@@ -70,7 +79,8 @@ class JobMethods(ApiClient[ModeT]):
             title: What lists show. By default the program's name.
             files: Files or directories to put in the program's working directory, or a mapping
                 from their names there to paths or bytes. Up to 32 MiB are read at once. The rest
-                is sent from disk, and must not change until the job has been submitted.
+                is sent from disk, and must not change until the job has been submitted. A `Job`
+                among them is as in `outputs_of`.
             py_files: Modules, directories or zip files that both the program and the workers can
                 import.
             software: Packages for the program and the job's own cluster, as for `new_cluster`. A
@@ -78,9 +88,24 @@ class JobMethods(ApiClient[ModeT]):
             environment: Environment variables for the program. If the admin offers the option
                 `environment`, the job's own cluster gets them too. If its workers will not have
                 them, you get a `GatewayWarning`.
+            secrets: The names of secrets, each of which the program and the job's own cluster get
+                as the variable of that name. Or a mapping from variables to names. A group's
+                secret is written `"GROUP/NAME"`.
+            secret_files: The same, but each becomes a file, and its variable holds the path.
+            outputs: Files, directories or patterns in the working directory, which are kept when
+                the program ends, also after a failure. `Job.download` fetches them.
+            outputs_of: Jobs, or their ids, to wait for. Their outputs are put in the working
+                directory or, with a mapping, in the directories that are its keys.
+            parameters: For a notebook: values that replace those of its cell with the tag
+                `parameters`.
             after: Jobs, or their ids, that must be done before this one starts.
-            cluster: A cluster that exists, or its name or alias. By default each attempt gets a
-                new cluster, which stops when the attempt ends.
+            run_if: `"failed"` runs this job only if one of those that it waits for has failed, and
+                `"always"` however they have ended. By default `"done"`.
+            notify: Mail addresses and webhooks' URLs, to tell when the job has failed.
+            notify_on: The outcomes to tell of instead: any of `"done"`, `"failed"` and
+                `"stopped"`, or `"always"`.
+            cluster: A cluster that exists, or its name or alias, or False for none. By default
+                each attempt gets a new cluster, which stops when the attempt ends.
             cluster_options: The options of the job's own cluster, as for `new_cluster`.
             n_workers: How many workers that cluster has. By default 1, or 0 with `max_workers`.
             max_workers: Let that cluster adapt between `n_workers` and this many.
@@ -111,36 +136,86 @@ class JobMethods(ApiClient[ModeT]):
             QuotaError: The job could never fit a quota, or you hold as many jobs or as much
                 storage as one user may.
         """
-        cluster = cluster if isinstance(cluster, str | None) else str(cluster.name)
-        request = JobRequest(program, args, kwargs, files, py_files, jars)
-        request.add(SparkEngine.job_fields(spark_conf or {}, request.urls))
-        options |= {"engine": engine}
-        request.add(create_request(cluster_options or {}, options, n_workers, worker_groups))
-        choice = _software_choice(program, software)
-        request.add(
-            {
-                "id": id,
-                "title": title,
-                "environment": environment,
-                "after": job_ids(after),
-                "cluster": cluster,
-                "max_workers": max_workers,
-                "time_limit": seconds("time_limit", time_limit),
-                "retries": retries,
-                "retry_interval": seconds("retry_interval", retry_interval),
-                "submit_retries": submit_retries,
-                "submit_retry_interval": seconds("submit_retry_interval", submit_retry_interval),
-                "main_class": main_class,
-            }
+        given = JobArguments(
+            program,
+            args,
+            kwargs,
+            id=id,
+            title=title,
+            files=files,
+            py_files=py_files,
+            software=software,
+            environment=environment,
+            secrets=secrets,
+            secret_files=secret_files,
+            outputs=outputs,
+            outputs_of=outputs_of,
+            parameters=parameters,
+            after=after,
+            run_if=run_if,
+            notify=notify,
+            notify_on=notify_on,
+            cluster=cluster,
+            cluster_options=cluster_options,
+            n_workers=n_workers,
+            max_workers=max_workers,
+            worker_groups=worker_groups,
+            time_limit=time_limit,
+            retries=retries,
+            retry_interval=retry_interval,
+            submit_retries=submit_retries,
+            submit_retry_interval=submit_retry_interval,
+            engine=engine,
+            main_class=main_class,
+            jars=jars,
+            spark_conf=spark_conf,
+            lenient=lenient,
+            options=options,
         )
+        return self._run(self._submit, given, draft_of(given))
 
-        async def submit() -> Job[ModeT]:
-            body = await request.body(self._api, not lenient) | {"software": choice}
-            with request.explaining_refusals():
-                report = await self._api.jobs.submit(await with_software(self._api, body))
-            return Job(self, report.id, report.owner)
+    @blocking_or_async
+    def map_jobs(
+        self,
+        program: Program,
+        items: Iterable[Any] | Job,
+        args: Iterable[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        max_running: int | None = None,
+        **keywords: Any,
+    ) -> JobMap[ModeT]:
+        """Submit one job that runs a program once for each of up to 10,000 items.
 
-        return self._run(submit)
+        Unlike any other job, a map has no cluster unless you ask for workers or give `cluster`.
+        `time_limit`, `retries` and `outputs` hold for each item.
+
+        Args:
+            program: As for `submit_job`. A callable gets its item as the first argument, and a
+                script or command as the last. A notebook takes a mapping as its parameters.
+            items: Any objects for a callable, and else what JSON can hold. Or a `Job`, whose
+                result is the list of items.
+            args: The arguments that all items share.
+            kwargs: A callable's keyword arguments.
+            max_running: How many items may run at once. By default 10.
+            **keywords: Those of `submit_job`.
+
+        Returns:
+            The map. If the gateway is asynchronous, await it.
+
+        Raises:
+            GatewayError: Any error of `submit_job`.
+        """
+        keywords |= {"args": args, "kwargs": kwargs}
+        given = JobArguments.of(program, keywords, map=map_fields(items, max_running))
+        return cast("JobMap[ModeT]", self._run(self._submit, given, draft_of(given)))
+
+    async def _submit(self, given: JobArguments, draft: Draft) -> Job[ModeT]:
+        await given.check_spelling(self._api, ["max_running"] if given.map else [])
+        if "schedule" in (body := await draft.body(self._api)):
+            raise GatewayRequestError("That manifest has a schedule. Give it to create_schedule.")
+        with draft.explaining_refusals():
+            return handle_for(self, await self._api.jobs.submit(body))
 
     @blocking_or_async
     def get_job(self, id: str, *, owner: str | None = None) -> Job[ModeT]:
@@ -159,8 +234,7 @@ class JobMethods(ApiClient[ModeT]):
         """
 
         async def fetch() -> Job[ModeT]:
-            report = await self._api.jobs.get(id, owner)
-            return Job(self, report.id, report.owner)
+            return handle_for(self, await self._api.jobs.get(id, owner))
 
         return self._run(fetch)
 
@@ -195,13 +269,11 @@ class JobMethods(ApiClient[ModeT]):
         return self._run(self._api.jobs.list, names or None, scope, owner, Window.of(limit, since))
 
 
-def _software_choice(
-    program: object, software: SoftwareSource | SoftwareChoice | None
-) -> SoftwareChoice:
-    """The command passes a whole choice, since its `--software` can mean no option of the admin."""
-    keywords = () if isinstance(software, SoftwareChoice) else ("software",)
-    source = software.software if isinstance(software, SoftwareChoice) else software
-    script, wants_header = None, source is None or bool(source)
-    if wants_header and isinstance(program, str | os.PathLike) and local_path(program).is_file():
-        script = local_path(program) if str(program).lower().endswith(".py") else None
-    return SoftwareChoice(source, None, script, callable(program), keywords)
+def map_fields(items: Iterable[Any] | Job, max_running: int | None) -> dict[str, Any]:
+    if isinstance(items, Job):
+        return {"result_of": items.id, "max_running": max_running}
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise GatewayRequestError(f"items takes a list or a Job, not a {type(items).__name__}.")
+    if len(listed := list(itertools.islice(items, MOST_ITEMS + 1))) > MOST_ITEMS:
+        raise GatewayRequestError(f"A map has up to {MOST_ITEMS:,} items. Put several in each.")
+    return {"items": listed, "max_running": max_running}

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import os
-import uuid
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, overload
+from typing import Any, overload
 
 from gateway_agent.job import results
 
 from .._api import ApiClient
+from .._api.downloads import save
 from .._api.jobs import JobApi
 from .._job_reports import JobReport, JobStatus
 from .._modes import Asynchronous, Blocking, HasMode, ModeT, blocking_or_async
 from .._settings import seconds
-from .._transport.background import background
+from .iterating import iterate
 
 
 class Job(HasMode[ModeT]):
@@ -129,14 +127,59 @@ class Job(HasMode[ModeT]):
         """
         limit, target = seconds("timeout", timeout), Path(path).expanduser().absolute()
 
-        async def save() -> None:
+        async def fetch() -> None:
             report = await self._api.until_ended(self.id, self.owner, limit)
-            with _replacing(target) as file:
-                async with contextlib.aclosing(self._api.result_pieces(report)) as pieces:
-                    async for piece in pieces:
-                        await asyncio.to_thread(file.write, piece)
+            await save(self._api.result_pieces(report), target)
 
-        return self._gateway._run(save)
+        return self._gateway._run(fetch)
+
+    @blocking_or_async
+    def outputs(self) -> dict[str, int]:
+        """List the files that the job has kept so far.
+
+        Returns:
+            Their sizes in bytes, by their paths. Those of a map's item begin with its index, and
+            those of a pipeline's step with its name. If the gateway is asynchronous, await it.
+
+        Raises:
+            GatewayAuthError: The job is another user's.
+        """
+
+        async def fetch() -> dict[str, int]:
+            report = await self._api.get(self.id, self.owner)
+            return {o.name: o.size for o in await self._gateway._api.job_contents.outputs(report)}
+
+        return self._gateway._run(fetch)
+
+    @blocking_or_async
+    def download(
+        self, directory: str | os.PathLike[str] = ".", timeout: float | str | None = None
+    ) -> list[Path]:
+        """Wait until the job has ended, and fetch its outputs, also if it has failed.
+
+        Each file appears, or replaces one that exists, only once it is whole. Nothing is written
+        outside `directory`, not even through a link in it.
+
+        Args:
+            directory: Where the files go, under the paths that `outputs` gives. It is made if
+                it is missing.
+            timeout: How long to wait for the job: seconds, or text such as `"5 minutes"`.
+
+        Returns:
+            The paths of the files. If the gateway is asynchronous, await it.
+
+        Raises:
+            OSError: A file cannot be written.
+            GatewayTimeoutError: The job had not ended within `timeout`. It goes on.
+            GatewayAuthError: The job is another user's.
+        """
+        limit, target = seconds("timeout", timeout), Path(directory).expanduser().absolute()
+
+        async def fetch() -> list[Path]:
+            report = await self._api.until_ended(self.id, self.owner, limit)
+            return await self._gateway._api.job_contents.download(report, target)
+
+        return self._gateway._run(fetch)
 
     @blocking_or_async
     def logs(self, *, tail: int | None = None, attempt: int | None = None) -> str:
@@ -175,32 +218,7 @@ class Job(HasMode[ModeT]):
             asynchronous, read it with `async for`.
         """
         pieces = self._api.follow_log(self.id, owner=self.owner, tail=tail)
-
-        async def next_piece() -> str | None:
-            return await anext(pieces, None)
-
-        async def close() -> None:
-            # This fails while a read is being cancelled, but that closes the generator too.
-            with contextlib.suppress(RuntimeError):
-                await pieces.aclose()
-
-        def blocking() -> Iterator[str]:
-            try:
-                while (piece := self._gateway._run(next_piece)) is not None:
-                    if piece:
-                        yield piece
-            finally:
-                background().submit(close())
-
-        async def asynchronous() -> AsyncIterator[str]:
-            try:
-                while (piece := await background().run_async(next_piece)) is not None:
-                    if piece:
-                        yield piece
-            finally:
-                background().submit(close())
-
-        return asynchronous() if self._gateway._asynchronous else blocking()
+        return iterate(self._gateway, pieces, lambda text: filter(None, [text]))
 
     @blocking_or_async
     def stop(self, reason: str | None = None) -> None:
@@ -218,8 +236,26 @@ class Job(HasMode[ModeT]):
         return self._gateway._run(stop)
 
     @blocking_or_async
+    def retry(self) -> None:
+        """Run a job again that has failed or was stopped, and the jobs that ended because of it.
+
+        The job keeps its id and its earlier attempts. Of a map, only the items that are not done
+        run again, and of a pipeline only such steps. This does not wait for them. If the gateway
+        is asynchronous, await the call.
+
+        Raises:
+            JobError: The job is done or has not ended, its files are gone, or a job that it needs
+                must be retried instead.
+        """
+
+        async def retry() -> None:
+            await self._api.retry(self.id, self.owner)
+
+        return self._gateway._run(retry)
+
+    @blocking_or_async
     def delete(self) -> None:
-        """Delete a job that has ended, with its result and logs. Its id can then be used again.
+        """Delete a job that has ended, with all that it has kept. Its id can be used again.
 
         If the gateway is asynchronous, await the call.
 
@@ -234,15 +270,3 @@ class Job(HasMode[ModeT]):
 
     def __repr__(self) -> str:
         return f"Job<{self.id}>"
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a new file beside `path`, which takes its place unless the block fails."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

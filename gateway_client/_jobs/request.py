@@ -35,23 +35,25 @@ class JobRequest:
         files: Paths | Mapping[str, AnyPath | bytes],
         py_files: Paths,
         jars: Paths,
+        items: list[Any] | None = None,
     ) -> None:
+        """`items` are those of a callable's map."""
         uploads = Uploads()
-        self._manifest = local_path(program) if _is_manifest(program) else None
-        self._given = _program_request(program, args, kwargs, uploads)
+        self._manifest = local_path(program) if is_yaml(program) else None
+        self._given = _program_request(program, args, kwargs, items, uploads)
         self.add({"py_files": uploads.add_modules(py_files), "jars": uploads.add_each(jars)})
         uploads.add_data(files)
         self.add(uploads.request())
         self.urls = uploads.urls
 
     def add(self, more: Mapping[str, Any]) -> None:
-        self._given = _merged(self._given, more)
+        self._given = merged(self._given, more)
 
     async def body(self, api: Api, is_strict: bool) -> dict[str, Any]:
         """Return the body: arguments override a manifest, which overrides the user's defaults."""
         cluster = self._given.get("cluster")
         defaults = {"options": {} if cluster else default_options()}
-        request = _merged(defaults, self._given)
+        request = merged(defaults, self._given)
         environment = request.get("environment")
         if not (self._manifest or environment):
             return request
@@ -63,10 +65,10 @@ class JobRequest:
 
             how = {"has_own_cluster": cluster is None, "is_strict": is_strict}
             base = await asyncio.to_thread(manifest_request, self._manifest, fields, **how)
-            request = _merged(_merged(defaults, base), self._given)
+            request = merged(merged(defaults, base), self._given)
         if environment and existing:
             warn_of_existing_cluster(environment, existing)
-        elif environment:
+        elif environment and cluster is None:
             share_with_own_cluster(environment, request, fields)
         return request
 
@@ -98,12 +100,16 @@ async def _fields_of_one_backend(api: Api, backend: str | None) -> list[dict[str
 
 
 def _program_request(
-    program: Any, args: Iterable[Any], kwargs: Mapping[str, Any] | None, uploads: Uploads
+    program: Any,
+    args: Iterable[Any],
+    kwargs: Mapping[str, Any] | None,
+    items: list[Any] | None,
+    uploads: Uploads,
 ) -> dict[str, Any]:
     if isinstance(args, str | bytes | Mapping) or not isinstance(args, Iterable):
         raise GatewayRequestError(f"args takes a list, such as [{args!r:.40}].")
     if callable(program):
-        return _call_request(program, tuple(args), dict(kwargs or {}))
+        return _call_request(program, tuple(args), dict(kwargs or {}), items)
     if kwargs:
         raise GatewayRequestError("kwargs is for a callable. A script or command takes args.")
     arguments = [_argument(one) for one in args]
@@ -112,7 +118,7 @@ def _program_request(
         return {"command": [first], "arguments": others + arguments}
     if not isinstance(program, str | os.PathLike):
         raise GatewayRequestError("A job is a script's path, a command as a list, or a callable.")
-    if _is_manifest(program):
+    if is_yaml(program):
         return {"arguments": arguments}
     try:
         return {"script": uploads.add_file(program), "arguments": arguments}
@@ -120,7 +126,7 @@ def _program_request(
         raise GatewayRequestError(f"{error} For a command, give a list or use --command.") from None
 
 
-def _is_manifest(program: Any) -> bool:
+def is_yaml(program: Any) -> bool:
     return isinstance(program, str | os.PathLike) and str(program).lower().endswith(
         (".yaml", ".yml")
     )
@@ -131,7 +137,7 @@ def job_ids(jobs: Job | str | Iterable[Job | str]) -> list[str]:
     return [job.id if isinstance(job, Job) else job for job in several]
 
 
-def _merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
     """Lay `more` over `base`. Lists and mappings are added to, and None changes nothing."""
     request = dict(base)
     for name, value in more.items():
@@ -161,7 +167,10 @@ def _argument(value: Any) -> str | dict[str, str]:
 
 
 def _call_request(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    items: list[Any] | None,
 ) -> dict[str, Any]:
     import cloudpickle
 
@@ -180,6 +189,8 @@ def _call_request(
     try:
         with _by_value(sys.modules.get(getattr(inner, "__module__", ""))):
             WithJobs(file).dump((function, args, kwargs))
+            if items is not None:
+                WithJobs(file).dump(items)
     except Exception as error:  # Each class refuses in its own way.
         raise GatewayRequestError(
             f"The callable or an argument cannot be pickled: {error}"

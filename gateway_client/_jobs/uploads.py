@@ -36,7 +36,7 @@ class Uploads:
 
     def add_file(self, given: AnyPath) -> str:
         """Add one file, and return its name in the job."""
-        if _URL.fullmatch(str(given)):
+        if is_url(given):
             return str(given)
         path = self._directory / local_path(given)
         with _reading(path):
@@ -51,7 +51,7 @@ class Uploads:
         names = []
         for given in _several(paths):
             path = self._directory / local_path(given)
-            if _URL.fullmatch(str(given)) or not path.is_dir():
+            if is_url(given) or not path.is_dir():
                 names.append(self.add_file(given))
             else:
                 names.append(f"{path.resolve().name}.zip")
@@ -66,7 +66,7 @@ class Uploads:
         for name, source in named:
             if isinstance(source, bytes) and name is not None:
                 self._put(name, source)
-            elif not _URL.fullmatch(str(source)):
+            elif not is_url(source):
                 path = self._directory / local_path(source)
                 with _reading(path):
                     self._read_tree(name or Path(os.path.normpath(path.absolute())).name, path, ())
@@ -113,6 +113,17 @@ class Uploads:
             self._size += len(content) if isinstance(content, bytes) else 0
         elif _sha256(self._contents[name]) != _sha256(content):
             raise GatewayRequestError(f"Two of the job's files are named {name!r}.")
+
+
+def is_url(given: object) -> bool:
+    return bool(_URL.fullmatch(str(given)))
+
+
+def same_content(one: str | LargeFile, other: str | LargeFile) -> bool:
+    """Compare two values of a request's `files`."""
+    if isinstance(one, LargeFile) and isinstance(other, LargeFile):
+        return one == other or one.sha256() == other.sha256()
+    return one == other
 
 
 def _sha256(content: bytes | LargeFile) -> str:

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import io
 import json
+import os
 import random
 import re
 import time
@@ -51,6 +52,10 @@ _ERRORS_BY_CODE: dict[str, type[errors.GatewayError]] = {
     "build_conflict": errors.GatewayRequestError,
     "no_job": errors.JobNotFoundError,
     "job_conflict": errors.JobError,
+    "no_output": errors.GatewayRequestError,
+    "no_secret": errors.GatewayRequestError,
+    "no_schedule": errors.ScheduleNotFoundError,
+    "schedule_conflict": errors.GatewayRequestError,
 }
 
 
@@ -289,6 +294,8 @@ def _encode_json(body: Any) -> bytes:
             return dict(value)
         if isinstance(value, timedelta):
             return value.total_seconds()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if hasattr(value, "item"):
             return value.item()  # This turns a NumPy number into Python's.
         raise errors.GatewayRequestError(f"A {type(value).__name__} cannot be sent to the gateway.")

@@ -1,22 +1,20 @@
 """The requests that a builder makes."""
 
 import contextlib
-from dataclasses import asdict
 from typing import Annotated
 
 import aiohttp
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from .._blobs import CHUNK_SIZE
 from .._model import Cluster, MemberRole
 from .._proxy import connection_of
 from .._services import BuildEnding, PlatformFacts
+from . import member_uploads
 from .charging import charge_agent
-from .models.uploads import Sha256, UploadQuery
-from .parsing import read_body, read_query
+from .parsing import read_body
 from .routing import Context, Routes
-from .transfers import BYTES, body_pieces, download
+from .transfers import BYTES, download
 
 routes = Routes("/api/v2/builders/{name}")
 
@@ -30,11 +28,6 @@ class _CheckIn(BaseModel):
 
 class _Step(BaseModel):
     text: Annotated[str, Field(max_length=1000)]
-
-
-class _NewUpload(BaseModel):
-    sha256: Sha256
-    size: Annotated[int, Field(ge=1)]
 
 
 @routes.add("POST", "")
@@ -68,18 +61,15 @@ async def put_step(context: Context, request: web.Request) -> web.Response:
 @routes.add("POST", "/uploads")
 async def begin_upload(context: Context, request: web.Request) -> web.Response:
     build = await _build(context, request)
-    new = await read_body(request, _NewUpload, context.body_timeout)
-    upload = await context.builders.begin_upload(build, new.sha256, new.size)
-    return web.json_response(asdict(upload))
+    return await member_uploads.begin(
+        request, context.builders.uploads, build, context.body_timeout
+    )
 
 
 @routes.add("PUT", "/uploads/{sha256}", upload=BYTES)
 async def send_upload(context: Context, request: web.Request, sha256: str) -> web.Response:
-    build, query = await _build(context, request), read_query(request, UploadQuery)
-    pieces = body_pieces(request, context.builders.largest_archive)
-    connection_of(request).reserve(2 * CHUNK_SIZE)
-    upload = await context.builders.upload(build, sha256, query.offset, pieces)
-    return web.json_response(asdict(upload))
+    build = await _build(context, request)
+    return await member_uploads.send(request, context.builders.uploads, build, sha256)
 
 
 @routes.add("PUT", "/ending")

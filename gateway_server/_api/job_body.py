@@ -5,6 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from aiohttp import web
 from pydantic_core import to_json
@@ -23,6 +24,8 @@ from .parsing import parsed
 from .transfers import body_pieces, declared_size
 from .validating import validated
 
+_Body = TypeVar("_Body", bound=NewJob)
+
 _RETRY_AFTER = 5
 _FIELDS_OF_FILES = dict.fromkeys(["files", "uploaded_files"])
 
@@ -36,8 +39,8 @@ class JobBodies:
 
     @contextlib.asynccontextmanager
     async def reading(
-        self, request: web.Request, user: str
-    ) -> AsyncIterator[tuple[NewJob, JobFiles]]:
+        self, request: web.Request, user: str, model: type[_Body]
+    ) -> AsyncIterator[tuple[_Body, JobFiles]]:
         """Yield the body, and the files that its base64 has become. They last for the block."""
         # Base64 takes a third more, and may be broken into lines.
         largest = request.client_max_size + self._limits.files * 7 // 5
@@ -49,7 +52,7 @@ class JobBodies:
             async for piece in pieces:
                 await asyncio.to_thread(splitter.feed, piece)
                 connection.reserve(min(size, buffers + len(splitter.rest)))
-            body = _validated(bytes(splitter.rest))
+            body = _validated(model, bytes(splitter.rest))
             yield body, _files(body, spool, splitter.files)
 
     @contextlib.contextmanager
@@ -69,12 +72,12 @@ class JobBodies:
             self._spooling -= {user: size}
 
 
-def _validated(text: bytes) -> NewJob:
+def _validated(model: type[_Body], text: bytes) -> _Body:
     value = parsed(text)
     # The job measures itself exactly once it is valid. Its JSON may be somewhat longer.
     if isinstance(value, dict) and len(to_json(value | _FIELDS_OF_FILES)) > 2 * LARGEST_SETTINGS:
         raise settings_too_large()
-    return validated(NewJob, value, strict=True)
+    return validated(model, value, strict=True)
 
 
 def _files(body: NewJob, spool: Spool, spooled: list[SpooledFile | None]) -> JobFiles:

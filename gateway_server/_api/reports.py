@@ -6,11 +6,8 @@ from .._engines import Engine
 from .._model import (
     DAMAGED_CLUSTER,
     STARTING_PHASES,
-    Attempt,
     Cluster,
     Event,
-    Job,
-    JobStatus,
     MemberRecord,
     Policy,
     Reason,
@@ -31,7 +28,6 @@ from .models.clusters import (
     ShareReport,
 )
 from .models.common import moment
-from .models.jobs import AttemptReport, JobReport, ResultReport
 from .models.software import SoftwareReport
 
 _RIGHTS = list(Right)
@@ -58,13 +54,14 @@ def cluster_report(cluster: Cluster, engine: Engine, policy: Policy, user: User)
         running_at=moment(cluster.running_at) if cluster.running_at else None,
         ended_at=moment(cluster.ended_at) if cluster.ended_at else None,
         waiting=_waiting(cluster),
-        reason=_reason_report(cluster.stop_reason),
+        reason=reason_report(cluster.stop_reason),
         notice=NoticeReport(code=notice.code, message=notice.message) if notice else None,
         dashboard_route=cluster.dashboard_route(user, engine.dashboard_page),
         versions=cluster.versions,
         lease_timeout=None if cluster.lease_renewed_at is None else policy.lease_timeout,
         groups=[_group_report(cluster, group, policy) for group in cluster.spec.chains],
         software=_software_report(cluster),
+        secrets=[str(one.use.secret) for one in cluster.secrets if one.use],
     )
 
 
@@ -105,7 +102,7 @@ def member_report(cluster: Cluster, member: MemberRecord) -> MemberReport:
         phase=member.phase,
         created_at=moment(member.created_at),
         waiting=member.waiting,
-        reason=_reason_report(member.reason),
+        reason=reason_report(member.reason),
     )
 
 
@@ -118,41 +115,6 @@ def event_report(event: Event) -> EventReport:
         message=event.message,
         member=event.member.short_name if event.member else None,
         actor=event.actor or None,
-    )
-
-
-def job_report(job: Job, waiting: str | None) -> JobReport:
-    last, result = job.attempts[-1] if job.attempts else None, None
-    if job.status is JobStatus.DONE and job.result_format:
-        result = ResultReport(format=job.result_format, size=job.result_size or 0)
-    return JobReport(
-        id=job.id,
-        owner=job.owner,
-        title=job.title,
-        backend=job.spec.driver.backend,
-        engine=job.engine,
-        status=job.status,
-        revision=job.revision,
-        after=list(job.after),
-        created_at=moment(job.created_at),
-        ended_at=moment(job.ended_at) if job.ended_at else None,
-        waiting=waiting,
-        cluster=last.cluster if last else None,
-        exit_code=last.exit_code if last and job.ended_at else None,
-        reason=_reason_report(job.reason),
-        result=result,
-        attempts=[_attempt_report(attempt) for attempt in job.attempts],
-    )
-
-
-def _attempt_report(attempt: Attempt) -> AttemptReport:
-    return AttemptReport(
-        cluster=attempt.cluster,
-        created_at=moment(attempt.began_at),
-        started_at=moment(attempt.started_at) if attempt.started_at else None,
-        ended_at=moment(attempt.ended_at) if attempt.ended_at else None,
-        exit_code=attempt.exit_code,
-        reason=_reason_report(attempt.reason),
     )
 
 
@@ -184,13 +146,13 @@ def _group_report(cluster: Cluster, name: str, policy: Policy) -> GroupReport:
         running=sum(part.running for part in parts),
         starting=len(starting),
         waiting=waiting[0].waiting if waiting else None,
-        problem=_reason_report(troubled.problem),
+        problem=reason_report(troubled.problem),
         failing=bool(troubled.problem) and troubled.failures >= policy.worker_start_failure_limit,
         limited=group.limited,
     )
 
 
-def _reason_report(reason: Reason | None) -> ReasonReport | None:
+def reason_report(reason: Reason | None) -> ReasonReport | None:
     if reason is None:
         return None
     return ReasonReport(

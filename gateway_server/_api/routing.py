@@ -25,9 +25,14 @@ from .._services import (
     Drivers,
     Indexes,
     JobLogs,
+    JobOutputs,
+    JobRetries,
     Jobs,
     Joins,
     Logs,
+    MapItems,
+    Schedules,
+    Secrets,
     Sharing,
     SoftwareChanges,
     Tokens,
@@ -68,7 +73,12 @@ class Context:
     tokens: Tokens
     accounting: Accounting
     logs: Logs
+    secrets: Secrets
     jobs: Jobs
+    job_retries: JobRetries
+    job_outputs: JobOutputs
+    map_items: MapItems
+    schedules: Schedules
     job_bodies: JobBodies
     job_logs: JobLogs
     drivers: Drivers

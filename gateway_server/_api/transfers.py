@@ -15,6 +15,9 @@ from .._units import format_duration, format_size
 
 UPLOAD_TIMEOUT = web.AppKey("upload_timeout", float)
 BYTES = "application/octet-stream"
+AS_ATTACHMENT = {"X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment"}
+RESUMING = {"Range": "`bytes=N-` goes on with a download that broke off after N bytes."}
+"""For the OpenAPI document."""
 
 # A reader that stalls leaves about one write in the socket's buffer, so writes are small.
 _WRITE_SIZE = 64 * 1024

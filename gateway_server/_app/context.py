@@ -21,11 +21,18 @@ from .._services import (
     Deliveries,
     Drivers,
     Indexes,
+    JobAdmission,
     JobLogs,
+    JobOutputs,
+    JobRetries,
     Jobs,
     Joins,
     Logs,
+    MapItems,
     Origins,
+    ScheduleOwners,
+    Schedules,
+    Secrets,
     Sharing,
     SoftwareAdmission,
     SoftwareChanges,
@@ -59,6 +66,10 @@ def api_context(
         gateway.login_failure_limit, gateway.login_failure_period, proxy.trusted_proxies
     )
     login = Login(site.authenticators, tokens, throttle, proxy.prefix)
+    job_admission = JobAdmission(
+        registry, site.engines, admission, software, clusters, site.quotas, site.notifications
+    )
+    jobs = Jobs(registry, site.engines, job_admission, site.quotas, site.job_limits)
     return Context(
         prefix=proxy.prefix,
         public_url=proxy.public_url,
@@ -84,8 +95,13 @@ def api_context(
         tokens=tokens,
         accounting=Accounting(registry),
         logs=logs,
-        jobs=Jobs(
-            registry, site.engines, admission, software, clusters, site.quotas, site.job_limits
+        secrets=Secrets(registry, gateway.max_secrets),
+        jobs=jobs,
+        job_retries=JobRetries(registry, jobs, admission),
+        job_outputs=JobOutputs(registry, site.job_limits),
+        map_items=MapItems(registry, site.job_limits),
+        schedules=Schedules(
+            registry, jobs, ScheduleOwners(registry, origins), gateway.max_schedules
         ),
         job_bodies=JobBodies(state_directory, site.job_limits),
         job_logs=JobLogs(registry, logs),

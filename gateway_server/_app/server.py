@@ -7,14 +7,14 @@ import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
+from .._api import Context
 from .._config import Site
 from .._errors import StartupError
-from .._login import OpenRequests
 from .._model import ConfiguredBackend, Reason
 from .._proxy import Http, Relay, SchedulerRoutes, Tunnels
 from .._reconciler import Leadership
 from .._registry import Profile, Registry
-from .._services import Agents, Clusters, Jobs, Logs
+from .._services import Agents, Clusters, Jobs, Logs, NotificationSender, Ticker
 from .._tasks import Tasks
 from .._tls import agents_context
 from ..backends import BackendContext, BackendError
@@ -90,16 +90,14 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         listener = new_listener(site, routes)
         http = await stack.enter_async_context(http_server(site, context, listener))
 
-        await stack.enter_async_context(
-            _background_work(site, state, registry, leadership, context.open_requests)
-        )
+        url = own_url(site, port_number)
+        await stack.enter_async_context(_background_work(site, state, context, leadership, url))
         stack.push_async_callback(listener.close)
         if proxy.tcp_address and (proxy.tcp_address != site.address or not site.address.port):
             listener.serve_schedulers_only(open_port(proxy.tcp_address, "Proxy.tcp_address"))
         tls = site.https.context if site.https else None
         listener.serve(port, Http(http, tls, agents_context(registry.identity)))
 
-        url = own_url(site, port_number)
         ca_file = str(site.https.file) if site.https else None
         stack.enter_context(state.announced(url, password, ca_file))
 
@@ -121,23 +119,29 @@ async def serving(site: Site) -> AsyncIterator[Server]:
 async def _background_work(
     site: Site,
     state: StateDirectory,
-    registry: Registry,
+    context: Context,
     leadership: Leadership,
-    open_requests: OpenRequests,
+    url: str,
 ) -> AsyncIterator[None]:
+    registry = context.registry
+
     async def forget() -> None:
         now = time.time()
         await registry.clusters.forget_ended(before=now - site.gateway.db_cluster_max_age)
         await registry.clusters.trim_ended(site.gateway.max_cluster_history)
         await registry.jobs.forget_ended(before=now - site.gateway.job_max_age)
+        await registry.notifications.forget_ended(before=now - site.gateway.job_max_age)
         await registry.builds.forget_unused(now - site.software.max_age, site.software.max_kept)
         await registry.tokens.forget(expired_before=now - site.gateway.db_cluster_max_age)
         await registry.audit.forget(before=now - site.gateway.audit_max_age)
 
     tasks = Tasks()
     tasks.guard("lead when it is this replica's turn", leadership.run)
+    tasks.guard("run schedules", Ticker(registry, context.jobs, context.schedules.runs).run)
+    sender = NotificationSender(registry, site.notifications, site.proxy.public_url or url)
+    tasks.guard("send notifications", sender.run)
     tasks.repeat("keep the state directory", _CHECK_STATE_EVERY, state.restore)
-    tasks.repeat("look for revoked tokens", _CHECK_TOKENS_EVERY, open_requests.end_revoked)
+    tasks.repeat("look for revoked tokens", _CHECK_TOKENS_EVERY, context.open_requests.end_revoked)
     tasks.repeat("delete old records", site.gateway.db_cleanup_period, forget)
     try:
         yield

@@ -12,6 +12,7 @@ from ..auth import Authenticator
 from ..backends import Backend
 from . import compat, plugins
 from .blob_storage import BlobStorage
+from .notifications import Notifications
 from .quotas import Quotas
 from .sections import DaskGateway, Proxy
 from .software import Software
@@ -41,6 +42,7 @@ def installed_sections() -> Sections:
             Quotas,
             BlobStorage,
             Software,
+            Notifications,
             *authenticators,
             *backends,
             *cluster_configs,

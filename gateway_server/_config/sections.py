@@ -224,15 +224,26 @@ class DaskGateway(Configurable):
         help="The most that a job's files may take together. It also bounds the code and the local "
         "packages that a user sends as software.",
     ).tag(config=True)
-    max_job_result_size = Size("8 MiB", help="The largest result of a job.").tag(config=True)
+    max_job_result_size = Size(
+        "8 MiB", help="The largest result of a job, or of an item of a map."
+    ).tag(config=True)
+    max_job_outputs_size = Size(
+        "10 GiB", help="The most that the outputs of a job, or of an item of a map, take together."
+    ).tag(config=True)
     max_job_storage = Size(
         "20 GiB",
-        help="The most that one user may store: their software, and their jobs' arguments and "
-        "settings, results, saved logs, and the files of those that have not ended.",
+        help="The most that one user may store: their software and schedules, and their jobs' "
+        "settings, results, outputs and saved logs, and the files of those that are not done.",
     ).tag(config=True)
     job_max_age = Duration(
-        "30 days", help="How long an ended job keeps its id, result and logs."
+        "30 days", help="How long an ended job keeps its id, result, outputs and logs."
     ).tag(config=True, positive=True)
+    max_schedules = Integer(
+        50, min=0, help="How many schedules one user may have. With 0, none can be made."
+    ).tag(config=True)
+    max_secrets = Integer(
+        100, min=0, help="How many secrets one user or group may have. With 0, none can be added."
+    ).tag(config=True)
     allow_gateway_user = Bool(
         False,
         help="Permit a backend that runs all members in one account, as `local` and `ssh` do, "

@@ -13,12 +13,14 @@ from .._errors import StartupError
 from .._http_client import HttpClient
 from .._model import ConfiguredBackend, JobLimits, QuotaRules, SoftwareRules
 from .._registry import Sealer
+from .._services import NotificationRules
 from ..auth import Authenticator, SimpleAuthenticator
 from . import compat, plugins
 from .backends import backend_entries, build_backend, check_backend
 from .blob_storage import BlobStorage
 from .engines import build_engines
 from .names import check_names, sections_of
+from .notifications import Notifications
 from .overrides import check_authenticator, unused_backend_methods
 from .quotas import Quotas
 from .safety import check_safety, lacks_password, shared_password
@@ -38,6 +40,7 @@ class Site:
     proxy: Proxy
     blob_storage: BlobStorage
     software: SoftwareRules
+    notifications: NotificationRules
     address: Address
     https: Https | None
     sealer: Sealer | None
@@ -56,6 +59,7 @@ class Site:
             storage=self.gateway.max_job_storage,
             files=self.gateway.max_job_files_size,
             result=self.gateway.max_job_result_size,
+            outputs=self.gateway.max_job_outputs_size,
         )
 
     @property
@@ -88,7 +92,15 @@ def _build_site(config: Config) -> Site:
     instances = [configured.backend for configured in backends.values()]
     engines = build_engines(config, instances)
     plugged_in = [*authenticators.values(), *instances, *engines]
-    classes = [DaskGateway, Proxy, Quotas, BlobStorage, Software, *map(type, plugged_in)]
+    classes = [
+        DaskGateway,
+        Proxy,
+        Quotas,
+        BlobStorage,
+        Software,
+        Notifications,
+        *map(type, plugged_in),
+    ]
     classes.append(type(HttpClient(config=config)))  # Making an `HttpClient` checks its values.
     notes += check_names(config, sections_of(classes + [b.cluster_config_class for b in instances]))
     for configured in backends.values():
@@ -108,6 +120,7 @@ def _build_site(config: Config) -> Site:
         proxy,
         blob_storage,
         Software(config=config).rules(),
+        Notifications(config=config).rules(),
         proxy.address,
         _https(proxy),
         _sealer(gateway),

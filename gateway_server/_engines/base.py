@@ -122,6 +122,10 @@ class Engine(Configurable):
         The driver fetches its orders and the job's files itself, since few backends could carry
         them. It then asks the module `job` of the engine's agent how to run the program.
         """
+        return self.lone_driver_shape(run, api)
+
+    def lone_driver_shape(self, run: Cluster, api: ApiAddress) -> Shape:
+        """Return what the driver of a job with no cluster runs. It is the same for all engines."""
         files = link_files(run, api)
         return self.agent.shape(run, None, run.credentials.client, "job.driver", files)
 

@@ -47,7 +47,11 @@ class Engines:
     @property
     def script_suffixes(self) -> tuple[str, ...]:
         """The suffixes of the scripts that some engine runs without a `#!` line."""
-        return ".py", *dict.fromkeys(suffix for one in self for suffix in one.script_kinds)
+        return (
+            ".py",
+            ".ipynb",
+            *dict.fromkeys(suffix for one in self for suffix in one.script_kinds),
+        )
 
     def warning_for(self, name: str, script: bytes) -> str | None:
         """For a script that gets the default engine, say so if it seems to need another."""

@@ -122,10 +122,17 @@ def member_files(
     arguments: Sequence[str],
     extra_arguments: Sequence[str] = (),
 ) -> dict[str, bytes]:
-    """Return the launcher, what it is to run, and the member's certificates.
+    """Return the launcher, what it is to run, and the member's certificates and secrets.
 
     The launcher fills in the placeholders of `arguments`. It takes the other two as they are.
     """
+    environment, overrides, secret_files = dict(spec.environment), dict(variables.overrides), {}
+    for secret in cluster.secrets:
+        if secret.use and secret.use.as_file:
+            secret_files[name := f"secret-{secret.use.variable}"] = secret.value
+            overrides[secret.use.variable] = f"{{files}}/{name}"
+        elif secret.use:
+            environment[secret.use.variable] = secret.value.decode(errors="surrogateescape")
     manifest = {
         "command": command,
         "arguments": arguments,
@@ -136,8 +143,8 @@ def member_files(
         },
         "extra_arguments": extra_arguments,
         "defaults": {"PYTHONUNBUFFERED": "1", **variables.defaults},
-        "environment": spec.environment,
-        "overrides": variables.overrides,
+        "environment": environment,
+        "overrides": overrides,
     }
     return {
         "launcher.py": AGENT_SOURCES["launcher.py"],
@@ -145,6 +152,7 @@ def member_files(
         "ca.pem": cluster.credentials.ca.encode(),
         "cert.pem": identity.certificate.encode(),
         "key.pem": identity.key.encode(),
+        **secret_files,
     }
 
 

@@ -9,19 +9,26 @@ from .endpoints import Endpoint
 from .events import Event, Level, Reason
 from .jobs import (
     DONE,
+    MOST_ATTEMPTS,
+    SKIPPED,
     WAITS_FOR_ROOM,
     Attempt,
     Job,
     JobLimits,
     JobSpec,
     JobStatus,
+    OutputsOf,
     OwnCluster,
     Program,
     ResultFormat,
     ResultOf,
     Retries,
+    RunIf,
+    Step,
 )
 from .joining import JoinedHandle, JoinTicket
+from .maps import MOST_ITEMS, ItemEnd, Items, ItemState, Lease, MapSpec
+from .masking import hide_secrets
 from .member_software import guest_packages, has_engine_of, has_python_of, joined_packages
 from .members import (
     ARRIVED_PHASES,
@@ -35,6 +42,15 @@ from .members import (
 )
 from .names import MemberId
 from .notices import current_notices, memory_advice
+from .notifications import (
+    NO_SUBSCRIPTION,
+    Destination,
+    Notification,
+    NotificationStatus,
+    Outcome,
+    Subscription,
+    Topic,
+)
 from .overflow import allowance, grow, set_target
 from .package_lines import checked_packages, without_logins
 from .quotas import (
@@ -62,9 +78,19 @@ from .released_forms import (
     job_request_form,
 )
 from .roles import MemberRole
+from .schedules import LONGEST_QUEUE, LastLogin, Missed, Overlap, Schedule, TickRecord
 from .sharing import Right, Share
 from .software import Archive, Packages, Software, SoftwareRules, SoftwareStatus
 from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, JOINED, Caps, ClusterSpec, MemberSpec, StoredSpec
+from .timetable import Timetable
+from .user_secrets import (
+    LARGEST_SECRET,
+    Mask,
+    SecretName,
+    SecretUse,
+    SecretValue,
+    require_deliverable,
+)
 from .work import UNTROUBLED, Crash, Loss, Notice, Stall, WorkStatus
 
 __all__ = [
@@ -76,10 +102,16 @@ __all__ = [
     "DONE",
     "ENGINE_CLASS",
     "JOINED",
+    "LARGEST_SECRET",
     "LIVE_PHASES",
+    "LONGEST_QUEUE",
+    "MOST_ATTEMPTS",
+    "MOST_ITEMS",
     "NO_SOFTWARE_STATUS",
+    "NO_SUBSCRIPTION",
     "RELEASED_ENGINES",
     "RELEASED_PORT_FIELDS",
+    "SKIPPED",
     "STARTING_PHASES",
     "THE_GATEWAY",
     "UNTROUBLED",
@@ -99,27 +131,41 @@ __all__ = [
     "ConfiguredBackend",
     "Contents",
     "Crash",
+    "Destination",
     "Drain",
     "Endpoint",
     "Event",
     "FinishedBuild",
     "FleetView",
     "Group",
+    "ItemEnd",
+    "ItemState",
+    "Items",
     "Job",
     "JobLimits",
     "JobSpec",
     "JobStatus",
     "JoinTicket",
     "JoinedHandle",
+    "LastLogin",
+    "Lease",
     "Level",
     "Locate",
     "Loss",
+    "MapSpec",
+    "Mask",
     "MemberId",
     "MemberRecord",
     "MemberRole",
     "MemberSpec",
     "Members",
+    "Missed",
     "Notice",
+    "Notification",
+    "NotificationStatus",
+    "Outcome",
+    "OutputsOf",
+    "Overlap",
     "OwnCluster",
     "Packages",
     "Phase",
@@ -134,13 +180,23 @@ __all__ = [
     "ResultOf",
     "Retries",
     "Right",
+    "RunIf",
+    "Schedule",
+    "SecretName",
+    "SecretUse",
+    "SecretValue",
     "Share",
     "Software",
     "SoftwareRules",
     "SoftwareStatus",
     "Stall",
     "Status",
+    "Step",
     "StoredSpec",
+    "Subscription",
+    "TickRecord",
+    "Timetable",
+    "Topic",
     "WorkStatus",
     "allowance",
     "checked_packages",
@@ -151,6 +207,7 @@ __all__ = [
     "guest_packages",
     "has_engine_of",
     "has_python_of",
+    "hide_secrets",
     "is_releasing",
     "job_request_form",
     "joined_packages",
@@ -160,6 +217,7 @@ __all__ = [
     "new_dashboard_secret",
     "oldest_first",
     "progress_of",
+    "require_deliverable",
     "set_target",
     "statuses_in",
     "unknown_cluster_spec",

@@ -14,16 +14,26 @@ from .._units import format_duration
 from .blueprint import Blueprint
 from .claims import Amounts, needs
 from .events import Reason
+from .maps import Items, MapSpec
 from .names import MemberId
+from .notifications import NO_SUBSCRIPTION, Subscription
 from .quotas import Claimant, Guests
 from .released_forms import DUMP_PROGRAM, LOAD_PROGRAM
 from .roles import MemberRole
 from .software import Software
+from .user_secrets import SecretUse
 
 ResultFormat: TypeAlias = Literal["bytes", "json", "pickle"]
+RunIf: TypeAlias = Literal["done", "failed", "always"]
 
 DONE = "done"
 """The code of the reason with which a run ends if its program has succeeded."""
+
+SKIPPED = "skipped"
+"""The code of the reason of a job that has not run, because its condition was not met."""
+
+MOST_ATTEMPTS = 1000
+"""Of one job, with all its retries. All of them are in its record."""
 
 WAITS_FOR_ROOM = "It waits for room."
 """Reports add the details. If those were stored, each change in use would rewrite every job."""
@@ -46,6 +56,7 @@ class JobLimits:
     # For each job, in bytes
     files: int
     result: int
+    outputs: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +67,26 @@ class ResultOf:
 
 
 @dataclass(frozen=True, slots=True)
+class OutputsOf:
+    """The outputs of the job with this id go into this directory, or for "" the working one."""
+
+    job: str
+    directory: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A job of a **pipeline**. The pipeline is itself a job, which only waits for its steps."""
+
+    job: str
+    after: tuple[str, ...]
+    """The names of other steps."""
+    run_if: RunIf
+
+
+@dataclass(frozen=True, slots=True)
 class Program:
-    kind: Literal["script", "command", "callable"]
+    kind: Literal["script", "command", "callable", "pipeline"]
     words: tuple[str | ResultOf, ...]
     """The script or command, and its arguments."""
     environment: dict[str, str]
@@ -120,19 +149,30 @@ class JobSpec:
 
     program: Annotated[Program, LOAD_PROGRAM, DUMP_PROGRAM]
     driver: Blueprint
-    cluster: OwnCluster | str
-    """A cluster to make, or the name of one that exists."""
+    cluster: OwnCluster | str | None
+    """A cluster to make, the name of one that exists, or None if the program needs none."""
     time_limit: float
     failed_runs: Retries
     failed_submissions: Retries
     software: Software | None = None
     """That of the driver, and of the job's own cluster."""
+    secrets: tuple[SecretUse, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """Patterns of paths in the working directory."""
+    outputs_of: tuple[OutputsOf, ...] = ()
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """A notebook's."""
+    run_if: RunIf = "done"
+    map: MapSpec | None = None
+    steps: dict[str, Step] = field(default_factory=dict)
+    """A pipeline's, by name. Each comes after those that it waits for."""
+    subscription: Subscription = NO_SUBSCRIPTION
 
     @property
     def needs(self) -> Amounts:
         """What there must be room for before an attempt begins."""
         driver = self.driver.spec.scheduler.resources
-        if isinstance(self.cluster, str):
+        if not isinstance(self.cluster, OwnCluster):
             return needs([(driver, 1)])
         spec, counts = self.cluster.blueprint.spec, self.cluster.least_counts
         workers = [(spec.groups[name].resources, count) for name, count in counts.items()]
@@ -140,7 +180,7 @@ class JobSpec:
         return members._replace(clusters=1, workers=sum(counts.values()))
 
     def claimant(self, owner: str, groups: Iterable[str]) -> Claimant:
-        guests = [] if isinstance(self.cluster, str) else self.cluster.guests
+        guests = self.cluster.guests if isinstance(self.cluster, OwnCluster) else []
         return Claimant("The job", owner, groups, self.driver.backend, self.needs, guests)
 
 
@@ -149,7 +189,7 @@ class Attempt:
     """One try at a job. It names its run, and the cluster that the run's driver uses."""
 
     run: str
-    cluster: str
+    cluster: str | None
     began_at: float
     started_at: float | None = None
     """When its driver checked in. A failure before that is a failed submission."""
@@ -179,8 +219,15 @@ class Job:
     """The keys of the jobs that it waits for, by their ids."""
     spec: JobSpec = field(repr=False)
     created_at: float
+    pipeline: str | None = None
+    """The id of the job of which this is a step."""
+    schedule: str | None = None
+    tick: str | None = None
+    """In ISO 8601, in the schedule's time zone."""
     # Wanted
     stop_reason: Reason | None = None
+    retried_from: int | None = None
+    """How many attempts it had when its owner last retried it. Those no longer count."""
     # Observed
     status: JobStatus = JobStatus.WAITING
     waiting: str | None = None
@@ -190,6 +237,11 @@ class Job:
     ended_at: float | None = None
     result_format: ResultFormat | None = None
     result_size: int | None = None
+    output_warning: str | None = None
+    items: Items | None = None
+    """Only a map has them."""
+    steps: dict[str, JobStatus] | None = None
+    """Only a pipeline has them. They are by id."""
     revision: int = 0
     is_damaged: bool = False
     """Whether its spec could not be opened, and is a stand-in."""
@@ -197,6 +249,20 @@ class Job:
     @property
     def under_way(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts and self.attempts[-1].ended_at is None else None
+
+    @property
+    def all_under_way(self) -> list[Attempt]:
+        """Only a map has several."""
+        return [attempt for attempt in self.attempts if attempt.ended_at is None]
+
+    @property
+    def counted_attempts(self) -> tuple[Attempt, ...]:
+        return self.attempts[self.retried_from or 0 :]
+
+    def number_of(self, run: str) -> int:
+        """Return the number, from 1, of the run's attempt. It may not have been recorded yet."""
+        runs = [attempt.run for attempt in self.attempts]
+        return (runs.index(run) if run in runs else len(runs)) + 1
 
     @property
     def run(self) -> str:
@@ -218,5 +284,7 @@ class Job:
             seed = f"{self.key} {len(self.attempts)} {part}"
             return hashlib.sha256(seed.encode()).hexdigest()[:16]
 
-        cluster = self.spec.cluster
-        return Attempt(name("run"), cluster if isinstance(cluster, str) else name("cluster"), now)
+        asked = self.spec.cluster
+        return Attempt(
+            name("run"), name("cluster") if isinstance(asked, OwnCluster) else asked, now
+        )

@@ -21,6 +21,7 @@ from .roles import BUILD, CLUSTER, RUN, MemberRole, Purpose
 from .sharing import Right, Share
 from .software import Packages, Software, SoftwareStatus
 from .spec import ClusterSpec, Room
+from .user_secrets import SecretValue
 from .work import UNTROUBLED, WorkStatus
 
 THE_GATEWAY = ""
@@ -109,10 +110,12 @@ class Cluster:
     job: str | None = None
     """The id of its owner's job that it was made for."""
     driver_of: str | None = None
-    """In a run, the name of the cluster that the driver uses. In a build, of the one that asked."""
+    """In a run, the name of the driver's cluster, or "" for none. In a build, that of the asker."""
     builds: BuildOrder | None = None
     """Only a build has one."""
     software: Software | None = field(default=None, repr=False)
+    secrets: tuple[SecretValue, ...] = field(default=(), repr=False)
+    """They stay after its end, to be hidden in its saved logs."""
     is_held: bool = False
     """Whether its primary member must wait."""
     # Observed

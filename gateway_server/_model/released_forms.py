@@ -23,6 +23,7 @@ _Record = dict[str, Any]
 # Each field, with the value that it had when it was not given.
 _OF_CLUSTER: _Record = {"spark_conf": {}}
 _OF_PROGRAM: _Record = {"main_class": None, "spark_conf": {}, "spark_version": None}
+_LATER_FIELDS = "software", "secrets"
 
 
 def _spread(record: Mapping[str, Any], released: _Record) -> _Record:
@@ -55,9 +56,7 @@ LOAD_PROGRAM, DUMP_PROGRAM = _annotations(_OF_PROGRAM)
 def cluster_request_form(request: Mapping[str, Any]) -> _Record:
     """Return the fields of a request for a cluster as its digest takes them."""
     form = _spread(request, _OF_CLUSTER)
-    if form["software"] is None:
-        del form["software"]
-    return form
+    return {name: value for name, value in form.items() if value or name not in _LATER_FIELDS}
 
 
 def job_request_form(program: Mapping[str, Any], own_cluster: Mapping[str, Any]) -> _Record:

@@ -131,6 +131,6 @@ class BuildDispatcher:
 
 
 def _is_held(cluster: Cluster) -> bool:
-    """A job's run is held too, but for its cluster."""
+    """A job's run that has a cluster is held too, but for that cluster."""
     is_waiting = cluster.is_held and not cluster.stop_reason
-    return is_waiting and cluster.purpose.is_listed and cluster.packages is not None
+    return is_waiting and not cluster.driver_of and cluster.packages is not None

@@ -5,19 +5,19 @@ Each step commits a job together with its run and its cluster, so a crash leaves
 
 import asyncio
 import contextlib
-import copy
+import functools
 import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
 
-from .._errors import DamagedPage, Unavailable
+from .._errors import Damaged, DamagedPage, Invalid, Unavailable
 from .._model import (
     WAITS_FOR_ROOM,
     Cluster,
     ConfiguredBackend,
     FleetView,
+    ItemEnd,
     Job,
     JobLimits,
     OwnCluster,
@@ -25,39 +25,18 @@ from .._model import (
     Reason,
     Status,
 )
-from .._registry import Kind, Record, Registry, Transaction
+from .._registry import Registry, Transaction
+from .job_writer import JobWriter
 from .planner import jobs as plan
+from .planner import maps, pipelines
+from .record_reader import RecordReader
 from .stopwatches import Stopwatches
 
 log = logging.getLogger(__name__)
 
 _TICK = 1
 _LEAST_PAUSE = 0.02
-_R = TypeVar("_R", bound=Record)
-
-
-class _Reader(Generic[_R]):
-    """Reads records. One that has ended is loaded once, and kept while each pass asks for it."""
-
-    def __init__(self, kind: Kind[_R]) -> None:
-        self._kind = kind
-        self._of_this_pass: dict[str, _R] = {}
-        self._of_last_pass: dict[str, _R] = {}
-
-    def begin_pass(self) -> None:
-        self._of_last_pass, self._of_this_pass = self._of_this_pass, {}
-
-    async def find(self, key: str) -> _R | None:
-        record = self._of_this_pass.get(key) or self._of_last_pass.get(key)
-        record = record or await self._kind.find(key)
-        if record and record.ended_at is not None:
-            self._of_this_pass[key] = record
-        return record
-
-    async def get(self, key: str) -> _R:
-        if (record := await self.find(key)) is None:
-            raise self._kind.missing(key)
-        return record
+_DRIVERS_PER_PASS = 10
 
 
 class Dispatcher:
@@ -71,11 +50,14 @@ class Dispatcher:
     ) -> None:
         self._registry = registry
         self._jobs, self._clusters = registry.jobs, registry.clusters
-        self._job_reader, self._cluster_reader = _Reader(self._jobs), _Reader(self._clusters)
+        self._job_reader, self._cluster_reader = (
+            RecordReader(self._jobs),
+            RecordReader(self._clusters),
+        )
         self._backends = backends
         self._limits = limits
         self._stopwatches = stopwatches
-        self._term = term
+        self._writer = JobWriter(registry, term)
         self._woken = asyncio.Event()
         self._may_be_behind = True
         self._under_way = Counter[str]()
@@ -89,7 +71,7 @@ class Dispatcher:
 
     async def run(self) -> None:
         with (
-            self._jobs.listening(lambda _: self._woken.set()),
+            self._jobs.listening(self._on_job_change),
             self._clusters.listening(self._on_cluster_change),
         ):
             while True:
@@ -106,6 +88,10 @@ class Dispatcher:
                     async with asyncio.timeout(_TICK if self._jobs.cached else None):
                         await self._woken.wait()
 
+    def _on_job_change(self, key: str) -> None:
+        self._job_reader.forget(key)
+        self._woken.set()
+
     def _on_cluster_change(self, name: str) -> None:
         cluster = self._clusters.get_live(name)
         if self._jobs.cached and (cluster is None or cluster.job or cluster.stop_reason):
@@ -121,7 +107,8 @@ class Dispatcher:
         self._under_way = Counter(
             job.owner
             for job in jobs
-            if job.under_way or (job.key in self._inherited and self._clusters.get_live(job.run))
+            if job.all_under_way
+            or (job.key in self._inherited and self._clusters.get_live(job.run))
         )
         self._job_reader.begin_pass()
         self._cluster_reader.begin_pass()
@@ -140,12 +127,35 @@ class Dispatcher:
                 log.exception("Could not advance a job")
 
     async def _advance(self, job: Job) -> None:
-        if run := await self._run_of(job):
+        if job.steps:
+            steps, now = await self._needed(job), time.time()
+            sync = functools.partial(pipelines.sync_with_steps, steps=steps, now=now)
+            await self._writer.change(job, sync, needed=steps)
+        elif job.items:
+            await self._advance_map(job)
+        elif run := await self._run_of(job):
             self._pause_ends.pop(job.key, None)
             await self._supervise(job, run)
         else:
             self._overtime_began.pop(job.key, None)
             await self._begin(job)
+
+    async def _advance_map(self, job: Job) -> None:
+        for attempt in job.all_under_way:
+            run = await self._cluster_reader.get(attempt.run)
+            if latest := self._jobs.get_live(job.key):
+                await self._supervise(latest, run)
+        # A large map's drivers are begun over several passes, so that other jobs get their turn.
+        for _ in range(_DRIVERS_PER_PASS):
+            if not ((latest := self._jobs.get_live(job.key)) and latest.items):
+                return
+            if latest.all_under_way and not maps.wants_driver(latest, latest.items):
+                return
+            if not await self._begin(latest):
+                return
+
+    async def _needed(self, job: Job) -> list[Job]:
+        return [await self._job_reader.get(key) for key in job.after.values()]
 
     async def _run_of(self, job: Job) -> Cluster | None:
         if job.under_way:
@@ -157,38 +167,60 @@ class Dispatcher:
             self._inherited.remove(job.key)
         return None
 
-    async def _begin(self, job: Job) -> None:
-        """Begin the job's next attempt, or else end the job or say why it waits."""
-        now, named = time.time(), job.spec.cluster
-        needed = [await self._job_reader.get(key) for key in job.after.values()]
+    async def _begin(self, job: Job) -> bool:
+        """Begin the job's next attempt and return True, or else end the job or say why it waits."""
+        now, named, needed = time.time(), job.spec.cluster, await self._needed(job)
         existing = await self._cluster_reader.find(named) if isinstance(named, str) else None
-        if reason := plan.reason_to_end(job, needed, existing):
-            await self._change(job, lambda draft: plan.end(draft, reason, now))
-            return
-        why = plan.reason_to_wait(job, needed, self._is_pausing(job))
-        if not (why or self._has_room(job, self._clusters.fleet())):
-            why = WAITS_FOR_ROOM
-        if why:
-            if why != job.waiting:
-                await self._change(job, lambda draft: setattr(draft, "waiting", why))
-            return
+        reason = plan.reason_to_end(job, needed, existing)
+        why = plan.reason_to_wait(job, needed, is_pausing := self._is_pausing(job))
+        if job.items and not (
+            reason or job.all_under_way or any(n.ended_at is None for n in needed)
+        ):
+            reason = maps.reason_to_end(job, job.items)
+        if reason:
+            await self._end(job, reason, needed)
+            return False
+        if why or is_pausing or not self._has_room(job, self._clusters.fleet()):
+            if not job.all_under_way:
+                waiting = why or WAITS_FOR_ROOM
+                await self._writer.change(job, lambda draft: setattr(draft, "waiting", waiting))
+            return False
+        try:
+            uses = job.spec.secrets
+            secrets = await self._registry.secrets.values(job.owner, job.owner_groups, uses)
+        except (Invalid, Damaged) as error:
+            await self._end(job, Reason("secret_missing", str(error), True), needed)
+            return False
 
         def begin(transaction: Transaction, draft: Job) -> None:
             if self._has_room(job, fleet := self._clusters.fleet(transaction)):
-                run, cluster = plan.new_run(job, existing, now)
+                run, cluster = plan.new_run(job, existing, secrets, now)
                 transaction.add(self._clusters, run)
-                if isinstance(named, OwnCluster):
+                if cluster and isinstance(named, OwnCluster):
                     plan.ask_for_workers(run, cluster, named, self._quotas(job), fleet)
                     transaction.add(self._clusters, cluster)
-                plan.sync_with_run(draft, run, cluster, now)
+                _sync_with_run(draft, run, cluster, now)
 
-        if (begun := await self._commit(job, begin)) and begun.under_way:
-            self._under_way[job.owner] += 1
+        begun = await self._writer.commit(job, begin, needed)
+        if not (begun and len(begun.attempts) > len(job.attempts)):
+            return False
+        self._under_way[job.owner] += not job.all_under_way
+        return True
+
+    async def _end(self, job: Job, reason: Reason, needed: list[Job]) -> None:
+        def edit(draft: Job) -> None:
+            if draft.all_under_way:  # A map's other drivers must be stopped first.
+                draft.stop_reason = reason
+            else:
+                plan.end(draft, reason, time.time())
+
+        await self._writer.change(job, edit, needed=needed)
 
     async def _supervise(self, job: Job, run: Cluster) -> None:
         """Release or stop the run, stop the job's own cluster after it, and update the job."""
-        now, cluster = time.time(), await self._cluster_reader.find(str(run.driver_of))
+        cluster = await self._cluster_reader.find(run.driver_of) if run.driver_of else None
         edits: dict[str, Callable[[Cluster], None]] = {}
+        now = time.time()
         if run.stop_reason is None:
             if reason := self._reason_to_stop(job, run, cluster):
                 edits[run.name] = lambda draft: draft.stop(now, reason)
@@ -199,17 +231,22 @@ class Dispatcher:
             # files is damaged, does not keep its cluster.
             released = plan.reason_to_release(run.stop_reason)
             stop = {cluster.name: lambda draft: draft.stop(now, released)}
-            await self._change(job, lambda _: None, stop)
-        await self._change(job, lambda draft: plan.sync_with_run(draft, run, cluster, now), edits)
+            if not await self._writer.change(job, lambda _: None, stop):
+                return
+        await self._writer.change(job, lambda one: _sync_with_run(one, run, cluster, now), edits)
 
     def _reason_to_stop(self, job: Job, run: Cluster, cluster: Cluster | None) -> Reason | None:
-        if self._is_overdue(job, run):
+        if job.items and maps.is_needless(job.items, run):
+            return maps.NOT_NEEDED
+        if not job.items and self._is_overdue(job, run):  # A map's limit is for each item.
             return job.over_time(run.primary_id)
         return plan.reason_to_stop(job, run, cluster, self._backends[run.backend].policy)
 
     def _is_pausing(self, job: Job) -> bool:
-        now = time.monotonic()
-        return now < self._pause_ends.setdefault(job.key, now + plan.pause_left(job, time.time()))
+        now, left = time.monotonic(), plan.pause_left(job, time.time())
+        if job.items:  # Any of its drivers may begin a new pause.
+            return left > 0
+        return now < self._pause_ends.setdefault(job.key, now + left)
 
     def _is_overdue(self, job: Job, run: Cluster) -> bool:
         limit, age = job.spec.time_limit, self._stopwatches.reading(run.name)
@@ -217,48 +254,22 @@ class Dispatcher:
             return False
         # A driver that finished in time may be unheard only because the gateway was away.
         served = self._registry.uptime.seconds()
-        return served - self._overtime_began.setdefault(job.key, served) > plan.OVERTIME
+        allowed = plan.OVERTIME + (plan.TIME_FOR_OUTPUTS if job.spec.outputs else 0)
+        return served - self._overtime_began.setdefault(job.key, served) > allowed
 
     def _has_room(self, job: Job, fleet: FleetView) -> bool:
-        if self._under_way[job.owner] >= self._limits.running:
+        if self._under_way[job.owner] >= self._limits.running and not job.all_under_way:
             return False
         return self._quotas(job).refusal(job.claimant, fleet) is None
 
     def _quotas(self, job: Job) -> QuotaRules:
         return self._backends[job.spec.driver.backend].policy.quotas
 
-    async def _change(
-        self,
-        job: Job,
-        edit: Callable[[Job], None],
-        cluster_edits: Mapping[str, Callable[[Cluster], None]] | None = None,
-    ) -> None:
-        """Edit the job and the named clusters together, unless that would change nothing."""
 
-        def edit_all(transaction: Transaction, draft: Job) -> None:
-            for name, edit_cluster in (cluster_edits or {}).items():
-                if cluster := transaction.draft(self._clusters, name):
-                    edit_cluster(cluster)
-            edit(draft)
-
-        edit(trial := copy.copy(job))
-        if not cluster_edits and trial == job:
-            return
-        if (changed := await self._commit(job, edit_all)) and changed.reason:
-            message = " ".join(changed.reason.message.split())
-            log.info("Job %s of %s: %s", job.id, job.owner, message)
-
-    async def _commit(self, job: Job, edit: Callable[[Transaction, Job], None]) -> Job | None:
-        """Commit an edit that was planned for `job`, and return the job as it then is.
-
-        If the job has changed since, this does nothing, and that change wakes another pass.
-        """
-
-        def edit_if_current(transaction: Transaction) -> Job | None:
-            draft = transaction.draft(self._jobs, job.key)
-            if draft is None or draft.revision != job.revision:
-                return None
-            edit(transaction, draft)
-            return draft
-
-        return await self._registry.store.write(edit_if_current, self._term)
+def _sync_with_run(
+    job: Job, run: Cluster, cluster: Cluster | None, now: float
+) -> list[ItemEnd] | None:
+    if job.items:
+        return maps.sync_with_run(job, run, cluster, now)
+    plan.sync_with_run(job, run, cluster, now)
+    return None

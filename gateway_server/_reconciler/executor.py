@@ -100,8 +100,10 @@ class Executor:
                 shape = engine.scheduler_shape(cluster, api)
             case MemberRole.WORKER:
                 shape = engine.worker_shape(cluster, str(member.group))
-            case MemberRole.DRIVER:
+            case MemberRole.DRIVER if cluster.driver_of:
                 shape = engine.driver_shape(cluster, api)
+            case MemberRole.DRIVER:
+                shape = engine.lone_driver_shape(cluster, api)
             case MemberRole.BUILDER:
                 shape = engine.builder_shape(cluster, api)
         shape = with_ticket(shape, engine, cluster, api)

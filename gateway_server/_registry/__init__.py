@@ -5,25 +5,34 @@ from .blobs import Blob, Content, Stored, Upload
 from .database import Database, DatabaseUrl, Work, rescued_copy
 from .inspection import inspect_database
 from .job_data import FILES, uploaded_file
+from .job_outputs import MOST_OUTPUTS, Output
 from .kinds.clusters import RequestKey
+from .kinds.schedules import Template
+from .map_items import EndedItem
 from .registry import Registry
 from .replicas import LONGEST_VACANCY, Profile
 from .sealing import Sealer
+from .storage import SMALLEST_BLOB
 from .store import Kind, Record, Transaction
 from .tokens import Token
 from .usage import Ledger
+from .user_secrets import StoredSecret
 
 __all__ = [
     "FILES",
     "LONGEST_VACANCY",
+    "MOST_OUTPUTS",
+    "SMALLEST_BLOB",
     "AuditEntry",
     "AuditFilter",
     "Blob",
     "Content",
     "Database",
     "DatabaseUrl",
+    "EndedItem",
     "Kind",
     "Ledger",
+    "Output",
     "Profile",
     "Record",
     "Registry",
@@ -31,6 +40,8 @@ __all__ = [
     "Sealer",
     "Stored",
     "StoredEntry",
+    "StoredSecret",
+    "Template",
     "Token",
     "Transaction",
     "Upload",

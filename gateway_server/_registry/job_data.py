@@ -6,17 +6,17 @@ has been written.
 """
 
 import contextlib
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import asdict
 
 import sqlalchemy as sa
 
 from .._errors import Damaged, Unavailable
-from .._model import Job
+from .._model import Job, JobStatus
 from . import tables
 from .blobs import Content, Contents, Stored
 from .database import Database, Work
-from .storage import SMALLEST_BLOB, require_storage
+from .storage import SMALLEST_BLOB, count_toward_job, require_storage
 
 FILES, RESULT = "files", "result"
 """The kinds of row: the archive of a job's files, and its result."""
@@ -60,26 +60,23 @@ class JobData:
         """It is empty for a job that has none."""
         return await self.open(owner, key, RESULT) or self._contents.of_small_row(0, None)
 
-    @contextlib.asynccontextmanager
-    async def saving_files(
-        self,
-        job: Job,
-        archive: AsyncIterable[bytes],
-        expected_size: int,
-        uploads: Sequence[Stored],
-        storage: int,
-    ) -> AsyncIterator[Work[None]]:
-        """Yield the step that saves a new job's files, if they fit in its owner's `storage`."""
+    async def has_files(self, keys: Collection[str]) -> set[str]:
+        """Return those of the keys whose jobs still have their files."""
+        query = sa.select(_data.job).where(_data.job.in_(keys), _data.kind == FILES)
+        return await self._database.read(lambda connection: set(connection.scalars(query)))
+
+    def saving_files(
+        self, jobs: Sequence[Job], files: Mapping[str, Stored], storage: int
+    ) -> Work[None]:
+        """Return the step that gives new jobs of one owner these rows, if they fit in `storage`."""
 
         def save(connection: sa.Connection) -> None:
-            numbered = {uploaded_file(number): one for number, one in enumerate(uploads)}
-            self._insert(connection, job, {FILES: stored} | numbered | _of_software(job))
-            require_storage(connection, job.owner, storage, self._database.now(connection))
+            for job in jobs:
+                if not job.steps:
+                    self._insert(connection, job, {**files, **software_rows(job)})
+            require_storage(connection, jobs[0].owner, storage, self._database.now(connection))
 
-        async with self._contents.storing(
-            job.owner, archive, expected_size=expected_size, storage=storage
-        ) as stored:
-            yield save
+        return save
 
     @contextlib.asynccontextmanager
     async def saving_result(
@@ -88,7 +85,7 @@ class JobData:
         """Yield a result's size, and the step that saves it if it fits in the owner's `storage`."""
 
         def limit(connection: sa.Connection) -> int:
-            # The files go when the job ends, so the result may take their room.
+            # The files go when the job is done, so the result may take their room.
             return storage + _size_of_own_files(connection, job)
 
         def save(connection: sa.Connection) -> None:
@@ -137,16 +134,21 @@ class JobData:
         connection.execute(tables.job_data.insert(), rows)
 
 
-def delete_unneeded(connection: sa.Connection, old: Job, new: Job) -> None:
-    """Delete what a job no longer needs, in the transaction that changes it from `old` to `new`."""
+def follow_change(connection: sa.Connection, old: Job, new: Job) -> None:
+    """Bring a job's data in line, in the transaction that changes it from `old` to `new`."""
     delete = tables.job_data.delete().where(_data.job == new.key)
-    if new.ended_at is not None:
+    if new.status is JobStatus.DONE:
         connection.execute(delete.where(_data.kind != RESULT))
+    elif (old.ended_at is None) != (new.ended_at is None):
+        # The files stay for a retry. Adding up a user's storage looks only at live jobs' files.
+        in_row = sa.select(_data.size).where(_is_row(new.key, FILES), _data.blob_id.is_(None))
+        size = connection.scalar(in_row) or 0
+        count_toward_job(connection, new.key, -size if new.ended_at is None else size)
     if old.result_format and not new.result_format:
         connection.execute(delete.where(_data.kind == RESULT))
 
 
-def _of_software(job: Job) -> dict[str, Stored]:
+def software_rows(job: Job) -> dict[str, Stored]:
     """These rows only keep the blobs of the job's software for as long as the job may need them."""
     archives = job.spec.software.archives if job.spec.software else {}
     return {f"software-{n}": Stored(one.size, b"", one.blob) for n, one in archives.items() if one}

@@ -19,14 +19,19 @@ from .blobs import Blobs
 from .builds import Builds
 from .database import Database
 from .job_data import JobData
+from .job_outputs import JobOutputs
 from .kinds.clusters import StoredClusters
 from .kinds.jobs import StoredJobs
+from .kinds.notifications import StoredNotifications
+from .kinds.schedules import StoredSchedules
+from .map_items import MapItems
 from .replicas import HEARTBEAT_PERIOD, Profile, Replicas
 from .saved_logs import SavedLogs
 from .sealing import Sealer
 from .store import Store, Transaction
 from .tokens import TokenStore
 from .upgrade import reseal, upgrade
+from .user_secrets import StoredSecrets
 
 _LONGEST_UPGRADE = 600
 _LEAVE_TIMEOUT = 2
@@ -56,6 +61,11 @@ class Registry:
             database, sealer, gateway_id, secret, lambda: not self.replicas.has_older
         )
         self.job_data = JobData(database, self.blobs.contents)
+        self.job_outputs = JobOutputs(database, self.blobs.contents)
+        self.map_items = MapItems(database, self.blobs.contents)
+        self.schedules = StoredSchedules(self.store, sealer, self.blobs.contents)
+        self.notifications = StoredNotifications(self.store, sealer)
+        self.secrets = StoredSecrets(database, sealer)
         self.audit = Audit(database)
         self.logs = SavedLogs(database, self.blobs.contents)
 

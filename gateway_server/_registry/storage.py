@@ -1,4 +1,4 @@
-"""Adds up what one user stores: their blobs, and their jobs' specs, files, results and logs."""
+"""Adds up what one user stores: their blobs, and what their jobs and schedules keep in rows."""
 
 import sqlalchemy as sa
 
@@ -12,6 +12,7 @@ SMALLEST_BLOB = 64 * 1024
 # An upload that no job has taken for this long is given up when its owner needs the room.
 _MAKES_WAY_AFTER = 60
 _jobs, _data, _blobs = tables.jobs.c, tables.job_data.c, tables.blobs.c
+_templates = tables.schedule_data.c
 
 IS_REFERRED_TO = sa.or_(
     *(
@@ -41,7 +42,11 @@ def storage_left(connection: sa.Connection, owner: str, limit: int) -> int:
         _data.blob_id.in_(sa.select(_blobs.id).where(_blobs.owner == owner)),
         _data.kind == "result",
     )
-    sums = of_jobs.where(is_theirs), files_in_rows, blobs, results_in_blobs
+    their_schedules = sa.select(tables.schedules.c.key).where(tables.schedules.c.owner == owner)
+    of_schedules = sa.select(sa.func.sum(_templates.size)).where(
+        _templates.schedule.in_(their_schedules), _templates.blob_id.is_(None)
+    )
+    sums = of_jobs.where(is_theirs), files_in_rows, of_schedules, blobs, results_in_blobs
     row = connection.execute(sa.select(*(query.scalar_subquery() for query in sums))).one()
     *used, counted_twice = (int(value or 0) for value in row)
     return limit - sum(used) + counted_twice
@@ -56,8 +61,16 @@ def require_storage(connection: sa.Connection, owner: str, limit: int, now: floa
     if storage_left(connection, owner, limit) < 0:
         raise OverQuota(
             f"A user's jobs, with their files, results and logs, may take {format_size(limit)} "
-            "together with their software. Delete some jobs that have ended, or some builds."
+            "together with their outputs, schedules and software. "
+            "Delete some jobs that have ended, or some builds."
         )
+
+
+def count_toward_job(connection: sa.Connection, key: str, size: int) -> None:
+    """Add to the bytes that a job keeps in rows. `size` may be negative."""
+    if size:
+        update = tables.jobs.update().where(_jobs.key == key)
+        connection.execute(update.values(kept_size=_jobs.kept_size + size))
 
 
 def discard_blobs(connection: sa.Connection, now: float, *where: sa.ColumnElement[bool]) -> None:

@@ -18,6 +18,11 @@ def _cluster_key() -> sa.Column[str]:
     return sa.Column("cluster", sa.Text, parent, primary_key=True)
 
 
+def _job_key() -> sa.Column[str]:
+    parent = sa.ForeignKey("jobs.key", ondelete="CASCADE")
+    return sa.Column("job", sa.Text, parent, primary_key=True)
+
+
 def _blob_reference(table: str, name: str) -> tuple[sa.Column[str], sa.Index]:
     """Such a column keeps its blob from being collected, and makes it count toward its owner."""
     column = sa.Column(name, sa.Text, sa.ForeignKey("blobs.id"))
@@ -246,7 +251,15 @@ jobs = sa.Table(
     sa.Column("result_format", sa.Text),
     sa.Column("result_size", sa.BigInteger),
     sa.Column("revision", sa.BigInteger, nullable=False),
-    # The bytes of its spec and of its saved logs, which count toward its owner's storage.
+    sa.Column("pipeline", sa.Text),
+    sa.Column("schedule", sa.Text),
+    sa.Column("tick", sa.Text),
+    sa.Column("retried_from", sa.Integer),
+    sa.Column("output_warning", sa.Text),
+    sa.Column("items", sa.JSON(none_as_null=True)),
+    sa.Column("steps", sa.JSON(none_as_null=True)),
+    # The bytes that it keeps in rows, and that count toward its owner's storage: its spec, saved
+    # logs, items and list of outputs, and its files once it has ended.
     sa.Column("kept_size", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("sequence", sa.BigInteger, nullable=False, server_default="0"),
     sa.Index("ix_jobs_sequence", "sequence"),
@@ -262,12 +275,112 @@ jobs = sa.Table(
 job_data = sa.Table(
     "job_data",
     metadata,
-    sa.Column("job", sa.Text, sa.ForeignKey("jobs.key", ondelete="CASCADE"), primary_key=True),
+    _job_key(),
     sa.Column("kind", sa.Text, primary_key=True),
     sa.Column("size", sa.BigInteger, nullable=False),
     # It is empty if the content is in a blob.
     sa.Column("sealed", sa.LargeBinary, nullable=False),
     *_blob_reference("job_data", "blob_id"),
+)
+
+# The files that one attempt or item leaves follow each other in one blob.
+job_outputs = sa.Table(
+    "job_outputs",
+    metadata,
+    _job_key(),
+    sa.Column("path", sa.Text, primary_key=True),
+    # It is -1 unless the job is a map.
+    sa.Column("item", sa.Integer, nullable=False),
+    sa.Column("start", sa.BigInteger, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    *_blob_reference("job_outputs", "blob_id"),
+    sa.Index("ix_job_outputs_item", "job", "item"),
+)
+
+# The items of maps that have ended. `number` gives the order in which they did.
+map_items = sa.Table(
+    "map_items",
+    metadata,
+    _job_key(),
+    sa.Column("item", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("number", sa.BigInteger, nullable=False),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("failure", sa.Text),
+    # The content is the result or, after a failure, the exception.
+    sa.Column("format", sa.Text),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("sealed", sa.LargeBinary),
+    *_blob_reference("map_items", "blob_id"),
+    sa.Index("ix_map_items_number", "job", "number"),
+)
+
+schedules = sa.Table(
+    "schedules",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("timetable", sa.JSON, nullable=False),
+    sa.Column("overlap", sa.Text, nullable=False),
+    sa.Column("missed", sa.Text, nullable=False),
+    sa.Column("login", sa.JSON, nullable=False),
+    sa.Column("sealed_subscription", sa.LargeBinary, nullable=False),
+    sa.Column("paused", sa.Text),
+    sa.Column("next_tick", sa.Double),
+    sa.Column("queue", sa.JSON, nullable=False),
+    sa.Column("history", sa.JSON, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+    sa.Index("ix_schedules_name", "owner", "name", unique=True),
+    sa.Index("ix_schedules_sequence", "sequence"),
+    sa.Index("ix_schedules_ended_at", "ended_at"),
+)
+
+# A schedule's request, and the rows that each of its jobs gets in `job_data`.
+schedule_data = sa.Table(
+    "schedule_data",
+    metadata,
+    sa.Column(
+        "schedule", sa.Text, sa.ForeignKey("schedules.key", ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+    *_blob_reference("schedule_data", "blob_id"),
+)
+
+notifications = sa.Table(
+    "notifications",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("sealed_destination", sa.LargeBinary, nullable=False),
+    sa.Column("topic", sa.JSON, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("tries", sa.Integer, nullable=False),
+    sa.Column("problem", sa.Text),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+    sa.Index("ix_notifications_owner", "owner", "created_at", "key"),
+    sa.Index("ix_notifications_sequence", "sequence"),
+    sa.Index("ix_notifications_ended_at", "ended_at"),
+)
+
+secrets = sa.Table(
+    "secrets",
+    metadata,
+    sa.Column("is_of_group", sa.Boolean, primary_key=True),
+    sa.Column("holder", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+    sa.Column("set_at", sa.Double, nullable=False),
+    sa.Column("set_by", sa.Text, nullable=False),
 )
 
 blobs = sa.Table(

@@ -13,24 +13,34 @@ from .deliveries import Deliveries
 from .drivers import Drivers
 from .endings import Ending
 from .indexes import Indexes
+from .job_admission import JobAdmission
 from .job_files import JobFiles
 from .job_logs import JobLogs
-from .job_requests import JobRequest
+from .job_outputs import JobOutputs, OutputList
+from .job_requests import JobRequest, MapRequest
+from .job_retries import JobRetries
 from .jobs import Jobs
 from .joined_members import Machine
 from .joins import Admitted, Joins
 from .logs import Logs
+from .map_items import Exchange, MapItems
+from .member_uploads import MemberUploads
+from .notifications import NotificationRules, NotificationSender
 from .offers import Offers
 from .options_handler import MistakeInOptions
 from .origins import Origins, RealLogin
 from .permissions import require_admin
+from .schedule_owners import ScheduleOwners
+from .schedules import ChangedSchedule, ScheduleRequest, Schedules
 from .sharing import Sharing
 from .sizing import Size
 from .software_changes import SoftwareChanges
 from .software_messages import PlatformFacts
 from .software_requests import SoftwareAdmission, SoftwareRequest
 from .specs import cluster_spec
+from .ticker import Ticker
 from .tokens import METRICS_PREFIX, TOKEN_PREFIX, TokenRequest, Tokens, TokenStatus
+from .user_secrets import Secrets
 
 __all__ = [
     "METRICS_PREFIX",
@@ -47,30 +57,46 @@ __all__ = [
     "Builders",
     "Builds",
     "Changed",
+    "ChangedSchedule",
     "Clusters",
     "CreateRequest",
     "Deliveries",
     "Drivers",
     "Ending",
+    "Exchange",
     "GroupRequest",
     "Indexes",
+    "JobAdmission",
     "JobFiles",
     "JobLogs",
+    "JobOutputs",
     "JobRequest",
+    "JobRetries",
     "Jobs",
     "Joins",
     "Logs",
     "Machine",
+    "MapItems",
+    "MapRequest",
+    "MemberUploads",
     "MistakeInOptions",
+    "NotificationRules",
+    "NotificationSender",
     "Offers",
     "Origins",
+    "OutputList",
     "PlatformFacts",
     "RealLogin",
+    "ScheduleOwners",
+    "ScheduleRequest",
+    "Schedules",
+    "Secrets",
     "Sharing",
     "Size",
     "SoftwareAdmission",
     "SoftwareChanges",
     "SoftwareRequest",
+    "Ticker",
     "TokenRequest",
     "TokenStatus",
     "Tokens",

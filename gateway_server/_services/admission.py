@@ -169,6 +169,10 @@ class Admission:
         spec = replace(spec, scheduler=replace(spec.scheduler, settings=settings))
         return Blueprint(configured.name, cluster.engine, {}, spec)
 
+    def require_access(self, user: User, backend: str) -> None:
+        """For what was admitted earlier, raise unless the user may still use its backend."""
+        self._permitted_backend(user, backend)
+
     def _backend_for(self, user: User, given: Mapping[str, Any], engine: str) -> ConfiguredBackend:
         """Return the chosen backend or else the first with the engine, with its settings for it."""
         # With one backend, an admin's own option may be called `backend`.

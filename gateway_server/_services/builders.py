@@ -1,8 +1,6 @@
 """Serves builders. A builder runs its owner's code, so it is trusted only as far as its owner."""
 
-import contextlib
 import time
-from collections.abc import AsyncIterable, Iterator
 from dataclasses import replace
 from typing import Annotated
 
@@ -12,7 +10,7 @@ from pydantic import BaseModel, Field
 from gateway_agent.software.messages import BuildOrders
 
 from .._engines import Engines
-from .._errors import Conflict, NoRoom, NotFound, TooLarge
+from .._errors import NotFound
 from .._model import (
     DONE,
     Archive,
@@ -24,11 +22,11 @@ from .._model import (
     SoftwareRules,
     without_logins,
 )
-from .._registry import Content, Registry, Transaction, Upload
+from .._registry import Content, Registry, Transaction
 from .._text import storable
-from .._units import format_size
 from .check_in import check_in
 from .gateways_uv import gateways_uv
+from .member_uploads import MemberUploads
 from .software_messages import PlatformFacts, Sha256, Version, Versions
 
 _LONGEST_STEP = 200
@@ -52,9 +50,8 @@ class Builders:
     def __init__(
         self, registry: Registry, engines: Engines, rules: SoftwareRules, storage: int
     ) -> None:
-        self.largest_archive = rules.max_size
+        self.uploads = MemberUploads(registry, "A build, compressed,", rules.max_size, storage)
         self._registry, self._engines, self._rules = registry, engines, rules
-        self._uploads, self._storage = registry.blobs.uploads, storage
 
     async def check_in(self, build: Cluster, instance: str, platform: Platform) -> BuildOrders:
         """Return the builder's orders. If two were launched, only the first gets them."""
@@ -104,21 +101,6 @@ class Builders:
 
         await self._registry.clusters.update(build.name, edit)
 
-    async def begin_upload(self, build: Cluster, sha256: str, size: int) -> Upload:
-        _require_wanted(build)
-        if size > self.largest_archive:
-            raise TooLarge(f"A build may take {format_size(self.largest_archive)}, compressed.")
-        with _full_disk_is_final():
-            [upload] = await self._uploads.begin(build.owner, {sha256: size}, self._storage)
-        return upload
-
-    async def upload(
-        self, build: Cluster, sha256: str, offset: int, pieces: AsyncIterable[bytes]
-    ) -> Upload:
-        _require_wanted(build)
-        with _full_disk_is_final():
-            return await self._uploads.write(build.owner, sha256, offset, pieces)
-
     async def end(self, build: Cluster, ending: BuildEnding) -> None:
         """Commit the build's end together with its result. A report that is repeated is ignored."""
         if build.stop_reason:
@@ -126,7 +108,7 @@ class Builders:
         message = storable(without_logins(ending.failure))
         reason, save = Reason("build_failed", message, True, build.primary_id), None
         if result := ending.result:
-            [blob] = await self._uploads.finished(build.owner, [result.sha256])
+            [blob] = await self._registry.blobs.uploads.finished(build.owner, [result.sha256])
             contents = Contents(result.needs.platform(), result.python, result.installed)
             archive = Archive(result.sha256, blob.size, blob.id)
             save = self._registry.builds.saving(build, archive, contents)
@@ -146,17 +128,3 @@ def allows_python(packages: Packages, version: str) -> bool:
     if packages.python is None:
         return True
     return SpecifierSet(packages.python).contains(version.rstrip("+"), prereleases=True)
-
-
-@contextlib.contextmanager
-def _full_disk_is_final() -> Iterator[None]:
-    """A builder would repeat a 503 until its time limit, while its user waits."""
-    try:
-        yield
-    except NoRoom as error:
-        raise Conflict(f"The gateway has no room for the build. {error}") from None
-
-
-def _require_wanted(build: Cluster) -> None:
-    if build.stop_reason:
-        raise Conflict(f"The build has been stopped. {build.stop_reason.message}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .._errors import Invalid
-from .._model import DEFAULT_ENGINE, DEFAULT_GROUP, cluster_request_form
+from .._model import DEFAULT_ENGINE, DEFAULT_GROUP, SecretUse, cluster_request_form
 from .._text import shown
 from ..traits import Environment
 from .software_requests import SoftwareRequest
@@ -34,6 +34,7 @@ class CreateRequest:
     engine: str = DEFAULT_ENGINE
     engine_arguments: dict[str, Any] = field(default_factory=dict)
     software: SoftwareRequest | None = None
+    secrets: tuple[SecretUse, ...] = ()
 
     def digest(self) -> str:
         return hashlib.sha256(as_json(cluster_request_form(fields_of(self))).encode()).hexdigest()

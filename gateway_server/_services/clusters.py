@@ -35,6 +35,7 @@ from .cluster_requests import GENERATED_NAME, CreateRequest, folded
 from .permissions import remark, require_right
 from .sizing import Size, Sizing, group_named, workers_for
 from .software_requests import SoftwareAdmission
+from .user_secrets import secret_values
 
 _LONGEST_WAIT_FOR_ROOM = 10
 
@@ -119,6 +120,7 @@ class Clusters:
             user, request.options, own, request.engine, request.engine_arguments
         )
         software = await self._software.admit(user.name, request.software, admitted.engine)
+        values = await secret_values(self._registry, user, request.secrets)
         if alias and (held := await self._holder(user, alias)):
             differing = [
                 n for n in request.options if held.options.get(n) != admitted.options.get(n)
@@ -129,11 +131,13 @@ class Clusters:
                 differing.append("engine")
             if software and not software.is_like(held.software):
                 differing.append("software")
+            if values and set(values) != set(held.secrets):
+                differing.append("secrets")
             warning = f"{alias!r} already exists and keeps its own {', '.join(differing)}."
             return Changed(held, warning if differing else None)
         try:
             cluster = admitted.build(secrets.token_hex(8), user.name, user.groups, time.time())
-            cluster.alias = alias
+            cluster.alias, cluster.secrets = alias, values
             cluster.give_software(software)
             cluster.lease_renewed_at = cluster.created_at if request.lease else None
             if created := await self._add(cluster, request.counts(), request_key, admitted.warning):

@@ -7,7 +7,18 @@ from typing import Any, NamedTuple
 
 from .._engines import Engines
 from .._errors import Damaged, Invalid, NotFound, OverQuota
-from .._model import DAMAGED_JOB, DONE, Cluster, Job, JobLimits, Reason, ResultFormat
+from .._model import (
+    DAMAGED_JOB,
+    DONE,
+    Cluster,
+    Job,
+    JobLimits,
+    JobStatus,
+    Mask,
+    Reason,
+    ResultFormat,
+    ResultOf,
+)
 from .._registry import FILES, Content, Registry, Transaction, Work, uploaded_file
 from .._text import shown
 from .._units import format_size
@@ -25,7 +36,7 @@ class Drivers:
     def __init__(self, registry: Registry, engines: Engines, limits: JobLimits) -> None:
         self._engines = engines
         self.largest_result = limits.result
-        self._storage = limits.storage
+        self._storage, self._largest_outputs = limits.storage, limits.outputs
         self._registry = registry
 
     async def check_in(self, run: Cluster, instance: str) -> dict[str, Any]:
@@ -38,16 +49,20 @@ class Drivers:
 
     async def files(self, run: Cluster) -> Content:
         """Return the archive of the job's files."""
-        return await self._content(run.owner, (await self._job(run)).key, FILES)
+        return await self._content(run.owner, (await self.job_of(run)).key, FILES)
 
     async def uploaded_file(self, run: Cluster, number: int) -> Content:
-        return await self._content(run.owner, (await self._job(run)).key, uploaded_file(number))
+        return await self._content(run.owner, (await self.job_of(run)).key, uploaded_file(number))
 
     async def input(self, run: Cluster, job_id: str) -> Content:
         """Return the result of a job that this one has waited for."""
-        if not (key := (await self._job(run)).after.get(job_id)):
+        return await self._registry.job_data.result(run.owner, await self.needed_key(run, job_id))
+
+    async def needed_key(self, run: Cluster, job_id: str) -> str:
+        """Return the key of a job that this one has waited for, and so may read from."""
+        if not (key := (await self.job_of(run)).after.get(job_id)):
             raise NotFound("The job does not wait for that one.")
-        return await self._registry.job_data.result(run.owner, key)
+        return key
 
     def memory_for_result(self, size: int | None) -> int:
         contents = self._registry.blobs.contents
@@ -59,8 +74,9 @@ class Drivers:
         """Record how the program ended. Of `body`, no more is read than is to be kept."""
         if run.stop_reason:
             return None  # The report is repeated, or comes too late.
-        job = await self._job(run)
-        reason = self._reason(job, run, ending, "" if ending.format else await read_cause(body))
+        job = await self.job_of(run)
+        cause = "" if ending.format else await read_cause(body, Mask(run.secrets))
+        reason = self._reason(job, run, ending, cause)
         if not (reason.code == DONE and ending.format):
             return await self._stop(job, run, reason, is_final=ending.is_final and reason.failure)
         try:
@@ -111,6 +127,8 @@ class Drivers:
         if ending.problem == "result_too_large":
             message = too_large(ending.result_size, self.largest_result)
             return Reason("result_too_large", message, True, driver, status)
+        if ending.problem == "outputs_lost":
+            return Reason("outputs_lost", cause, True, driver, status)
         if ending.problem:
             if ending.problem not in (problems := self._engines[job.engine].job_problems):
                 raise Invalid(f"This job's engine has no problem {shown(ending.problem)}.")
@@ -121,24 +139,51 @@ class Drivers:
         return exit_reason(ending, status, cause, run)
 
     async def _orders(self, run: Cluster) -> dict[str, Any]:
-        job, cluster = await self._job(run), await self._registry.clusters.get(str(run.driver_of))
-        needed = {name: await self._registry.jobs.get(key) for name, key in job.after.items()}
-        orders = asdict(job.spec.program) | {
+        job = await self.job_of(run)
+        spec, needed = job.spec, [await self._registry.jobs.get(key) for key in job.after.values()]
+        orders = asdict(spec.program) | {
             "job": job.id,
-            "attempt": len(job.attempts) if job.under_way else len(job.attempts) + 1,
-            "engine": job.engine,
-            "scheduler": cluster.address(cluster.peer_port),
-            "inputs": {name: other.result_format for name, other in needed.items()},
-            "time_limit": job.spec.time_limit,
+            "attempt": job.number_of(run.name),
+            "engine": None,
+            "environment": spec.program.environment | _variables(job, needed),
+            "inputs": {one.id: _input_format(job, one) for one in needed},
+            "time_limit": spec.time_limit,
             "largest_result": self.largest_result,
+            "outputs": spec.outputs,
+            "largest_outputs": self._largest_outputs,
+            "outputs_of": [asdict(one) for one in spec.outputs_of],
+            "parameters": spec.parameters,
+            "map": spec.map and asdict(spec.map) | {"retries": asdict(spec.failed_runs)},
             "urls": self._registry.replicas.urls(run.backend),
         }
         del orders["engine_arguments"]  # The engine says what of them its driver needs.
+        if not run.driver_of:
+            return orders
+        cluster = await self._registry.clusters.get(run.driver_of)
+        orders |= {"engine": job.engine, "scheduler": cluster.address(cluster.peer_port)}
         return orders | self._engines[job.engine].driver_orders(job, cluster, run.spec.scheduler)
 
-    async def _job(self, run: Cluster) -> Job:
+    async def job_of(self, run: Cluster) -> Job:
         if not (job := await self._registry.jobs.by_id(run.owner, str(run.job))):
             raise NotFound("The job has been deleted.")
         if job.is_damaged:
             raise Damaged(DAMAGED_JOB.message)
         return job
+
+
+def _variables(job: Job, needed: list[Job]) -> dict[str, str]:
+    variables = {
+        "CLUSTER_GATEWAY_SCHEDULE": job.schedule,
+        "CLUSTER_GATEWAY_TICK": job.tick,
+        "CLUSTER_GATEWAY_FAILED": ",".join(n.id for n in needed if n.status is JobStatus.FAILED),
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
+def _input_format(job: Job, needed: Job) -> str | None:
+    """A map's results may be many, so they are fetched only for a program that can read them."""
+    if not needed.items:
+        return needed.result_format
+    program, source = job.spec.program, job.spec.map and job.spec.map.result_of
+    is_read = program.kind == "callable" or ResultOf(needed.id) in program.words
+    return "items" if is_read or source == needed.id else None

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from gateway_agent.job.ending import LONGEST_CAUSE
 
-from .._model import DONE, Cluster, Reason, ResultFormat
+from .._model import DONE, Cluster, Mask, Reason, ResultFormat
 from .._text import how_it_exited
 from .._units import format_size
 
@@ -25,7 +25,7 @@ class Ending(BaseModel):
 
     exit_status: int | None = Field(None, ge=-255, le=255)
     problem: Annotated[str, Field(max_length=64)] | None = None
-    """`time_limit`, `result_too_large`, or one of the engine's `job_problems`."""
+    """`time_limit`, `result_too_large`, `outputs_lost`, or one of the engine's `job_problems`."""
     format: ResultFormat | None = None
     result_size: int | None = Field(None, ge=0, lt=2**63)
     """The size of a result that was too large."""
@@ -36,16 +36,21 @@ class Ending(BaseModel):
     is_out_of_memory: bool = False
 
 
-async def read_cause(body: AsyncIterable[bytes]) -> str:
-    """Return the beginning of the body as one printable sentence, or else an empty string."""
+async def read_cause(body: AsyncIterable[bytes], mask: Mask) -> str:
     data = b""
     async for piece in body:
         if len(data := data + piece) > LONGEST_CAUSE:
             break
+    return as_sentence(data, mask)
+
+
+def as_sentence(data: bytes, mask: Mask) -> str:
+    """Return the beginning of a driver's text as one printable sentence, or an empty string."""
     text = _COLOUR.sub("", data[:LONGEST_CAUSE].decode(errors="ignore"))
     line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
     if line and len(data) >= LONGEST_CAUSE:
-        return f"{line}..."
+        return mask.hide_in_text(f"{line}...")
+    line = mask.hide_in_text(line)
     return line if not line or line.endswith((".", "?", "!")) else f"{line.rstrip(';:,')}."
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from .._blobs import SpooledFile
 from .._fair_queue import FairQueue
-from .._model import Job, JobLimits
-from .._registry import Blob, Registry, Stored, Upload, Work
+from .._model import JobLimits
+from .._registry import FILES, Blob, Registry, Stored, Upload, uploaded_file
 from .job_files import JobFiles, files_too_large
 
 
@@ -21,7 +21,7 @@ class CheckedFiles:
 
 class FileIntake:
     def __init__(self, registry: Registry, limits: JobLimits) -> None:
-        self._blobs, self._job_data, self._limits = registry.blobs, registry.job_data, limits
+        self._blobs, self._limits = registry.blobs, limits
         self._in_memory = FairQueue(1)
 
     async def begin_uploads(self, owner: str, sizes: Mapping[str, int]) -> list[Upload]:
@@ -50,19 +50,22 @@ class FileIntake:
         return await anext(content.pieces(0), b"")
 
     @contextlib.asynccontextmanager
-    async def saving(self, job: Job, checked: CheckedFiles) -> AsyncIterator[Work[None]]:
-        """Yield the step that saves the files, for the transaction that adds `job`."""
-        files, size = checked.files, checked.files.spooled_size
+    async def storing(self, owner: str, checked: CheckedFiles) -> AsyncIterator[dict[str, Stored]]:
+        """Yield the files' rows by kind. The block commits them, for jobs or for a schedule."""
+        files, contents = checked.files, self._blobs.contents
         uploads = [Stored(blob.size, b"", blob.id) for blob in checked.blobs.values()]
         async with contextlib.AsyncExitStack() as stack:
-            if not self._blobs.contents.can_use_blobs():
+            if not contents.can_use_blobs():
                 # For an older replica the archive is put together in memory, so one at a time.
-                await stack.enter_async_context(self._in_memory.slot(job.owner))
-            yield await stack.enter_async_context(
-                self._job_data.saving_files(
-                    job, files.archive(), size, uploads, self._limits.storage
-                )
+                await stack.enter_async_context(self._in_memory.slot(owner))
+            storing = contents.storing(
+                owner,
+                files.archive(),
+                expected_size=files.spooled_size,
+                storage=self._limits.storage,
             )
+            archive = await stack.enter_async_context(storing)
+            yield {FILES: archive} | {uploaded_file(n): one for n, one in enumerate(uploads)}
 
     def _check_size(self, size: int) -> None:
         if size > self._limits.files:

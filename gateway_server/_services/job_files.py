@@ -14,13 +14,14 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TypeAlias
 
+from gateway_agent.job.paths import is_plain_path
+
 from .._blobs import SpooledFile
 from .._errors import Invalid, TooLarge
-from .._text import is_one_line, shown
+from .._text import shown
 from .._units import format_size
 
 MOST_FILES = 1000
-_LONGEST_NAME = 1000
 _SMALLEST_PIECE = 128 * 1024
 
 
@@ -130,9 +131,7 @@ def _with_unix_line_ends(file: SpooledFile) -> Iterator[bytes]:
 
 
 def _check_name(name: str) -> None:
-    parts = name.split("/")
-    is_plain = is_one_line(name) and not name.startswith("-") and len(name) <= _LONGEST_NAME
-    if not is_plain or any(p in ("", ".", "..") or len(p.encode()) > 255 for p in parts):
+    if not is_plain_path(name) or name.startswith("-"):
         raise Invalid(
             f"A file's name is a plain relative path such as 'data/a.csv', not {shown(name)}."
         )

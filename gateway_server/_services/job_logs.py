@@ -30,6 +30,10 @@ class JobLogs:
 
         While there is no output, an empty chunk comes now and then.
         """
+        if job.steps and not attempt:
+            async for chunk in self._of_steps(reader, job, lines, follow):
+                yield chunk
+            return
         if attempt and attempt > len(job.attempts):
             raise Invalid(f"The job has had {counted(len(job.attempts), 'attempt')}.")
         number = attempt or len(job.attempts) or 1
@@ -46,6 +50,16 @@ class JobLogs:
             if attempt or not follow:
                 return
             number, lines = number + 1, None
+
+    async def _of_steps(
+        self, reader: str, pipeline: Job, lines: int | None, follow: bool
+    ) -> AsyncIterator[bytes]:
+        yield b""
+        for key in pipeline.after.values():
+            if step := await self._registry.jobs.find(key):
+                yield f"==> {step.id} <==\n".encode()
+                async for chunk in self.read(reader, step, None, lines, follow=follow):
+                    yield chunk
 
     async def _after_change(self, job: Job) -> Job:
         return await self._registry.jobs.wait_for(

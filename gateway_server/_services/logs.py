@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from .._errors import NotFound, Refusal, Unavailable
 from .._fair_queue import FairQueue
-from .._model import Cluster, ConfiguredBackend, MemberRecord, Phase, Reason
+from .._model import Cluster, ConfiguredBackend, Mask, MemberRecord, Phase, Reason
 from .._registry import Registry
 from .._text import shown, suggestion
 from ..backends import BackendError, LogChunk
@@ -57,6 +57,7 @@ class Logs:
             tail, _ = await self._tail(reader, cluster, member)
         except Refusal:
             return None
+        tail = await _masked(Mask(cluster.secrets), cluster, tail, is_last=member.is_finishing)
         lines = _last_lines(tail[-_BYTES_OF_EVIDENCE:], _LINES_OF_EVIDENCE)
         return lines.decode(errors="replace") or None
 
@@ -71,10 +72,13 @@ class Logs:
     ) -> AsyncIterator[bytes]:
         """The tail and, to follow, new output until the member ends; empty chunks while quiet."""
         tail, cursor = await self._tail(reader, cluster, member)
-        yield _last_lines(tail, lines)
+        mask = Mask(cluster.secrets)
+        yield _last_lines(await _masked(mask, cluster, tail, is_last=member.is_finishing), lines)
         if follow and not member.is_finishing:
             async for chunk in self._follow(reader, cluster, member.name, tail, cursor):
-                yield chunk
+                yield await _masked(mask, cluster, chunk, is_last=False)
+            if rest := mask.rest():
+                yield rest
 
     async def _follow(
         self, reader: str, cluster: Cluster, name: str, tail: bytes, cursor: str
@@ -141,6 +145,12 @@ class Logs:
             queue.slot(reader, member.cluster),
         ):
             yield
+
+
+async def _masked(mask: Mask, cluster: Cluster, piece: bytes, *, is_last: bool) -> bytes:
+    if not (cluster.secrets and piece):
+        return piece
+    return await asyncio.to_thread(mask.hide_so_far, piece) + (mask.rest() if is_last else b"")
 
 
 def _rest(tail: bytes, sent: bytes, is_behind: bool) -> bytes:

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 
 from .._errors import Forbidden
+from .._model import LastLogin
 from .._registry import Token
 from ..auth import Authenticator, KerberosAuthenticator, OIDCAuthenticator, SimpleAuthenticator
 from ..auth._base import Caveats
@@ -98,6 +99,38 @@ class Origins:
         if not (user.admin or caveats.may_hide_admin):
             origin = replace(origin, admin=False)
         return replace(token, origin=asdict(origin))
+
+    def last_login(self, user: User, origin: Origin | None) -> LastLogin:
+        """Return what a new schedule knows of its owner, who has logged in with this origin."""
+        if origin is None:
+            return LastLogin(None, user.name, tuple(sorted(user.groups)))
+        groups = tuple(sorted(user.groups) if origin.for_service else origin.groups)
+        return LastLogin(
+            origin.authenticator, origin.user, groups, origin.as_of, origin.by_redirect
+        )
+
+    def after_login(self, last: LastLogin, login: RealLogin) -> LastLogin:
+        """Return the later of the two logins, unless the new one may not show all groups."""
+        caveats, origin = login.caveats, self.record(login)
+        is_partial = caveats.may_hide_groups and last.by_redirect
+        if is_partial or (caveats.lookup_failed and not origin.groups) or origin.as_of < last.as_of:
+            return last
+        return self.last_login(login.user, origin)
+
+    def acting_for(self, owner: str, last: LastLogin) -> User:
+        """Return the owner with today's settings but never as an admin, or raise `Forbidden`."""
+        if owner.startswith(SERVICE_PREFIX):
+            return User(owner, last.groups)
+        refusal = Forbidden(
+            f"The login that {owner} last used, {last.authenticator}, is turned off."
+        )
+        for name, authenticator in self._authenticators.items():
+            try:
+                if last.authenticator in (name, None):
+                    return User(owner, authenticator._admitted(User(owner, last.groups)).groups)
+            except Forbidden as error:
+                refusal = error
+        raise refusal
 
     def _holder_by_origin(self, token: Token, origin: Origin) -> User:
         if (authenticator := self._authenticators.get(origin.authenticator)) is None:

@@ -11,7 +11,7 @@ from typing import Literal
 from .._errors import Conflict, Forbidden, Invalid
 from .._model import Cluster, Right, Share
 from .._registry import Registry
-from .._text import shown
+from .._text import listed, shown
 from ..models import InvalidUserName, User
 from .clusters import Changed, Clusters
 from .join_tickets import revoke_unshared
@@ -48,9 +48,10 @@ class Sharing:
                 message = f"Shared with the {kind} {wanted.name}, to {access}."
                 draft.note(time.time(), "shared", message, by=user.name)
                 revoke_unshared(draft, user.name)
+            of_secrets = _about_secrets(draft, access)
             if access == "use":
-                return _ON_GIVING
-            return _ON_TAKING if old and old.access == "use" else None
+                return f"{of_secrets} {_ON_GIVING}".strip()
+            return f"{of_secrets} {_ON_TAKING if old and old.access == 'use' else ''}".strip()
 
         await self._clusters.get(user, name, Right.MANAGE)
         doubt = await self._doubt(user, wanted)
@@ -122,6 +123,14 @@ class Sharing:
         latest = self._registry.clusters.get_live(cluster.name) or cluster
         if cut.expired() or right not in latest.rights(user):
             raise Forbidden(f"{cluster.owner} has taken back your access to the cluster.")
+
+
+def _about_secrets(cluster: Cluster, access: str) -> str:
+    if not (names := sorted({str(one.use.secret) for one in cluster.secrets if one.use})):
+        return ""
+    if access == "use":
+        return f"They can read the cluster's secrets: {listed(names)}."
+    return f"The cluster has secrets ({listed(names)}), and its dashboard hides no values."
 
 
 def _split(cluster: Cluster, kind: _Kind, name: str) -> tuple[Share | None, tuple[Share, ...]]:

@@ -17,6 +17,7 @@ from .._units import format_duration, parse_duration
 from ..models import SERVICE_PREFIX, InvalidUserName, User
 from .origins import Origin, Origins, RealLogin
 from .permissions import remark, require_admin
+from .schedule_owners import ScheduleOwners
 
 TOKEN_PREFIX = "cgt_"
 METRICS_PREFIX = "cgm_"
@@ -50,6 +51,7 @@ class Tokens:
     ) -> None:
         self.session_lifetime = session_lifetime
         self._store = registry.tokens
+        self._owners = ScheduleOwners(registry, origins)
         self._origins = origins
         self._longest_lifetime = longest_lifetime
         self._noted: MutableMapping[RealLogin, bool] = TTLCache(10_000, _RECHECK_LOGIN_EVERY)
@@ -89,6 +91,7 @@ class Tokens:
             self._noted[login] = True
             with contextlib.suppress(Unavailable):  # Streams resume while the database is away.
                 await self._narrow(login)
+                await self._owners.note_login(login)
 
     async def create(
         self, user: User, used: Token | RealLogin, request: TokenRequest
@@ -158,7 +161,10 @@ class Tokens:
         return token
 
     async def revoke_all(self, user: User, owner: str) -> list[Token]:
-        """End the owner's tokens and sessions, and the tokens that they made for services."""
+        """End the owner's tokens and sessions, and the tokens that they made for services.
+
+        If an admin does so to somebody else, that user's schedules are paused too.
+        """
         try:
             owner = User(owner).name
         except InvalidUserName as error:
@@ -171,7 +177,10 @@ class Tokens:
             message = f"Ended all tokens and sessions that {owner} has or made: {ids}."
             return AuditEntry(user.name, "tokens_revoked", message, owner)
 
-        return await self._store.remove_all(owner, describe)
+        ended = await self._store.remove_all(owner, describe)
+        if owner != user.name:  # This comes last, or one of the tokens could undo it.
+            await self._owners.pause_all(owner, by=user.name)
+        return ended
 
     async def _narrow(self, login: RealLogin) -> None:
         await self._store.revise(login.user.name, lambda one: self._origins.narrowed(one, login))

@@ -1,4 +1,6 @@
-"""Bounds on each user's share, blobs and software. It adds only what an older replica ignores."""
+"""Bounds on each user's share, blobs, software and pipelines. An older replica ignores it all."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,6 +27,10 @@ def upgrade() -> None:
     _add_software()
     _keep_aliases_in_audit()
     _index_shared_clusters()
+    _add_to_jobs()
+    _add_schedules()
+    _add_notifications()
+    _add_secrets()
 
 
 def _mark_jobs_with_sequence() -> None:
@@ -152,6 +158,118 @@ def _index_shared_clusters() -> None:
         sqlite_where=is_shared,
         postgresql_where=is_shared,
     )
+
+
+def _add_to_jobs() -> None:
+    for name in ("pipeline", "schedule", "tick", "output_warning"):
+        op.add_column("jobs", sa.Column(name, sa.Text))
+    op.add_column("jobs", sa.Column("retried_from", sa.Integer))
+    for name in ("items", "steps"):
+        op.add_column("jobs", sa.Column(name, sa.JSON(none_as_null=True)))
+    op.create_table(
+        "job_outputs",
+        sa.Column("job", sa.Text, nullable=False),
+        sa.Column("path", sa.Text, nullable=False),
+        sa.Column("item", sa.Integer, nullable=False),
+        sa.Column("start", sa.BigInteger, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("job", "path", name="pk_job_outputs"),
+        sa.ForeignKeyConstraint(
+            ["job"], ["jobs.key"], name="fk_job_outputs_job", ondelete="CASCADE"
+        ),
+    )
+    op.create_index("ix_job_outputs_item", "job_outputs", ["job", "item"])
+    _add_blob_reference("job_outputs", "blob_id")
+    op.create_table(
+        "map_items",
+        sa.Column("job", sa.Text, nullable=False),
+        sa.Column("item", sa.Integer, nullable=False, autoincrement=False),
+        sa.Column("number", sa.BigInteger, nullable=False),
+        sa.Column("attempt", sa.Integer, nullable=False),
+        sa.Column("failure", sa.Text),
+        sa.Column("format", sa.Text),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("sealed", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("job", "item", name="pk_map_items"),
+        sa.ForeignKeyConstraint(["job"], ["jobs.key"], name="fk_map_items_job", ondelete="CASCADE"),
+    )
+    op.create_index("ix_map_items_number", "map_items", ["job", "number"])
+    _add_blob_reference("map_items", "blob_id")
+
+
+def _add_schedules() -> None:
+    op.create_table(
+        "schedules",
+        *_columns_of_a_record(),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("title", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("timetable", sa.JSON, nullable=False),
+        sa.Column("overlap", sa.Text, nullable=False),
+        sa.Column("missed", sa.Text, nullable=False),
+        sa.Column("login", sa.JSON, nullable=False),
+        sa.Column("sealed_subscription", sa.LargeBinary, nullable=False),
+        sa.Column("paused", sa.Text),
+        sa.Column("next_tick", sa.Double),
+        sa.Column("queue", sa.JSON, nullable=False),
+        sa.Column("history", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_schedules"),
+    )
+    op.create_index("ix_schedules_name", "schedules", ["owner", "name"], unique=True)
+    op.create_index("ix_schedules_sequence", "schedules", ["sequence"])
+    op.create_index("ix_schedules_ended_at", "schedules", ["ended_at"])
+    op.create_table(
+        "schedule_data",
+        sa.Column("schedule", sa.Text, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("sealed", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("schedule", "kind", name="pk_schedule_data"),
+        sa.ForeignKeyConstraint(
+            ["schedule"], ["schedules.key"], name="fk_schedule_data_schedule", ondelete="CASCADE"
+        ),
+    )
+    _add_blob_reference("schedule_data", "blob_id")
+
+
+def _add_notifications() -> None:
+    op.create_table(
+        "notifications",
+        *_columns_of_a_record(),
+        sa.Column("sealed_destination", sa.LargeBinary, nullable=False),
+        sa.Column("topic", sa.JSON, nullable=False),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("tries", sa.Integer, nullable=False),
+        sa.Column("problem", sa.Text),
+        sa.PrimaryKeyConstraint("key", name="pk_notifications"),
+    )
+    op.create_index("ix_notifications_owner", "notifications", ["owner", "created_at", "key"])
+    op.create_index("ix_notifications_sequence", "notifications", ["sequence"])
+    op.create_index("ix_notifications_ended_at", "notifications", ["ended_at"])
+
+
+def _add_secrets() -> None:
+    op.create_table(
+        "secrets",
+        sa.Column("is_of_group", sa.Boolean, nullable=False),
+        sa.Column("holder", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("sealed", sa.LargeBinary, nullable=False),
+        sa.Column("set_at", sa.Double, nullable=False),
+        sa.Column("set_by", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("is_of_group", "holder", "name", name="pk_secrets"),
+    )
+
+
+def _columns_of_a_record() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("ended_at", sa.Double),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("sequence", sa.BigInteger, nullable=False),
+    ]
 
 
 def _add_blob_reference(table: str, column: str) -> None:

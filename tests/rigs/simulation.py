@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import json
 import time
 from dataclasses import dataclass
@@ -60,6 +61,7 @@ class Driver:
     sim: "Simulation"
     run: str
     token: str
+    turn: int = 0
 
     async def call(self, method, route, data=None):
         path = f"/api/v2/drivers/{self.run}{route}"
@@ -69,6 +71,31 @@ class Driver:
         reply = await self.call("POST", "?instance=first")
         assert reply.status == 200, reply.body
         return reply.json
+
+    async def exchange(self, count, *, done=(), failed=(), keep=(), want=1000):
+        """Report items of a map, each of whose results is its index, and return the next ones."""
+        await self.check_in()
+        self.turn += 1
+        finished = [{"index": index, "failure": "It broke."} for index in failed] + [
+            {"index": index, "format": "json", "data": base64.b64encode(b"%d" % index).decode()}
+            for index in done
+        ]
+        body = {"turn": self.turn, "count": count, "finished": finished, "keep": keep, "want": want}
+        reply = await self.call("POST", "/items", json.dumps(body))
+        assert reply.status == 200, reply.body
+        return reply.json["items"]
+
+    async def keep(self, files, item=None):
+        """Send outputs, given as their contents by path, and return the last reply."""
+        data, listed = b"", []
+        for path, content in files.items():
+            listed.append({"path": path, "start": len(data), "size": len(content)})
+            data += content
+        sha256 = hashlib.sha256(data).hexdigest()
+        await self.call("POST", "/uploads", json.dumps({"sha256": sha256, "size": len(data)}))
+        await self.call("PUT", f"/uploads/{sha256}", data)
+        page = {"item": item, "sha256": sha256, "files": listed}
+        return await self.call("PUT", "/outputs", json.dumps(page))
 
     async def finish(self, exit_status=0, result=None):
         await self.check_in()

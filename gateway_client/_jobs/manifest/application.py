@@ -25,7 +25,10 @@ _HARMLESS_FIELDS = {
     r"|spec\.sparkConf\.spark\.kubernetes\.(driver(\.service)?|executor)\.(label|annotation)\..*": (
         "Only an admin sets labels and annotations."
     ),
-    r"spec\.timeToLiveSeconds": "The gateway keeps an ended job for as long as its admin has set.",
+    r"spec\.(timeToLiveSeconds|(successful|failed)RunHistoryLimit)": (
+        "The gateway keeps an ended job for as long as its admin has set."
+    ),
+    r"spec\.timestampPrecision": "Each job is named after its tick.",
     r"spec\.sparkConf\.log4j2?\..*": "Spark ignores it too, and reads log4j2.properties.",
 }
 # Why each of these fields cannot be honoured, and what to do instead.
@@ -48,6 +51,8 @@ _IMPOSSIBLE_FIELDS = {
         "Push metrics instead, with a sink in the spark.metrics.conf.* settings."
     ),
 }
+_API_VERSION = "sparkoperator.k8s.io/v1beta2"
+_OVERLAPS = {"Allow": "allow", "Forbid": "skip", "Replace": "replace"}
 _RETRIES = {
     "onFailureRetries": "retries",
     "onFailureRetryInterval": "retry_interval",
@@ -64,22 +69,24 @@ _LISTS = {
 def manifest_request(
     path: Path, fields: Iterable[Mapping[str, Any]], *, has_own_cluster: bool, is_strict: bool
 ) -> dict[str, Any]:
-    """Return the job's request. `fields` are the gateway's options; paths start beside `path`."""
+    """Return the job's request, with a `schedule` if the manifest has one.
+
+    `fields` are the gateway's options. The manifest's paths start beside `path`.
+    """
     root, others = load(path)
-    for name, value in (
-        ("apiVersion", "sparkoperator.k8s.io/v1beta2"),
-        ("kind", "SparkApplication"),
-    ):
-        given = (root.text(name) or root.require(name)).lower()
-        if given == "scheduledsparkapplication":
-            root.refuse(
-                name,
-                f"must be {value}, since the gateway keeps no schedules. Make spec.template "
-                "the spec of one, and submit that from cron or the like",
-            )
-        if given != value.lower():
-            root.refuse(name, f"must be {value}")
-    spec, uploads = root.section("spec"), Uploads(path.parent)
+    if (root.text("apiVersion") or root.require("apiVersion")).lower() != _API_VERSION:
+        root.refuse("apiVersion", f"must be {_API_VERSION}")
+    kind = (root.text("kind") or root.require("kind")).lower()
+    if kind not in ("sparkapplication", "scheduledsparkapplication"):
+        root.refuse("kind", "must be SparkApplication or ScheduledSparkApplication")
+    spec, name, uploads = (
+        root.section("spec"),
+        root.section("metadata").text("name"),
+        Uploads(path.parent),
+    )
+    identity: dict[str, Any] = {"id": name}
+    if kind == "scheduledsparkapplication":
+        identity, spec = {"schedule": _schedule(spec, name)}, spec.section("template")
     translation = Translation(
         {f["field"]: f for f in fields}, has_own_cluster, spec.pairs("sparkConf")
     )
@@ -88,7 +95,7 @@ def manifest_request(
         spec.refuse("type", "is R, and R jobs are not supported")
     members = {role: spec.section(role) for role in ("driver", "executor")}
     request = {
-        "id": root.section("metadata").text("name"),
+        **identity,
         "engine": "spark",
         **_program(spec, translation, uploads),
         **_members(spec, members, translation, kind),
@@ -107,6 +114,17 @@ def manifest_request(
     request |= {"options": translation.options, **uploads.request()}
     request |= SparkEngine.job_fields(translation.conf, uploads.urls)
     return {name: value for name, value in request.items() if value is not None}
+
+
+def _schedule(spec: Section, name: str | None) -> dict[str, Any]:
+    """Return the fields that a schedule has beside those of its job."""
+    return {
+        "name": name,
+        "cron": spec.text("schedule") or spec.require("schedule"),
+        "timezone": spec.text("timeZone"),
+        "overlap": _OVERLAPS[spec.choice("concurrencyPolicy", *_OVERLAPS)],
+        "paused": spec.flag("suspend"),
+    }
 
 
 def _program(spec: Section, translation: Translation, uploads: Uploads) -> dict[str, Any]:
@@ -236,6 +254,7 @@ def _remove_reserved(translation: Translation) -> None:
 
 
 def _reason(path: str, by_pattern: Mapping[str, str]) -> str | None:
+    path = re.sub(r"^spec\.template\.", "spec.", path)  # A schedule's template is a job's spec.
     return next((why for pattern, why in by_pattern.items() if re.fullmatch(pattern, path)), None)
 
 

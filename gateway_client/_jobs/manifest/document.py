@@ -93,8 +93,8 @@ def _check_limits(depth: int, values: int, size: int) -> None:
         raise yaml.YAMLError("it is larger than 1 MiB")
 
 
-def load(path: Path) -> tuple[Section, list[str]]:
-    """Return the file's application, and the kind and name of each other object in it."""
+def documents_in(path: Path) -> tuple[bytes, list[Any]]:
+    """Return a YAML file's content, and its documents. Their numbers and booleans stay text."""
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST + 1)
@@ -105,11 +105,17 @@ def load(path: Path) -> tuple[Section, list[str]]:
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         cause = " ".join(re.sub(r'in "<byte string>", |:\n.*\n\s*\^', "", str(error)).split())
         raise GatewayRequestError(f"{path.name} cannot be read as YAML: {cause}") from None
-    objects = [one for document in documents for one in _objects_in(document)]
+    return content, documents
+
+
+def load(path: Path) -> tuple[Section, list[str]]:
+    """Return the file's application, and the kind and name of each other object in it."""
+    objects = [one for document in documents_in(path)[1] for one in _objects_in(document)]
     if not all(isinstance(one, dict) for one in objects):
         raise GatewayRequestError(f"{path.name} must hold only Kubernetes objects.")
     # A lone object is taken for the application, so that its own fields get the blame.
-    found = [one for one in objects if len(objects) == 1 or _is_a(one, "SparkApplication")]
+    kinds = "SparkApplication", "ScheduledSparkApplication"
+    found = [one for one in objects if len(objects) == 1 or any(_is_a(one, k) for k in kinds)]
     if len(found) != 1:
         raise GatewayRequestError(f"{path.name} must hold one SparkApplication, not {len(found)}.")
     return Section(found[0], ""), [_title(one) for one in objects if one is not found[0]]
@@ -208,14 +214,14 @@ class Section:
     def mapping(self, name: str) -> dict[str, Any]:
         """Read a piece of a Kubernetes object, and return the fields that it sets unchanged."""
         fields = self._take(name, dict, "fields") or {}
-        return {str(key): _plain(value) for key, value in fields.items() if value is not None}
+        return {str(key): plain(value) for key, value in fields.items() if value is not None}
 
     def objects(self, name: str, key: str) -> dict[str, Any]:
         """Read a list of Kubernetes objects, and return them unchanged by their `key` field."""
         values = self._take(name, list, "a list") or []
         if not all(isinstance(one, dict) and isinstance(one.get(key), str) for one in values):
             self.refuse(name, f"takes a list in which each has a {key}")
-        by_key = {str(one[key]): _plain(one) for one in values}
+        by_key = {str(one[key]): plain(one) for one in values}
         if len(by_key) < len(values):
             self.refuse(name, f"has two with the same {key}")
         return by_key
@@ -250,9 +256,10 @@ class Section:
         return value
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
+    """Return a value of a document with its numbers and booleans as such."""
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_plain, value))
+        return list(map(plain, value))
     return value.value if isinstance(value, _Typed) else value

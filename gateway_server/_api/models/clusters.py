@@ -8,6 +8,7 @@ from pydantic import Field
 from ..._model import Level, Phase, Right, Status
 from .common import AS_DURATION, Count, Cursor, PageSize, Position, Reply, Request
 from .engines import ClusterEngine
+from .secrets import WithSecrets
 from .software import NewSoftware, SoftwareReport
 
 
@@ -17,7 +18,7 @@ class NewGroup(Request):
     workers: Count = 0
 
 
-class Create(ClusterEngine):
+class Create(WithSecrets, ClusterEngine):
     options: dict[str, Any] = Field(default_factory=dict)
     """Values for the fields of `GET /options`. The rest take their defaults."""
     alias: str | None = None
@@ -216,6 +217,8 @@ class ClusterReport(Reply):
     groups: list[GroupReport]
     software: SoftwareReport | None
     """Null if the cluster has only what the site provides."""
+    secrets: list[str]
+    """The names of the secrets that its members have."""
 
 
 class ChangeReport(ClusterReport):

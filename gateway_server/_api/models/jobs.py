@@ -3,10 +3,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ..._model import JobStatus, ResultFormat
+from ..._model import JobStatus, Outcome, ResultFormat, RunIf
 from .clusters import NewGroup, ReasonReport, WatchQuery
 from .common import Count, Cursor, PageSize, Position, Reply, Request
 from .engines import JobEngine
+from .secrets import WithSecrets
 from .software import NewSoftware
 from .uploads import Sha256
 
@@ -18,26 +19,34 @@ class ResultArgument(Request):
     """The id of one of your jobs. The new job waits for it, and gets its result as an argument."""
 
 
-class NewJob(JobEngine):
-    """Give one of `script`, `command` and `callable`."""
+class NewMap(Request):
+    """Give one of `items`, `result_of` and `count`."""
 
-    id: str | None = None
-    """If you already have a job with this id, you get that job, and nothing runs again."""
+    items: list[Any] | None = None
+    """A script or command gets its item as a last argument, and a callable as its first."""
+    result_of: str | None = None
+    """The id of one of your jobs, whose result is the list of items."""
+    count: Count | None = None
+    """For a callable whose pickle is followed by a second one, of the list of items."""
+    max_running: Annotated[int, Field(ge=1)] | None = None
+    """How many items may run at once. By default 10."""
+
+
+class NewOutputsOf(Request):
+    job: str
+    directory: str = ""
+    """Where its outputs go. By default the working directory itself."""
+
+
+class NewStep(WithSecrets, JobEngine):
+    """A job of a pipeline. Where a field takes the ids of jobs, give the names of steps."""
+
     title: str | None = None
     """The job's name in lists. By default it is the script or the command."""
     script: str | None = None
-    """The name of one of `files` or, for Spark, a URL."""
+    """The name of one of `files`, which may be a notebook, or for Spark a URL."""
     command: list[str] | None = None
-    callable: str | None = None
-    """In base64: a line such as `3.11`, and a pickle of `(function, args, kwargs)` in which the
-    persistent ids are those of `after`."""
-    uploaded_callable: Sha256 | None = None
-    """Instead of `callable`: the SHA-256 of a finished upload of the same content."""
     arguments: list[str | ResultArgument] = Field(default_factory=list)
-    files: dict[str, str] = Field(default_factory=dict)
-    """Contents in base64, by their paths in the driver's working directory."""
-    uploaded_files: dict[str, Sha256] = Field(default_factory=dict)
-    """More files, as the SHA-256 of finished uploads of yours. They arrive byte for byte."""
     py_files: list[str] = Field(default_factory=list)
     """The names of the job's files that workers can import too."""
     software: NewSoftware | None = None
@@ -46,8 +55,12 @@ class NewJob(JobEngine):
     """Environment variables for the program. Workers have those of their cluster instead."""
     after: list[str] = Field(default_factory=list)
     """Ids of your jobs that must be done first."""
-    cluster: str | None = None
-    """The name or alias of a running cluster. By default each attempt gets a new cluster."""
+    run_if: RunIf | None = None
+    """Whether it runs if all jobs that it waits for are `done`, if one has `failed`, or `always`
+    once they have ended. By default `done`."""
+    cluster: str | Literal[False] | None = None
+    """The name or alias of a running cluster, or false for none. By default each attempt gets a
+    new cluster, but a map gets none unless it asks for workers or an engine."""
     options: dict[str, Any] = Field(default_factory=dict)
     """The cluster's options. To set one for the driver, write `driver_memory` for
     `worker_memory`, or `driver_queue` for `queue`."""
@@ -64,6 +77,37 @@ class NewJob(JobEngine):
     submit_retries: _Retries = 0
     """How often to try again after its cluster or driver has failed to start."""
     submit_retry_interval: float | str = 5
+    outputs: Annotated[list[str], Field(max_length=100)] = Field(default_factory=list)
+    """Files, directories or patterns in the working directory, to keep when the program ends."""
+    outputs_of: list[NewOutputsOf] = Field(default_factory=list)
+    """Jobs to wait for, whose outputs become files of this one."""
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """For a notebook: values that replace those of its cell with the tag `parameters`."""
+    map: NewMap | None = None
+    """Run the program once for each of these items."""
+    notify: list[str] = Field(default_factory=list)
+    """Mail addresses and webhooks' URLs, to tell how the job has ended."""
+    notify_on: list[Outcome] = Field(default_factory=list)
+    """The outcomes to tell of. By default `failed`."""
+
+
+class NewJob(NewStep):
+    """Give one of `script`, `command`, `callable` and `steps`."""
+
+    id: str | None = None
+    """If you already have a job with this id, you get that job, and nothing runs again."""
+    callable: str | None = None
+    """In base64: a line such as `3.11`, and a pickle of `(function, args, kwargs)` in which the
+    persistent ids are those of `after`."""
+    uploaded_callable: Sha256 | None = None
+    """Instead of `callable`: the SHA-256 of a finished upload of the same content."""
+    files: dict[str, str] = Field(default_factory=dict)
+    """Contents in base64, by their paths in the driver's working directory."""
+    uploaded_files: dict[str, Sha256] = Field(default_factory=dict)
+    """More files, as the SHA-256 of finished uploads of yours. They arrive byte for byte."""
+    steps: dict[str, NewStep] = Field(default_factory=dict)
+    """The jobs of a pipeline, by name. Each gets all of the files. Beside them, give only `id`,
+    `title`, `notify` and `notify_on`."""
 
 
 class JobQuery(Request):
@@ -78,6 +122,11 @@ class JobWatchQuery(JobQuery, WatchQuery):
 class JobStopQuery(JobQuery):
     reason: str | None = None
     """Why you stop the job. Its owner sees this text."""
+
+
+class JobRetryQuery(JobQuery):
+    revision: Position | None = None
+    """That of the report you saw. A request with it is safe to repeat."""
 
 
 class JobLogQuery(JobQuery):
@@ -99,7 +148,7 @@ class JobListQuery(JobQuery):
 
 
 class AttemptReport(Reply):
-    cluster: str
+    cluster: str | None
     created_at: datetime
     started_at: datetime | None
     """When the program started. If it never did, the submission failed."""
@@ -111,6 +160,24 @@ class AttemptReport(Reply):
 class ResultReport(Reply):
     format: ResultFormat
     size: int
+
+
+class ItemCounts(Reply):
+    total: int | None
+    """Null until the job whose result has the items is done, and a driver has counted them."""
+    waiting: int
+    running: int
+    done: int
+    failed: int
+
+
+class StepReport(Reply):
+    name: str
+    job: str
+    status: JobStatus
+    after: list[str]
+    """The names of the steps that it waits for."""
+    run_if: RunIf
 
 
 class JobReport(Reply):
@@ -134,6 +201,23 @@ class JobReport(Reply):
     """Why the job has ended."""
     result: ResultReport | None
     attempts: list[AttemptReport]
+    """Each driver of a map is one."""
+    secrets: list[str]
+    """The names of the secrets that it gets."""
+    outputs: list[str]
+    """The patterns of what it keeps."""
+    output_warning: str | None
+    """Which of those matched nothing, or could not be kept."""
+    items: ItemCounts | None
+    """Only a map has them."""
+    steps: list[StepReport]
+    """Only a pipeline has any. Each comes after those that it waits for."""
+    pipeline: str | None
+    """The id of the job of which this one is a step."""
+    schedule: str | None
+    """The name of the schedule that submitted it."""
+    tick: datetime | None
+    """The time for which it did."""
 
 
 class SubmitReport(JobReport):

@@ -1,6 +1,20 @@
 """Our own API."""
 
-from . import clusters, engines, history, identity, jobs, join_tickets, site, software, uploads
+from . import (
+    clusters,
+    engines,
+    history,
+    identity,
+    job_contents,
+    jobs,
+    join_tickets,
+    notifications,
+    schedules,
+    secrets,
+    site,
+    software,
+    uploads,
+)
 
 ROUTES = [
     module.routes
@@ -10,6 +24,10 @@ ROUTES = [
         history,
         join_tickets,
         jobs,
+        job_contents,
+        schedules,
+        secrets,
+        notifications,
         software,
         uploads,
         engines,

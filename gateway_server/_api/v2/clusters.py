@@ -63,7 +63,14 @@ async def create_cluster(
     engine = body.engine, body.all_engine_arguments()
     software = body.software.request() if body.software else None
     asked = CreateRequest(
-        body.options, body.alias, body.workers, body.lease, groups, *engine, software
+        body.options,
+        body.alias,
+        body.workers,
+        body.lease,
+        groups,
+        *engine,
+        software,
+        body.secret_uses(),
     )
     changed = await context.clusters.create(user, asked, key)
     return reply(_change_report(context, user, changed), 201 if changed.is_new else 200)

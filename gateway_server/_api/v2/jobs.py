@@ -1,25 +1,20 @@
 """Submitting, watching and stopping jobs."""
 
-from typing import Literal
-
 from aiohttp import web
 
-from ..._errors import Invalid
-from ..._model import Job, JobStatus, Program, ResultOf, Retries, statuses_in
-from ..._services import CreateRequest, GroupRequest, JobFiles, JobRequest, variables
+from ..._model import Job, JobStatus, statuses_in
 from ..._text import normal_name
-from ..._units import parse_duration
 from ...models import User
 from .. import paging
+from ..job_reports import job_report
+from ..job_requests import job_request
 from ..models import jobs as models
-from ..reports import job_report
 from ..routing import Context, Routes, reply, stream
-from ..transfers import BYTES, download
+from ..transfers import AS_ATTACHMENT, BYTES, RESUMING, download
 
 routes = Routes("/api/v2")
 
 _MEDIA_TYPES = {"json": "application/json"}
-_RESUMING = {"Range": "`bytes=N-` goes on with a download that broke off after N bytes."}
 
 
 @routes.add("GET", "/jobs")
@@ -45,8 +40,8 @@ async def submit_job(context: Context, request: web.Request, user: User) -> web.
 
     The status is 200 if the id led to a job that exists.
     """
-    async with context.job_bodies.reading(request, user.name) as (body, files):
-        submitted = await context.jobs.submit(user, _request(body, files))
+    async with context.job_bodies.reading(request, user.name, models.NewJob) as (body, files):
+        submitted = await context.jobs.submit(user, job_request(body, files), files)
     report = models.SubmitReport(**dict(_report(context, submitted.job)), warning=submitted.warning)
     return reply(report, 201 if submitted.is_new else 200)
 
@@ -76,11 +71,23 @@ async def stop_job(
     return _report(context, await context.jobs.stop(user, found, query.reason))
 
 
+@routes.add("POST", "/jobs/{job}/retry")
+async def retry_job(
+    context: Context, user: User, job: str, query: models.JobRetryQuery
+) -> models.JobReport:
+    """Run a job again that has failed or was stopped, and the jobs that ended because of that.
+
+    Of a map only the items that are not done run again, and of a pipeline only such steps.
+    """
+    found = await context.jobs.get(user, job, query.owner)
+    return _report(context, await context.job_retries.retry(user, found, query.revision))
+
+
 @routes.add("DELETE", "/jobs/{job}")
 async def delete_job(
     context: Context, user: User, job: str, query: models.JobQuery
 ) -> models.JobReport:
-    """Delete a job that has ended, with its result and logs. Its id can then be used again."""
+    """Delete a job that has ended, with all that it has kept. Its id can then be used again."""
     found = await context.jobs.get(user, job, query.owner)
     await context.jobs.delete(user, found)
     return _report(context, found)
@@ -96,68 +103,15 @@ async def get_job_log(
     return await stream(request, "text/plain; charset=utf-8", chunks)
 
 
-@routes.add("GET", "/jobs/{job}/result", {200: BYTES, 206: BYTES}, _RESUMING)
+@routes.add("GET", "/jobs/{job}/result", {200: BYTES, 206: BYTES}, RESUMING)
 async def get_job_result(
     context: Context, request: web.Request, user: User, job: str, query: models.JobQuery
 ) -> web.StreamResponse:
     """The result of a job that is done, in the format that its report names, or nothing."""
     found = await context.jobs.get(user, job, query.owner)
-    headers = {
-        "Content-Type": _MEDIA_TYPES.get(str(found.result_format), BYTES),
-        "X-Content-Type-Options": "nosniff",
-        "Content-Disposition": "attachment",
-    }
+    headers = {"Content-Type": _MEDIA_TYPES.get(str(found.result_format), BYTES), **AS_ATTACHMENT}
     return await download(request, await context.jobs.result(user, found), headers)
 
 
 def _report(context: Context, job: Job) -> models.JobReport:
     return job_report(job, context.jobs.why_waiting(job))
-
-
-def _request(body: models.NewJob, files: JobFiles) -> JobRequest:
-    groups = {name: GroupRequest(one.options, one.workers) for name, one in body.groups.items()}
-    is_plain = body.cluster is None and body.max_workers is None and not groups
-    workers = int(is_plain) if body.workers is None else body.workers
-    software = body.software.request() if body.software else None
-    return JobRequest(
-        id=body.id,
-        title=body.title,
-        program=_program(body, files),
-        files=files,
-        after=tuple(body.after),
-        engine=body.engine,
-        cluster=body.cluster,
-        own_cluster=CreateRequest(body.options, workers=workers, groups=groups, software=software),
-        max_workers=body.max_workers,
-        time_limit=_seconds(body, "time_limit"),
-        failed_runs=Retries(body.retries, _seconds(body, "retry_interval")),
-        failed_submissions=Retries(body.submit_retries, _seconds(body, "submit_retry_interval")),
-    )
-
-
-def _program(body: models.NewJob, files: JobFiles) -> Program:
-    kinds: dict[Literal["script", "command", "callable"], object] = {
-        "script": body.script,
-        "command": body.command,
-        "callable": files.callable,
-    }
-    given = [kind for kind, value in kinds.items() if value]
-    if len(given) != 1:
-        raise Invalid("Give one of script, command and callable.")
-    if files.callable and body.arguments:
-        raise Invalid("A callable's arguments are in its pickle.")
-    arguments = (a if isinstance(a, str) else ResultOf(a.result_of) for a in body.arguments)
-    return Program(
-        kind=given[0],
-        words=(*([body.script] if body.script else body.command or ()), *arguments),
-        environment=variables("environment", body.environment),
-        py_files=tuple(body.py_files),
-        engine_arguments=body.all_engine_arguments(),
-    )
-
-
-def _seconds(body: models.NewJob, field: str) -> float:
-    try:
-        return parse_duration(getattr(body, field))
-    except ValueError as error:
-        raise Invalid(f"{field} {error}.") from None

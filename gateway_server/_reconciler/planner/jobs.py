@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..._model import (
     DAMAGED_JOB,
     DONE,
+    SKIPPED,
     Attempt,
     Claims,
     Cluster,
@@ -17,6 +18,7 @@ from ..._model import (
     QuotaRules,
     Reason,
     Right,
+    SecretValue,
     Status,
     set_target,
 )
@@ -25,10 +27,12 @@ from ...models import User
 
 # A driver enforces its own time limit. One that has not done so after this many seconds is stopped.
 OVERTIME = 30
-_ON_PURPOSE = ("requested", "stopped_by_admin", "gateway_shutdown")
+# Sending outputs comes on top of that.
+TIME_FOR_OUTPUTS = 3600
+ON_PURPOSE = ("requested", "stopped_by_admin", "gateway_shutdown", "replaced", SKIPPED)
 # Another attempt would fail in the same way. Of other failures, only the driver can tell that.
-_HOPELESS = (
-    *("result_too_large", "storage_full"),
+HOPELESS = (
+    *("result_too_large", "storage_full", "outputs_lost"),
     *("cluster_ended", "forbidden", DAMAGED_JOB.code),
     *("no_account", "backend_removed", "engine_removed"),
 )
@@ -43,21 +47,34 @@ def reason_to_end(job: Job, needed: list[Job], existing: Cluster | None) -> Reas
         return job.stop_reason
     if job.is_damaged or (existing and existing.is_damaged):
         return DAMAGED_JOB
-    for other in needed:
-        if other.reason and other.status is not JobStatus.DONE:
-            verb = "failed" if other.status is JobStatus.FAILED else "was stopped"
-            message = f"The job {other.id!r}, which it needs, {verb}. {other.reason.message}"
-            return Reason("dependency_failed", message[:2000], True)
-    if isinstance(job.spec.cluster, OwnCluster):
+    if reason := _unmet_condition(job, needed):
+        return reason
+    if not isinstance(job.spec.cluster, str):
         return None
     if existing is None or existing.stop_reason:
         return _cluster_ended(existing)
     return _forbidden(job, existing)
 
 
+def _unmet_condition(job: Job, needed: list[Job]) -> Reason | None:
+    if job.spec.run_if == "always":
+        return None
+    if job.spec.run_if == "failed":
+        may_yet_run = any(one.ended_at is None or one.status is JobStatus.FAILED for one in needed)
+        return None if may_yet_run else Reason(SKIPPED, "It runs only after a failure.")
+    for other in needed:
+        if other.reason and other.reason.code == SKIPPED:
+            return Reason(SKIPPED, f"The job {other.id!r}, which it needs, was skipped.")
+        if other.reason and other.status is not JobStatus.DONE:
+            verb = "failed" if other.status is JobStatus.FAILED else "was stopped"
+            message = f"The job {other.id!r}, which it needs, {verb}. {other.reason.message}"
+            return Reason("dependency_failed", message[:2000], True)
+    return None
+
+
 def pause_left(job: Job, now: float) -> float:
     """Return the seconds until the next attempt. Setting the clock back does not add to them."""
-    last_end = job.attempts[-1].ended_at if job.attempts else None
+    last_end = max(filter(None, (attempt.ended_at for attempt in job.attempts)), default=None)
     return job.retry_at - max(now, last_end) if last_end else 0
 
 
@@ -72,22 +89,31 @@ def reason_to_wait(job: Job, needed: list[Job], is_pausing: bool) -> str | None:
     return None
 
 
-def new_run(job: Job, existing: Cluster | None, now: float) -> tuple[Cluster, Cluster]:
+def new_run(
+    job: Job, existing: Cluster | None, secrets: tuple[SecretValue, ...], now: float
+) -> tuple[Cluster, Cluster | None]:
     """Return the next attempt's run and its cluster, which is `existing` or else a new one."""
     attempt, asked = job.next_attempt(now), job.spec.cluster
     cluster = _new_cluster(job, asked, attempt) if isinstance(asked, OwnCluster) else existing
-    assert cluster is not None
-    credentials = cluster.credentials.for_driver()
+    credentials = cluster.credentials.for_driver() if cluster else None
     run = job.spec.driver.build(attempt.run, job.owner, job.owner_groups, now, credentials)
-    run.job, run.driver_of, run.is_held = job.id, cluster.name, True
+    run.job, run.driver_of, run.secrets = job.id, cluster.name if cluster else "", secrets
+    if cluster is None:
+        run.give_software(job.spec.software)
+        return run, None
+    run.is_held = True
     # One user's build never runs as another, so a job on a shared cluster does not inherit it.
     run.software = job.spec.software or (cluster.software if cluster.owner == job.owner else None)
+    if existing:  # Its tasks can return the cluster's secrets, and the program can print them.
+        run.secrets += tuple(replace(secret, use=None) for secret in existing.secrets)
+    else:
+        cluster.secrets = secrets
     return run, cluster
 
 
 def _new_cluster(job: Job, own: OwnCluster, attempt: Attempt) -> Cluster:
     now = attempt.began_at
-    cluster = own.blueprint.build(attempt.cluster, job.owner, job.owner_groups, now)
+    cluster = own.blueprint.build(str(attempt.cluster), job.owner, job.owner_groups, now)
     cluster.job = job.id
     cluster.give_software(job.spec.software)
     message = f"Created for the job {job.id} on the backend {cluster.backend}."
@@ -123,6 +149,8 @@ def reason_to_stop(
         return job.stop_reason
     if job.is_damaged or run.is_damaged or (cluster and cluster.is_damaged):
         return DAMAGED_JOB
+    if job.spec.cluster is None:
+        return None
     is_own = isinstance(job.spec.cluster, OwnCluster)
     if cluster and not cluster.stop_reason:
         return _without_workers(cluster, policy) if is_own else _forbidden(job, cluster)
@@ -155,15 +183,17 @@ def sync_with_run(job: Job, run: Cluster, cluster: Cluster | None, now: float) -
     if run.ended_at is None or run.stop_reason is None:
         job.attempts = (*earlier, attempt)
         job.status = JobStatus.RUNNING if run.running_at else JobStatus.WAITING
-        job.waiting = _progress(run, cluster)
+        job.waiting = progress(run, cluster)
         return
-    reason = _outcome(job, run.stop_reason, cluster)
+    reason = outcome(job, run.stop_reason, cluster)
     job.attempts = (*earlier, replace(attempt, ended_at=run.ended_at, reason=reason))
-    alike = [one for one in job.attempts if bool(one.started_at) == bool(attempt.started_at)]
+    alike = [
+        one for one in job.counted_attempts if bool(one.started_at) == bool(attempt.started_at)
+    ]
     retries = job.spec.failed_runs if attempt.started_at else job.spec.failed_submissions
-    if reason.code in (DONE, *_ON_PURPOSE) or len(alike) > retries.count:
+    if reason.code in (DONE, *ON_PURPOSE) or len(alike) > retries.count:
         end(job, reason, now)
-    elif reason.code in _HOPELESS or (job.stop_reason and job.stop_reason.code == reason.code):
+    elif reason.code in HOPELESS or (job.stop_reason and job.stop_reason.code == reason.code):
         end(job, replace(reason, message=f"{reason.message} {_NOT_RETRIED}"), now)
     else:
         job.status, job.waiting = JobStatus.WAITING, None
@@ -175,19 +205,19 @@ def end(job: Job, reason: Reason, now: float) -> None:
     if reason.code == DONE:
         job.status = JobStatus.DONE
     else:
-        job.status = JobStatus.STOPPED if reason.code in _ON_PURPOSE else JobStatus.FAILED
+        job.status = JobStatus.STOPPED if reason.code in ON_PURPOSE else JobStatus.FAILED
         job.result_format = job.result_size = None
 
 
-def _outcome(job: Job, reason: Reason, cluster: Cluster | None) -> Reason:
+def outcome(job: Job, reason: Reason, cluster: Cluster | None) -> Reason:
     """A program may fail because its cluster was stopped on purpose, and must not be retried."""
-    if reason.code in (DONE, *_ON_PURPOSE):
+    if reason.code in (DONE, *ON_PURPOSE):
         return reason
     stop = cluster.stop_reason if cluster and isinstance(job.spec.cluster, OwnCluster) else None
-    return _own_cluster_ended(stop) if stop and stop.code in _ON_PURPOSE else reason
+    return _own_cluster_ended(stop) if stop and stop.code in ON_PURPOSE else reason
 
 
-def _progress(run: Cluster, cluster: Cluster | None) -> str | None:
+def progress(run: Cluster, cluster: Cluster | None) -> str | None:
     if run.running_at or run.stop_reason:
         return None
     starting = cluster if cluster and cluster.status is Status.PENDING else run
@@ -214,7 +244,7 @@ def _forbidden(job: Job, cluster: Cluster) -> Reason | None:
 
 
 def _own_cluster_ended(reason: Reason) -> Reason:
-    failure = reason.code not in _ON_PURPOSE
+    failure = reason.code not in ON_PURPOSE
     return replace(reason, message=f"Its cluster ended. {reason.message}", failure=failure)
 
 

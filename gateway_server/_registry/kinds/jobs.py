@@ -1,7 +1,7 @@
 """Jobs. Their files and results are stored apart from them."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +13,7 @@ from ..._text import listed
 from .. import tables
 from ..audit import AuditEntry, save_entries
 from ..database import Work
-from ..job_data import delete_unneeded
+from ..job_data import follow_change
 from ..sealing import Sealer
 from ..store import Change, FlatRows, ListedKind, Store, Transaction
 
@@ -45,7 +45,7 @@ class _JobRows(FlatRows[Job]):
         super().save(connection, changes, sequence)
         for change in changes:
             if change.old:
-                delete_unneeded(connection, change.old, change.new)
+                follow_change(connection, change.old, change.new)
 
 
 class StoredJobs(ListedKind[Job]):
@@ -60,43 +60,70 @@ class StoredJobs(ListedKind[Job]):
             return job
         return await self._first(self._select(_jobs.owner == owner, _jobs.id == job_id))
 
-    async def add(self, job: Job, limits: JobLimits, entry: AuditEntry, step: Work[None]) -> Job:
-        """Store and return the job or, if its owner has one of that id already, return that one.
+    async def statuses(self, owner: str, ids: Collection[str]) -> dict[str, JobStatus]:
+        """Return those of the owner's jobs that have these ids."""
+        query = sa.select(_jobs.id, _jobs.status).where(_jobs.owner == owner, _jobs.id.in_(ids))
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        return {row.id: JobStatus(row.status) for row in rows}
 
-        `step` runs in the same transaction, after the job has been saved.
-        """
-        spec = _SPEC.dump_json(job.spec)
-        sealed = self._sealer.seal(spec)
+    async def undone_dependents(self, owner: str, since: float) -> list[Job]:
+        """Return the owner's jobs that wait for others, and have ended undone since then."""
+        is_undone = _jobs.status != JobStatus.DONE, _jobs.ended_at >= since
+        waits = sa.cast(_jobs.after, sa.Text) != "{}"
+        return await self._load(self._select(_jobs.owner == owner, *is_undone, waits))
 
-        def check(connection: sa.Connection) -> None:
-            count = sa.select(sa.func.count()).where(_jobs.owner == job.owner, _IS_LIVE)
-            if connection.execute(count).scalar_one() > limits.unfinished:
-                raise OverQuota(f"A user may have {limits.unfinished} jobs that have not ended.")
-            for key in job.after.values():
-                if not connection.scalar(sa.select(_jobs.key).where(_jobs.key == key)):
-                    raise self.missing(key)
+    def adding(self, jobs: Sequence[Job], limits: JobLimits) -> Callable[[Transaction], None]:
+        """Return an edit that adds a job, which comes last, and its steps."""
+        specs = [_SPEC.dump_json(job.spec) for job in jobs]
+        columns = [{"sealed": self._sealer.seal(spec), "kept_size": len(spec)} for spec in specs]
 
         def edit(transaction: Transaction) -> None:
-            transaction.add(self, job, sealed=sealed, kept_size=len(spec))
-            transaction.audit(entry)
-            transaction.execute(check)
-            transaction.execute(step)
+            for job, own in zip(jobs, columns, strict=True):
+                transaction.add(self, job, **own)
+            transaction.execute(self.checking(jobs, limits))
 
+        return edit
+
+    def checking(self, jobs: Sequence[Job], limits: JobLimits) -> Work[None]:
+        """Return the step that must pass when these jobs of one owner become live."""
+
+        def check(connection: sa.Connection) -> None:
+            count = sa.select(sa.func.count()).where(_jobs.owner == jobs[0].owner, _IS_LIVE)
+            if connection.execute(count).scalar_one() > limits.unfinished:
+                raise OverQuota(f"A user may have {limits.unfinished} jobs that have not ended.")
+            for name, key in {pair for job in jobs for pair in job.after.items()}:
+                if not connection.scalar(sa.select(_jobs.key).where(_jobs.key == key)):
+                    raise NoJob(f"The job {name!r}, which it needs, has been deleted.")
+
+        return check
+
+    async def add(
+        self, job: Job, edit: Callable[[Transaction], None], term: int | None = None
+    ) -> Job:
+        """Commit an edit that adds the job. If its owner has one of that id, return that one."""
         try:
-            await self._store.write(edit, alone=True)
+            await self._store.write(edit, term, alone=True)
         except sa.exc.IntegrityError:
             if twin := await self.by_id(job.owner, job.id):
                 return twin
+            if taken := await self.statuses(job.owner, list(job.steps or ())):
+                raise JobConflict(f"A step would take the id of your job {min(taken)!r}.") from None
             raise JobConflict(f"The job {job.id!r} was being deleted. Submit it again.") from None
         return job
 
     async def remove(self, job: Job, entry: AuditEntry) -> None:
-        """Delete a job that has ended, with its runs."""
+        """Delete a job that has ended, with its runs and its steps."""
+        keys = [job.key, *(job.after.values() if job.steps else ())]
 
         def delete(connection: sa.Connection) -> None:
-            if waiting := _dependents(connection).get(job.key):
-                raise JobConflict(f"The job {job.id!r} is needed by {listed(waiting)}.")
-            if _delete(connection, job):
+            dependents = _dependents(connection)
+            for one in (doomed := self.rows.load_keys(connection, keys)):
+                if one.ended_at is None:
+                    raise JobConflict(f"The job {one.id!r} has been retried. Stop it first.")
+                if waiting := dependents.get(one.key):
+                    raise JobConflict(f"The job {one.id!r} is needed by {listed(waiting)}.")
+                _delete(connection, one)
+            if doomed:
                 save_entries(connection, entry)
 
         await self._database.write(delete)
@@ -132,7 +159,7 @@ def _dependents(connection: sa.Connection) -> dict[str, list[str]]:
     return found
 
 
-def _delete(connection: sa.Connection, job: Job) -> bool:
+def _delete(connection: sa.Connection, job: Job) -> None:
     runs = [attempt.run for attempt in job.attempts]
     connection.execute(tables.clusters.delete().where(tables.clusters.c.name.in_(runs)))
-    return bool(connection.execute(tables.jobs.delete().where(_jobs.key == job.key)).rowcount)
+    connection.execute(tables.jobs.delete().where(_jobs.key == job.key))

@@ -8,13 +8,14 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from ..._errors import Conflict
 from ..database import reading_rows_of
 
 _KEYS_PER_QUERY = 5000
 
 
 class Record(Protocol):
-    """A dataclass. It is *live* until it has ended, and after that it never changes."""
+    """A dataclass. It is *live* until it has ended, and then changes only if revived."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     revision: int
@@ -99,6 +100,8 @@ class FlatRows(Rows[R]):
             if change.old is None:
                 added.append(row)
             else:
+                if change.old.ended_at is not None:
+                    self._require_unchanged(connection, change.old)
                 row["this_key"] = row.pop(self.key.name)
                 changed.append(row)
         # Updates go first, since one may free a unique name for a record that is added.
@@ -106,6 +109,11 @@ class FlatRows(Rows[R]):
             connection.execute(self._update, changed)
         if added:
             connection.execute(self.table.insert(), added)
+
+    def _require_unchanged(self, connection: sa.Connection, record: R) -> None:
+        query = sa.select(self.table.c.revision).where(self.key == self.key_of(record))
+        if connection.scalar(query) != record.revision:
+            raise Conflict("The record has changed meanwhile.")
 
 
 def in_lots(keys: Iterable[str]) -> Iterator[list[str]]:

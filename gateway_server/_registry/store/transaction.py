@@ -46,6 +46,19 @@ class Transaction:
             raise Conflict(f"The {kind.noun} {key} exists already.")
         self._changes[kind, key] = Change(None, record, columns)
 
+    def revive(self, kind: "Kind[R]", ended: R) -> R:
+        """Return a live copy of a record that has ended.
+
+        The commit raises `Conflict` if the record has been changed or deleted since it was read.
+        """
+        key = kind.rows.key_of(ended)
+        if self.records(kind).get(key) or key in self.records(kind).changes:
+            raise Conflict(f"The {kind.noun} has changed meanwhile.")
+        draft = kind.copy(ended)
+        draft.ended_at = None
+        self._changes[kind, key] = Change(ended, draft)
+        return draft
+
     def audit(self, entry: AuditEntry) -> None:
         self._entries.append(entry)
 

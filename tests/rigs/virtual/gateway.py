@@ -5,7 +5,15 @@ from gateway_server._config import build_site
 from gateway_server._errors import Unavailable
 from gateway_server._reconciler import Leadership
 from gateway_server._registry import Database, Profile, Registry
-from gateway_server._services import Admission, Agents, Clusters, Drivers, Jobs, SoftwareAdmission
+from gateway_server._services import (
+    Admission,
+    Agents,
+    Clusters,
+    Drivers,
+    JobAdmission,
+    Jobs,
+    SoftwareAdmission,
+)
 
 from .loop import Owner
 
@@ -76,9 +84,16 @@ class Gateway(Owner):
         admission, limits = Admission(backends, built.engines, 1000), built.job_limits
         software = SoftwareAdmission(self.registry, built.engines, built.software)
         self.clusters = Clusters(self.registry, admission, software, built.quotas)
-        self.jobs = Jobs(
-            self.registry, built.engines, admission, software, self.clusters, built.quotas, limits
+        job_admission = JobAdmission(
+            self.registry,
+            built.engines,
+            admission,
+            software,
+            self.clusters,
+            built.quotas,
+            built.notifications,
         )
+        self.jobs = Jobs(self.registry, built.engines, job_admission, built.quotas, limits)
         self.drivers = Drivers(self.registry, built.engines, limits)
         self._is_ready = True
         await Leadership(self.registry, backends, built.engines, limits, built.software).run()

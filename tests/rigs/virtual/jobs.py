@@ -14,7 +14,6 @@ async def submit(site, name, statuses, *, after=(), retries=0, cluster=None, use
         id=name,
         title=None,
         program=Program("command", tuple(map(str, statuses)), {}, ()),
-        files=JobFiles(),
         after=tuple(after),
         engine=None,
         cluster=cluster,
@@ -24,7 +23,7 @@ async def submit(site, name, statuses, *, after=(), retries=0, cluster=None, use
         failed_runs=Retries(retries, 3),
         failed_submissions=Retries(retries, 3),
     )
-    await site.world.ask(lambda gateway: gateway.jobs.submit(user, request))
+    await site.world.ask(lambda gateway: gateway.jobs.submit(user, request, JobFiles()))
 
 
 async def stop(site, name):

@@ -1,6 +1,7 @@
 """Every route, with every role."""
 
 import hashlib
+import re
 
 import aiohttp
 import pytest
@@ -26,6 +27,7 @@ USE = {"user", "owner"}
 STOP = {"admin", "owner"}
 OWNER, ADMINS = {"owner"}, {"admin"}
 EMPTY = hashlib.sha256().hexdigest()
+YEARLY = {"name": "yearly", "cron": "@yearly", "command": ["true"]}
 
 # In the order in which they are tried, so that what ends something comes last.
 TABLE = [
@@ -41,6 +43,14 @@ TABLE = [
     ("GET /api/v2/drivers/{name}/files", None, set()),
     ("GET /api/v2/drivers/{name}/files/{number}", None, set()),
     ("GET /api/v2/drivers/{name}/inputs/{job}", None, set()),
+    ("GET /api/v2/drivers/{name}/inputs/{job}/outputs", None, set()),
+    ("GET /api/v2/drivers/{name}/inputs/{job}/output", None, set()),
+    ("GET /api/v2/drivers/{name}/inputs/{job}/items", None, set()),
+    ("GET /api/v2/drivers/{name}/inputs/{job}/items/{index}", None, set()),
+    ("POST /api/v2/drivers/{name}/items", None, set()),
+    ("POST /api/v2/drivers/{name}/uploads", None, set()),
+    ("PUT /api/v2/drivers/{name}/uploads/{sha256}", None, set()),
+    ("PUT /api/v2/drivers/{name}/outputs", None, set()),
     ("PUT /api/v2/drivers/{name}/ending", None, set()),
     ("POST /api/v2/builders/{name}", None, set()),
     ("GET /api/v2/builders/{name}/uv", None, set()),
@@ -118,8 +128,28 @@ TABLE = [
     ("GET /api/v2/jobs/{job}?owner=alice", None, STOP),
     ("GET /api/v2/jobs/{job}/logs?owner=alice", None, STOP),
     ("GET /api/v2/jobs/{job}/result?owner=alice", None, OWNER),
+    ("GET /api/v2/jobs/{job}/outputs?owner=alice", None, OWNER),
+    ("GET /api/v2/jobs/{job}/output?owner=alice&path=0/out", None, OWNER),
+    ("GET /api/v2/jobs/{job}/items?owner=alice", None, STOP),
+    ("GET /api/v2/jobs/{job}/items?owner=alice&with_data=true", None, OWNER),
+    ("GET /api/v2/jobs/{job}/items/{index}?owner=alice", None, OWNER),
     ("POST /api/v2/jobs/{job}/stop?owner=alice", None, STOP),
     ("DELETE /api/v2/jobs/{job}?owner=alice", None, STOP),
+    ("PUT /api/v2/secrets/{secret}", "hush", LOGGED_IN),
+    ("PUT /api/v2/secrets/research%2FKEY", "hush", ADMINS),
+    ("GET /api/v2/secrets", None, LOGGED_IN),
+    ("GET /api/v2/secrets?owner=alice", None, STOP),
+    ("DELETE /api/v2/secrets/{secret}?owner=alice", None, STOP),
+    ("DELETE /api/v2/secrets/research%2FKEY", None, ADMINS),
+    ("GET /api/v2/notifications", None, LOGGED_IN),
+    ("GET /api/v2/notifications?owner=alice", None, STOP),
+    ("GET /api/v2/notifications/key", None, LOGGED_IN),
+    ("POST /api/v2/schedules", YEARLY | {"name": "other"}, LOGGED_IN),
+    ("GET /api/v2/schedules", None, LOGGED_IN),
+    ("GET /api/v2/schedules?scope=all", None, ADMINS),
+    ("GET /api/v2/schedules/{schedule}?owner=alice", None, STOP),
+    ("POST /api/v2/schedules/{schedule}/pause?owner=alice", None, STOP),
+    ("POST /api/v2/schedules/{schedule}/resume?owner=alice", None, OWNER),
     ("GET /api/v1/options", None, LOGGED_IN),
     ("GET /api/v1/clusters/", None, LOGGED_IN),
     ("POST /api/v1/clusters/", {}, LOGGED_IN),
@@ -132,13 +162,18 @@ TABLE = [
     ("PUT /api/v2/backends/{backend}/drain", {}, ADMINS),
     ("DELETE /api/v2/backends/{backend}/drain", None, ADMINS),
     # Last, since what a job goes on to do shows in the audit trail.
+    ("POST /api/v2/jobs/{job}/retry?owner=alice", None, OWNER),
+    ("POST /api/v2/schedules/{schedule}/run?owner=alice", None, OWNER),
+    ("POST /api/v2/schedules/{schedule}/backfill?owner=alice", {"start": "2020-01-01"}, OWNER),
+    ("DELETE /api/v2/schedules/{schedule}?owner=alice", None, STOP),
     ("POST /api/v2/jobs", {"command": ["true"]}, LOGGED_IN),
 ]
 
 
 def test_the_table_has_every_route():
     served = {f"{route.method} {route.path}" for routes in ROUTES for route in routes.all}
-    assert {request.partition("?")[0] for request, _, _ in TABLE} == served
+    listed = {request.partition("?")[0] for request, _, _ in TABLE}
+    assert {request.replace("research%2FKEY", "{secret}") for request in listed} == served
 
 
 @pytest.fixture
@@ -157,6 +192,15 @@ async def test_a_role_can_do_what_the_table_says_and_changes_nothing_otherwise(s
     await sim.submit("sum", cluster=name)
     await (await sim.driver("sum")).finish(result=b"3")
     await sim.job_ends("sum")
+    await sim.submit("map", map={"items": [1]}, outputs=["out"])
+    driver = await sim.driver("map")
+    await driver.exchange(1)
+    await driver.keep({"out": b"1"}, item=0)
+    await driver.exchange(1, failed=[0])
+    await driver.finish()
+    await sim.job_ends("map")
+    await sim.call("PUT", "/api/v2/secrets/KEY", data=b"hush")
+    await sim.call("POST", "/api/v2/schedules", YEARLY)
     builder = await Builder.of(sim, failing := await sim.create(software={"pip": ["absent"]}))
     await builder.call("PUT", "/ending", {})
     await sim.reaches(failing, "failed")
@@ -168,7 +212,10 @@ async def test_a_role_can_do_what_the_table_says_and_changes_nothing_otherwise(s
             ticket=ticket,
             backend="simulated",
             stream="s",
-            job="sum",
+            job="map" if re.search("/(output|items|retry)", request) else "sum",
+            index=0,
+            secret="KEY",
+            schedule="yearly",
             number=0,
             sha256=EMPTY,
             build=builder.name,

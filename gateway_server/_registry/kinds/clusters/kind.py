@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import sqlalchemy as sa
 
 from ...._errors import Conflict
-from ...._model import Claims, Cluster, Event, FleetView, Status
+from ...._model import Claims, Cluster, Event, FleetView, Status, hide_secrets
 from ...._monitoring import record_event
 from ...._request_id import REQUEST_ID
 from ...._tasks import notify
@@ -185,6 +185,8 @@ class StoredClusters(ListedKind[Cluster]):
     def prepare(self, change: Change[Cluster]) -> None:
         super().prepare(change)
         _stamp_events(change.new, REQUEST_ID.get())
+        if change.new.secrets:
+            hide_secrets(change.old, change.new)
         if change.old:  # An earlier edit of the same batch may have left events.
             change.new.unsaved_events[:0] = change.old.unsaved_events
 

@@ -14,6 +14,7 @@ from ...._model import (
     Event,
     Group,
     Reason,
+    SecretValue,
     Share,
     Software,
     StoredSpec,
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class _Secrets:
+class _SealedPart:
     """The encrypted part. Options and spec are in it because environments hold passwords."""
 
     options: dict[str, Any]
@@ -41,24 +42,26 @@ class _Secrets:
     credentials: Credentials
     dashboard_secret: str
     software: Software | None = None
+    secrets: tuple[SecretValue, ...] = ()
 
     @classmethod
-    def of(cls, cluster: Cluster) -> "_Secrets":
+    def of(cls, cluster: Cluster) -> "_SealedPart":
         return cls(
             cluster.options,
             cluster.spec,
             cluster.credentials,
             cluster.dashboard_secret,
             cluster.software,
+            cluster.secrets,
         )
 
 
 _NO_REQUEST = {"request_key": None, "request_digest": None}
 _NO_KEYS = KeyPair("", "")
-_UNKNOWN = _Secrets(
+_UNKNOWN = _SealedPart(
     {}, unknown_cluster_spec(()), Credentials("", _NO_KEYS, _NO_KEYS, _NO_KEYS, ""), ""
 )
-_SECRETS = TypeAdapter(_Secrets)
+_SEALED_PART = TypeAdapter(_SealedPart)
 _REASON: TypeAdapter[Reason | None] = TypeAdapter(Reason | None)
 _SHARES = TypeAdapter(tuple[Share, ...])
 _GROUP = TypeAdapter(Group)
@@ -129,7 +132,7 @@ class ClusterRows(Rows[Cluster]):
             for column in _FIXED_AND_INDEXED:
                 del row[column]
             changed.append(row)
-            if _Secrets.of(old) != _Secrets.of(new) and not new.is_damaged:
+            if _SealedPart.of(old) != _SealedPart.of(new) and not new.is_damaged:
                 resealed.append({"key": new.name, "sealed": self._seal(new)})
         # Updates first: a cluster that stops frees its alias for one that is added.
         _execute(connection, _UPDATE_CLUSTER, changed)
@@ -143,16 +146,16 @@ class ClusterRows(Rows[Cluster]):
         _save_events(connection, [change.new for change in changes if change.new.unsaved_events])
 
     def _seal(self, cluster: Cluster) -> bytes:
-        return self._sealer.seal(_SECRETS.dump_json(_Secrets.of(cluster)))
+        return self._sealer.seal(_SEALED_PART.dump_json(_SealedPart.of(cluster)))
 
     def _cluster(self, row: sa.Row[Any]) -> Cluster:
         values = {name: getattr(row, name) for name in _PLAIN_FIELDS}
         try:
-            secrets = _SECRETS.validate_json(self._sealer.open(row.sealed))
+            sealed = _SEALED_PART.validate_json(self._sealer.open(row.sealed))
         except Damaged:
             log.warning("The record of the cluster %s is damaged", row.name)
-            secrets, values["is_damaged"] = _UNKNOWN, True
-        values |= {field.name: getattr(secrets, field.name) for field in fields(secrets)}
+            sealed, values["is_damaged"] = _UNKNOWN, True
+        values |= {field.name: getattr(sealed, field.name) for field in fields(sealed)}
         values["stop_reason"] = _REASON.validate_python(row.stop_reason)
         values["shares"] = shares_in(row.shares)
         values["owner_groups"] = tuple(row.owner_groups)
