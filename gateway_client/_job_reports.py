@@ -108,11 +108,6 @@ class JobReport:
         exit_code: The program's exit code, once the job has ended. A signal gives a negative one.
         reason: Why the job ended, if it has.
         attempts: Its attempts, oldest first. Each driver of a map is one.
-        items: For a map, its items by state.
-        steps: For a pipeline, its jobs. Each comes after those that it waits for.
-        output_warning: Which of its outputs matched nothing, or could not be kept.
-        schedule: The name of the schedule that submitted it, if one did.
-        tick: The time for which that did, with the offset of the schedule's time zone.
     """
 
     id: str
@@ -135,23 +130,28 @@ class JobReport:
 
     @property
     def items(self) -> ItemCounts | None:
+        """For a map, its items by state."""
         return from_json(ItemCounts, raw) if (raw := self._raw.get("items")) else None
 
     @property
     def steps(self) -> list[Step]:
+        """For a pipeline, its jobs. Each comes after those that it waits for."""
         steps = self._raw.get("steps", ())
         return [from_json(Step, raw, status=JobStatus(raw["status"])) for raw in steps]
 
     @property
     def output_warning(self) -> str | None:
+        """Which of its outputs matched nothing, or could not be kept."""
         return self._raw.get("output_warning")
 
     @property
     def schedule(self) -> str | None:
+        """The name of the schedule that submitted it, if one did."""
         return self._raw.get("schedule")
 
     @property
     def tick(self) -> datetime | None:
+        """The time for which that did, with the offset of the schedule's time zone."""
         return datetime.fromisoformat(text) if (text := self._raw.get("tick")) else None
 
     def __repr__(self) -> str:

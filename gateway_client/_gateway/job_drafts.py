@@ -163,7 +163,7 @@ def _apart_from_jobs(files: Files) -> tuple[Any, list[dict[str, str]]]:
 def _cluster(given: JobArguments) -> str | bool | None:
     if isinstance(given.cluster, str) or given.cluster is False:
         return given.cluster
-    if isinstance(given.cluster, bool):
+    if isinstance(given.cluster, int | float):
         raise GatewayRequestError(
             "cluster takes a cluster, or False. By default a job has its own."
         )

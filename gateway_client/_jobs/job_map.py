@@ -27,7 +27,7 @@ _Piece: TypeAlias = list[EndedItem] | JobReport
 class JobMap(Job[ModeT]):
     """A job that runs its program once for each of its items. Get one from `Gateway.map_jobs`.
 
-    `Gateway.get_job` returns one too, if the job is a map. `result` does what `results` does.
+    `Gateway.get_job` returns one too, if the job is a map.
     """
 
     @blocking_or_async
@@ -87,6 +87,7 @@ class JobMap(Job[ModeT]):
 
     @blocking_or_async
     def result(self, timeout: _Timeout = None) -> Any:
+        """Do what `results` does by default."""
         return self.results(timeout=timeout)
 
     @overload

@@ -22,8 +22,9 @@ _TEXTS = "id", "title", "run_if", "engine", "main_class"
 _LISTS = "outputs", "after", "notify", "notify_on"
 _PATHS = "files", "py_files", "jars"
 _TEXT_MAPPINGS = "environment", "spark_conf"
-_AS_THEY_ARE = (
-    *("cluster", "cluster_options", "n_workers", "max_workers", "worker_groups", "parameters"),
+_MAPPINGS = "cluster_options", "worker_groups", "parameters"
+_SINGLE_VALUES = (
+    *("cluster", "n_workers", "max_workers"),
     *("time_limit", "retries", "retry_interval", "submit_retries", "submit_retry_interval"),
 )
 _OTHER_NAMES = {"jobs": "steps", "needs": "after", "depends_on": "after", "env": "environment"}
@@ -60,7 +61,8 @@ class _Reader:
             **dict.fromkeys(_LISTS, self._texts),
             **dict.fromkeys(_PATHS, self._paths),
             **dict.fromkeys(_TEXT_MAPPINGS, self._pairs),
-            **dict.fromkeys(_AS_THEY_ARE, lambda value, _: plain(value)),
+            **dict.fromkeys(_MAPPINGS, self._mapping),
+            **dict.fromkeys(_SINGLE_VALUES, self._single_value),
             **dict.fromkeys(("secrets", "secret_files", "outputs_of"), self._texts_or_pairs),
             "script": lambda value, place: self._beside(self._text(value, place)),
             "command": self._command,
@@ -136,6 +138,14 @@ class _Reader:
     def _text(self, value: Any, place: _Place) -> str:
         return str(value).strip() if isinstance(value, str) else self._refuse(place, "takes text")
 
+    def _single_value(self, value: Any, place: _Place) -> object:
+        return plain(value) if isinstance(value, str) else self._refuse(place, "takes one value")
+
+    def _mapping(self, value: Any, place: _Place) -> object:
+        if not isinstance(value, dict):
+            self._refuse(place, "takes names with values")
+        return plain(value)
+
     def _texts(self, value: Any, place: _Place) -> list[str]:
         return [self._text(one, place) for one in (value if isinstance(value, list) else [value])]
 
@@ -180,6 +190,8 @@ class _Reader:
         fields = self._fields(value, place, ("items", "result_of", "max_running"))
         if ("items" in fields) == ("result_of" in fields):
             self._refuse(place, "needs either items or result_of")
+        if not isinstance(fields.get("items", []), list):
+            self._refuse((*place, "items"), "takes a list")
         if "result_of" in fields:
             fields["result_of"] = self._text(fields["result_of"], (*place, "result_of"))
         return {name: plain(one) for name, one in fields.items()}

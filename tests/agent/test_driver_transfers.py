@@ -37,7 +37,9 @@ async def after_one_break(link, work, *arguments):
 @pytest.mark.parametrize("knows_ranges", [True, False])
 async def test_a_download_goes_on_after_a_break(link, tmp_path, knows_ranges):
     link.hides_ranges = not knows_ranges
-    await after_one_break(link, fetch_files, link.gateway, {"inputs": {}}, tmp_path)
+    await after_one_break(
+        link, fetch_files, link.gateway, {"outputs_of": [], "inputs": {}}, tmp_path
+    )
     assert (tmp_path / "work/in/data").read_bytes() == DATA
     assert (link.total < len(DATA) + MIB) == knows_ranges
 

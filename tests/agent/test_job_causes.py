@@ -2,7 +2,7 @@
 
 import os
 import sys
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -25,7 +25,7 @@ def run(tmp_path):
     ]:
         (work / name).write_text(text)
         (work / name).chmod(mode)
-    engine, member = JobEngine({"time_limit": 0}), SimpleNamespace(scratch=tmp_path)
+    engine, member = JobEngine({"time_limit": 0}), Mock(scratch=tmp_path)
     return lambda *words: supervise(list(words), {**os.environ, "LC_ALL": "C"}, engine, member)
 
 

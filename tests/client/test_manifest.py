@@ -383,7 +383,7 @@ REFUSED = {
     "R jobs are not supported": app("type: R"),
     "is in R": app().replace(".jar", ".R"),
     "kind must be": app().replace("kind: ", "kind: Other"),
-    "keeps no schedules": app().replace("kind: ", "kind: Scheduled"),
+    "spec.schedule is required": app().replace("kind: ", "kind: Scheduled"),
     "mainAplicationFile looks misspelt": app().replace("mainApp", "mainAp"),
     "line 6 repeats 'mode'": app("mode: client", "mode: cluster"),
     "spec.driver.memory takes a whole number": app("driver: {memory: 1.5g}"),

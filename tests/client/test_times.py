@@ -54,7 +54,7 @@ def test_every_flag_for_a_duration_has_the_one_type():
         for below in getattr(command, "commands", {}).values():
             yield from options(below)
 
-    words = "time", "interval", "expires"
+    words = "time_", "timeout", "interval", "expires"
     flags = [one for one in options(main) if any(word in one.name for word in words)]
     assert len(flags) >= 6
     assert [one.name for one in flags if one.type is not DURATION] == []

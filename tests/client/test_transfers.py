@@ -14,7 +14,7 @@ from gateway_client import (
     JobError,
     QuotaError,
 )
-from gateway_client._api import jobs, uploads
+from gateway_client._api import uploads
 from gateway_server._registry.replicas import Replicas
 from tests.rigs import blobs
 from tests.rigs.blobs import MIB, content
@@ -121,7 +121,7 @@ async def test_a_result_outlasts_breaks(sim, link, tmp_path, knows_ranges):
 
 
 async def test_a_result_that_does_not_come_leaves_no_file(sim, link, tmp_path, monkeypatch):
-    monkeypatch.setattr(jobs, "_FRUITLESS_DOWNLOADS", 1)
+    monkeypatch.setattr("gateway_client._api.downloads._FRUITLESS_TRIES", 1)
     await blobs.run(sim, "a", DATA)
     await sim.submit("failed", workers=0)
     await (await sim.driver("failed")).finish(1, io.BytesIO())

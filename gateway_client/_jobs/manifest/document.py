@@ -114,8 +114,8 @@ def load(path: Path) -> tuple[Section, list[str]]:
     if not all(isinstance(one, dict) for one in objects):
         raise GatewayRequestError(f"{path.name} must hold only Kubernetes objects.")
     # A lone object is taken for the application, so that its own fields get the blame.
-    kinds = "SparkApplication", "ScheduledSparkApplication"
-    found = [one for one in objects if len(objects) == 1 or any(_is_a(one, k) for k in kinds)]
+    found = [one for one in objects if len(objects) == 1 or _is_a(one, "SparkApplication")]
+    found = found or [one for one in objects if _is_a(one, "ScheduledSparkApplication")]
     if len(found) != 1:
         raise GatewayRequestError(f"{path.name} must hold one SparkApplication, not {len(found)}.")
     return Section(found[0], ""), [_title(one) for one in objects if one is not found[0]]

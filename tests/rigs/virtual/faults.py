@@ -14,6 +14,7 @@ class Faults:
     rate: float = 0
     """The chance of each kind of trouble at each step."""
     crash_at_step: int | None = None
+    clock_steps: tuple[int, ...] = (5, 90, 86400)
     is_database_down: bool = False
     is_backend_down: bool = False
     steps: list[str] = field(default_factory=list)
@@ -33,7 +34,7 @@ class Faults:
 
     def step_clock(self, owner):
         """Whole seconds, so that a later moment may bear the very time of an earlier one."""
-        owner.clock_error += self.random.choice([-1, 1]) * self.random.choice([5, 90, 86400])
+        owner.clock_error += self.random.choice([-1, 1]) * self.random.choice(self.clock_steps)
 
     async def step(self, what):
         gateway = OWNER.get()

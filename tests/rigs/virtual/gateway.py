@@ -11,8 +11,16 @@ from gateway_server._services import (
     Clusters,
     Drivers,
     JobAdmission,
+    JobOutputs,
+    JobRetries,
     Jobs,
+    MapItems,
+    NotificationSender,
+    Origins,
+    ScheduleOwners,
+    Schedules,
     SoftwareAdmission,
+    Ticker,
 )
 
 from .loop import Owner
@@ -46,6 +54,20 @@ class FaultyDatabase(Database):
         if faults.strikes("lost"):
             raise ConnectionResetError("The reply was lost.")
         return result
+
+
+class FaultySender(NotificationSender):
+    def __init__(self, registry, rules, site):
+        super().__init__(registry, rules, "")
+        self._site = site
+
+    async def deliver(self, notification):
+        faults = self._site.faults
+        await faults.step("before a notification")
+        if faults.strikes("lost", 3):
+            raise Unavailable("The receiver is down.")
+        self._site.world.notified[notification.key] = notification.topic
+        await faults.step("after a notification")
 
 
 class Gateway(Owner):
@@ -95,5 +117,14 @@ class Gateway(Owner):
         )
         self.jobs = Jobs(self.registry, built.engines, job_admission, built.quotas, limits)
         self.drivers = Drivers(self.registry, built.engines, limits)
+        self.retries = JobRetries(self.registry, self.jobs, admission)
+        self.outputs, self.items = (
+            JobOutputs(self.registry, limits),
+            MapItems(self.registry, limits),
+        )
+        owners = ScheduleOwners(self.registry, Origins(built.authenticators, "secret"))
+        self.schedules = Schedules(self.registry, self.jobs, owners, 10)
+        self.spawn(Ticker(self.registry, self.jobs, self.schedules.runs).run())
+        self.spawn(FaultySender(self.registry, built.notifications, site).run())
         self._is_ready = True
         await Leadership(self.registry, backends, built.engines, limits, built.software).run()

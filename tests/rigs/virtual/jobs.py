@@ -1,6 +1,7 @@
 """What a user does with jobs, and what must then hold of them."""
 
 import asyncio
+from dataclasses import replace
 
 from gateway_server._model import JobStatus, Program, Retries
 from gateway_server._services import CreateRequest, JobFiles, JobRequest
@@ -8,32 +9,38 @@ from gateway_server._services import CreateRequest, JobFiles, JobRequest
 from .site import USER
 
 
-async def submit(site, name, statuses, *, after=(), retries=0, cluster=None, user=USER):
+def request(statuses, *, after=(), retries=0, cluster=None, **more):
     """The program ends with each of `statuses` in turn. It writes its inputs, and then its id."""
-    request = JobRequest(
-        id=name,
+    return JobRequest(
+        id=None,
         title=None,
         program=Program("command", tuple(map(str, statuses)), {}, ()),
         after=tuple(after),
         engine=None,
-        cluster=cluster,
-        own_cluster=CreateRequest(workers=0 if cluster else 1),
+        cluster=cluster or None,
+        own_cluster=CreateRequest(workers=int(cluster is None)),
         max_workers=None,
         time_limit=0,
         failed_runs=Retries(retries, 3),
         failed_submissions=Retries(retries, 3),
+        without_cluster=cluster is False,
+        **more,
     )
-    await site.world.ask(lambda gateway: gateway.jobs.submit(user, request, JobFiles()))
+
+
+async def submit(site, name, statuses, *, user=USER, **choices):
+    asked = replace(request(statuses, **choices), id=name)
+    await site.world.ask(lambda gateway: gateway.jobs.submit(user, asked, JobFiles()))
 
 
 async def stop(site, name):
-    job = await _get(site, name)
+    job = await get(site, name)
     await site.world.ask(lambda gateway: gateway.jobs.stop(USER, job, None))
 
 
 async def outcome(site, name, user=USER):
     """Waits for its end. The result of a job that is done, and otherwise its reason's code."""
-    while (job := await _get(site, name, user)).ended_at is None:
+    while (job := await get(site, name, user)).ended_at is None:
         await asyncio.sleep(2)
     ran = [attempt for other, attempt in site.world.programs_run if other == name]
     assert len(set(ran)) == len(ran), f"An attempt of {name} ran twice."
@@ -44,5 +51,5 @@ async def outcome(site, name, user=USER):
     return await (await site.world.ask(lambda gateway: gateway.jobs.result(user, job))).read()
 
 
-async def _get(site, name, user=USER):
+async def get(site, name, user=USER):
     return await site.world.ask(lambda gateway: gateway.jobs.get(user, name))

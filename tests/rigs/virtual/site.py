@@ -65,6 +65,8 @@ class Site:
     def __init__(self, faults, replicas):
         self.faults, self.replicas = faults, replicas
         self.connection = sa.create_engine("sqlite://", poolclass=sa.NullPool).connect()
+        with self.connection.begin():
+            self.connection.exec_driver_sql("PRAGMA foreign_keys = ON")
         self.sealer = Sealer([Sealer.new_key()])
         self.gateways, self.violations = [], []
         self.database_host = Owner()
@@ -76,6 +78,7 @@ class Site:
         self.config = c = Config()
         c.DaskGateway.backend_class = FaultyBackend
         c.FaultyBackend.get_world = lambda: self.world
+        c.Notifications.allowed_urls = ["https://receiver.invalid/"]
         c.ClusterConfig.update(cluster_max_workers=CAP, idle_timeout=0)
         c.Backend.update(
             cluster_start_timeout="1 day",

@@ -48,6 +48,10 @@ class World(Owner):
         self.processes, self.killed = [], set()
         self.programs_run = []
         """The job and the attempt of each."""
+        self.items_run, self.broken_items = [], set()
+        """The job and the value of each item of a map that has run, and the values that fail."""
+        self.notified = {}
+        """The topics that have reached their receiver, by their notifications' keys."""
         self.call_time = 0
         """What each start, stop and read of a log takes."""
         self.idle_since, self.mute = {}, set()

@@ -160,7 +160,7 @@ async def test_concurrent_submits_of_an_id_make_one_job(sim):
     await sim.submit("once", user="bob")
 
 
-async def test_a_job_that_is_stored_just_after_a_shutdown_began_is_stopped(sim, monkeypatch):
+async def test_a_job_that_would_be_stored_just_after_a_shutdown_began_is_refused(sim, monkeypatch):
     add = StoredJobs.add
 
     async def add_late(*arguments):
@@ -168,8 +168,9 @@ async def test_a_job_that_is_stored_just_after_a_shutdown_began_is_stopped(sim, 
         return await add(*arguments)
 
     monkeypatch.setattr(StoredJobs, "add", add_late)
-    await sim.submit("late")
-    assert outcome(await sim.job_ends("late"))[:2] == ("stopped", "gateway_shutdown")
+    reply = await sim.call("POST", "/api/v2/jobs", {"command": ["true"]})
+    assert (reply.status, reply.error) == (503, "The gateway is shutting down.")
+    assert not sim.registry.jobs.live()
     await nothing_is_left(sim)
 
 
@@ -430,7 +431,7 @@ async def test_a_run_that_was_stored_but_not_noted_is_found_after_a_restart(
         patch.setattr(Dispatcher, "_pass", lambda _: asyncio.sleep(0))
         await sim.submit("job", workers=0)
         clusters, job = sim.registry.clusters, await sim.registry.jobs.by_id("alice", "job")
-        run, cluster = new_run(job, None, time.time())
+        run, cluster = new_run(job, None, (), time.time())
         run.is_held = False
         await sim.registry.store.write(lambda edit: [edit.add(clusters, c) for c in (run, cluster)])
         await eventually(lambda: len(sim.world.processes) == 2)

@@ -151,7 +151,7 @@ async def test_a_damaged_page_of_one_jobs_files_holds_up_no_other_job(on_sqlite,
     monkeypatch.setattr("gateway_server._reconciler.dispatcher._LEAST_PAUSE", 0.4)
     sim = on_sqlite
     await sim.submit("a", workers=0)
-    await (await sim.driver("a")).check_in()
+    await (driver := await sim.driver("a")).check_in()
     await sim.stop()
     with contextlib.closing(sqlite3.connect(sim.state / "gateway.db")) as database:
         # As the first release made it. Otherwise SQLite deletes a value without reading it.
@@ -159,7 +159,7 @@ async def test_a_damaged_page_of_one_jobs_files_holds_up_no_other_job(on_sqlite,
         database.executescript("UPDATE job_data SET sealed = zeroblob(400000)")
     # So large a value takes the last pages of the file.
     await damage_page(sim, "SELECT page_count - 10 FROM pragma_page_count")
-    await sim.call("POST", f"{JOBS}/a/stop", {})
+    await driver.finish()
     await eventually(lambda: not sim.registry.clusters.live(with_runs=True))
 
     await sim.submit("b", user="bob", workers=0)
