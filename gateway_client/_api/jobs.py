@@ -74,8 +74,9 @@ class JobApi:
         return parse_job(await self._http.json("DELETE", job_path(job), query={"owner": owner}))
 
     async def retry(self, job: str, owner: str | None) -> JobReport:
-        # With the revision, the request is safe to repeat.
-        query = {"owner": owner, "revision": (await self.get(job, owner))._raw["revision"]}
+        # With the revision at which the job ended, the request is safe to repeat.
+        report = await self.get(job, owner)
+        query = {"owner": owner, "revision": report._raw["revision"] if report.ended_at else None}
         return parse_job(await self._http.json("POST", job_path(job, "/retry"), query=query))
 
     async def until_ended(self, job: str, owner: str | None, timeout: float | None) -> JobReport:

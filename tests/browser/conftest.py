@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import pytest
@@ -5,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.rigs.chromium import chromium
 from tests.rigs.console import running_site
+from tests.rigs.receivers import Receiver
 from tests.rigs.simulation import basic
 
 expect.set_options(timeout=30_000)
@@ -41,10 +43,17 @@ def browser(shared_browser):
 
 
 @pytest.fixture(scope="session")
-def shared_site(request, tmp_path_factory, index):
+def receiver():
+    with contextlib.closing(Receiver()) as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="session")
+def shared_site(request, tmp_path_factory, index, receiver):
     directory, software = tmp_path_factory.mktemp("console"), tmp_path_factory.mktemp("cache")
     is_proxied = request.param == "proxied"
-    with running_site(directory, index.config(software), behind_proxy=is_proxied) as site:
+    config = f"{index.config(software)}\nc.Notifications.allowed_urls = [{receiver.url!r}]\n"
+    with running_site(directory, config, behind_proxy=is_proxied) as site:
         yield site
 
 

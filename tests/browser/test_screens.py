@@ -8,7 +8,7 @@ from tests.rigs.waiting import until
 
 LONG = "a" * 60
 CONTROLS = "a, button, input, select, textarea"
-STICKING_OUT = """() => [...document.querySelectorAll("body *:not(svg *, option)")]
+STICKING_OUT = """() => [...document.querySelectorAll("body *:not(svg *, .graph *, option)")]
     .filter((one) => {
         const { left, right } = one.getBoundingClientRect();
         const scrolls = one.matches(".short") && one.scrollWidth > one.clientWidth;
@@ -43,16 +43,23 @@ def test_every_screen(site, visit, me):
     site.call(user, "PUT", f"/clusters/{name}/shares", {"user": f"b{user}"})
     site.call(user, "POST", "/tokens", {"note": LONG})
     site.call(user, "POST", "/jobs", {"id": LONG, "command": [LONG], "workers": 0})
+    step = {"command": ["true"], "cluster": False, "outputs": ["out"], "map": {"items": [1]}}
+    steps = {"a": step, "b" * 30: step | {"after": ["a"]}}
+    site.call(user, "POST", "/jobs", {"id": "graph", "steps": steps})
+    site.call(user, "POST", "/schedules", {"name": LONG[:40], "cron": "@yearly", "command": [LONG]})
+    site.client(user).set_secret(LONG, "hush")
     built = site.create(user, software={"pip": [LONG]})
     build = until(lambda: site.cluster(user, built)["software"]["build"])
     site.call(ADMIN, "PUT", "/backends/real/drain", {"reason": LONG})
 
     own = "", f"clusters/{name}", "new", "jobs", f"jobs/{LONG}", "software", f"software/{build}"
+    of_jobs = "jobs/graph", "jobs/graph.a", "notifications", "secrets"
+    of_schedules = "schedules", f"schedules/{LONG[:40]}", "new-schedule"
     admins = "all", f"jobs?everybody=true&owner={me}", "backends", "tokens", "usage"
     screens = {
         None: [""],
         ADMIN: [*admins, f"audit?user={me}"],
-        user: [*own, "tokens"],
+        user: [*own, *of_jobs, *of_schedules, "tokens"],
     }
     for viewer, routes in screens.items():
         page = visit(viewer, "/nowhere")

@@ -53,6 +53,7 @@ CONFIG = f"""
     c.Quotas.user = dict(workers=4)
     c.Quotas.user_overrides = dict(tight=dict(cores=1.25, memory="2 GiB"))
     c.Software.environments = dict(geo=["geo"])
+    c.Notifications.allowed_networks = ["127.0.0.1/32"]
 """
 
 
@@ -92,6 +93,9 @@ class Site:
     def reset(self):
         for backend in ("main", "real"):
             self.call(ADMIN, "DELETE", f"/backends/{backend}/drain")
+        for one in self.call(ADMIN, "GET", "/schedules?scope=all")["items"]:
+            name, owner = (urllib.parse.quote(one[key], safe="") for key in ("name", "owner"))
+            self.call(ADMIN, "DELETE", f"/schedules/{name}?owner={owner}")
 
         def is_quiet():
             jobs = self.call(ADMIN, "GET", "/jobs?scope=all&status=waiting,running")["items"]

@@ -6,6 +6,7 @@ import hashlib
 import json
 import time
 from dataclasses import dataclass
+from urllib.parse import quote
 
 import aiohttp
 from traitlets.config import Config
@@ -215,7 +216,7 @@ class Simulation:
         """The job's report, once `condition` holds."""
         query, deadline = "", time.monotonic() + 30
         while True:
-            report = (await self.call("GET", f"/api/v2/jobs/{id}{query}", user=user)).json
+            report = (await self.call("GET", f"/api/v2/jobs/{quote(id)}{query}", user=user)).json
             if condition(report):
                 return report
             assert not report["ended_at"], report

@@ -5,8 +5,13 @@ import { BackendsPage } from "./pages/backends.js";
 import { ClusterPage } from "./pages/cluster/page.js";
 import { AllClustersPage, MyClustersPage } from "./pages/clusters.js";
 import { CreatePage } from "./pages/create/page.js";
-import { JobPage } from "./pages/job.js";
+import { JobPage } from "./pages/job/page.js";
 import { JobsPage } from "./pages/jobs.js";
+import { NotificationsPage } from "./pages/notifications.js";
+import { NewSchedulePage } from "./pages/schedules/create.js";
+import { SchedulesPage } from "./pages/schedules/list.js";
+import { SchedulePage } from "./pages/schedules/page.js";
+import { SecretsPage } from "./pages/secrets.js";
 import { BuildPage, BuildsPage } from "./pages/software.js";
 import { TokensPage } from "./pages/tokens.js";
 import { UsagePage } from "./pages/usage.js";
@@ -20,6 +25,12 @@ const ROUTES = [
   { route: "jobs", page: JobsPage, label: "Jobs" },
   { route: "jobs/:id", page: JobPage, under: "jobs" },
   { route: "jobs/:id/:owner", page: JobPage, under: "jobs" },
+  { route: "notifications", page: NotificationsPage, under: "jobs" },
+  { route: "schedules", page: SchedulesPage, label: "Schedules" },
+  { route: "schedules/:name", page: SchedulePage, under: "schedules" },
+  { route: "schedules/:name/:owner", page: SchedulePage, under: "schedules" },
+  { route: "new-schedule", page: NewSchedulePage, under: "schedules" },
+  { route: "secrets", page: SecretsPage, label: "Secrets" },
   { route: "software", page: BuildsPage, label: "Software" },
   { route: "software/:id", page: BuildPage, under: "software" },
   { route: "backends", page: BackendsPage, label: "Backends", forAdmins: true },

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gateway_client import GatewayRequestError
-from gateway_server.backends import Role
+from gateway_server.backends import Observation, Role, State
 
 
 async def submit(sim, count, max_running, **body):
@@ -14,7 +14,7 @@ async def submit(sim, count, max_running, **body):
 
 async def lose(sim, driver):
     [process] = sim.world.of(driver.run, Role.SCHEDULER)
-    await sim.world.kill(process.launch.member.name)
+    await sim.world.show(process.launch.member.name, Observation(State.EXITED, exit_status=137))
 
 
 async def test_a_map_counts_as_one_job_and_its_drivers_toward_the_quota(simulation):

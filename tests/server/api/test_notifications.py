@@ -167,7 +167,7 @@ async def test_it_is_given_up_for_an_unknown_address_or_after_its_time(
 
 @pytest.mark.filterwarnings("ignore:Session.login_data is deprecated")
 async def test_mail_goes_through_starttls_and_a_login(simulation, tmp_path):
-    certificate, key = self_signed(tmp_path)
+    certificate, key = self_signed(tmp_path, "127.0.0.1")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate, key)
     server = MailServer(

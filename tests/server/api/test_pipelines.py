@@ -50,7 +50,7 @@ async def test_a_retry_runs_the_job_and_what_failed_because_of_it_with_fresh_ret
     await run(sim, "a", 1, attempt=2)
     assert await codes(sim, "b", "c") == ["dependency_failed"] * 2
     await sim.restart()
-    with pytest.raises(JobError, match="needs 'a'. Retry that one"):
+    with pytest.raises(JobError, match=r"needs 'a'\. Retry that one"):
         await (await sim.client().get_job("b")).retry()
     await (job := await sim.client().get_job("a")).retry()
     with pytest.raises(JobError, match="has not ended"):

@@ -67,7 +67,7 @@ async def test_sharing_warns_and_a_job_on_a_shared_cluster_gets_no_secrets(sim):
         ("use", "can read the cluster's secrets: 'KEY'"),
     ):
         with pytest.warns(GatewayWarning, match=warning):
-            await sim.client().share(name, user="bob", access=access)
+            await sim.client().share_cluster(name, user="bob", access=access)
     with pytest.raises(GatewayAuthError, match="alice's cluster gets no secrets"):
         await sim.client("bob").submit_job(["true"], cluster=name, secrets="KEY")
     await sim.submit("job", user="bob", cluster=name)

@@ -31,7 +31,7 @@ export function JobsPage() {
     Note: (job) => job.status !== "done" && prose(job.reason?.message ?? job.waiting, job.status === "failed" ? "cause" : "quiet"),
   };
   return html`
-    <${Title} text="Jobs" />
+    <${Title} text="Jobs"><a class="button" href="#/notifications">Notifications</a><//>
     <${Filters} filters=${filters}>
       <${Field} name="status" label="Status" options=${STATUSES} />
       ${admin && html`<${Field} name="everybody" label="Everybody’s" type="checkbox" />`}
@@ -50,7 +50,7 @@ export function StopButton({ job: { id, owner, ended_at } }) {
   const stop = ({ send }, { reason }) => send("POST", path`/jobs/${id}/stop`, { query: { owner, reason } });
   return !ended_at && html`
     <${ConfirmButton} label="Stop" subject=${id} question="Stop ${id}?" verb="Stop job" submit=${stop}>
-      <${Quiet}>It is not tried again, and the jobs that wait for it will not run.<//>
+      <${Quiet}>It is not tried again, and the jobs that need it done will not run.<//>
       <${ReasonField} owner=${owner} />
     <//>`;
 }

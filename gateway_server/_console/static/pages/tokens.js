@@ -105,7 +105,7 @@ function RevokeAll() {
       if (items.length) announce("good", `Revoked ${count("token")} and ${count("session")} of ${owner}.`);
       else announce("warn", `${owner} has no tokens or sessions.`);
     }
-    const body = html`<${Quiet}>Their tokens and sessions end, and so do the tokens that they made for services.<//>`;
+    const body = html`<${Quiet}>Their tokens and sessions end, and so do the tokens that they made for services. Their schedules are paused.<//>`;
     confirm({ question: `Log ${owner} out everywhere?`, verb: "Revoke", submit, body });
   }
   return html`

@@ -43,8 +43,8 @@ export function Form({ draft, submit, footer, children, ...attributes }) {
 // that is also a plain word counts only at the start of a sentence, and quoted values stay as they are.
 function withLabels(message, fields) {
   const labels = new Map(fields.map(({ name, dataset }) => [name.split(".").at(-1), dataset.label]));
-  const words = /(?<!\w)'[^']*'|"[^"]*"|\b\w+_\w+\b|(?<=^|[.:] )\w+(?= )/g;
-  return message.replace(words, (word) => (labels.has(word) ? `“${labels.get(word)}”` : word));
+  const names = /(?<!\w)'[^']*'|"[^"]*"|\b\w+_\w+\b|(?<=^|[.:] )\w+(?= )/g;
+  return message.replace(names, (word) => (labels.has(word) ? `“${labels.get(word)}”` : word));
 }
 
 export const Filters = ({ filters, children }) => html`
@@ -73,11 +73,18 @@ export function Field({ name, label, hint, options, autofocus, ...attributes }) 
     </label>`;
 }
 
+// A draft cannot hold a file, so the form reads it from `input`, a ref.
+export const FileField = ({ input, label, ...attributes }) => html`
+  <label><span>${label}</span><input ref=${input} type="file" ...${attributes} /></label>`;
+
+// The entries of a field that takes several, with commas or spaces between them.
+export const words = (text) => text.split(/[\s,]+/).filter(Boolean);
+
 // A button that acts at once, with no entries.
-export function ActionButton({ work, children }) {
+export function ActionButton({ work, children, ...attributes }) {
   const action = useAction(work);
   return html`
-    <button type="button" aria-busy=${Boolean(action.isBusy)} onClick=${() => action.run()}>${children}</button>
+    <button type="button" aria-busy=${Boolean(action.isBusy)} onClick=${() => action.run()} ...${attributes}>${children}</button>
     <${Outcome} action=${action} />`;
 }
 

@@ -3,9 +3,9 @@
 import { html, useEffect, useRef, useState } from "../html.js";
 
 const TONES = {
-  good: ["running", "done", "ready", "open"],
-  warn: ["building", "pending", "waiting", "starting", "new", "retiring", "stopping", "warning", "draining"],
-  bad: ["failed", "failing", "error", "expired"],
+  good: ["running", "done", "ready", "open", "active", "sent"],
+  warn: ["building", "pending", "waiting", "starting", "new", "retiring", "stopping", "warning", "draining", "paused", "missed", "sending"],
+  bad: ["failed", "failing", "error", "expired", "refused"],
 };
 
 // A page has one. It names the tab, and is where the keyboard starts.
@@ -23,7 +23,8 @@ export function Title({ text, badge, children }) {
 
 export const Card = ({ heading, children }) => html`<section>${heading && html`<h2>${heading}</h2>`}${children}</section>`;
 export const Quiet = ({ children }) => html`<p class="quiet">${children}</p>`;
-export const badge = (word) => html`<span class="badge ${Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? ""}">${word}</span>`;
+export const toneOf = (word) => Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "";
+export const badge = (word) => html`<span class="badge ${toneOf(word)}">${word}</span>`;
 
 export function Notice({ tone, text, log, ...attributes }) {
   const output = useRef();

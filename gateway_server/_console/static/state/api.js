@@ -27,11 +27,11 @@ export async function request(method, route, options = {}) {
     wind();
     reply = await fetch(`${ADDRESS}/api/v2${route}${given.size ? `?${given}` : ""}`, {
       method,
-      body: body && JSON.stringify(body),
+      body: body instanceof Blob ? body : body && JSON.stringify(body),
       cache: "no-store",
       signal: AbortSignal.any([silence.signal, signal].filter(Boolean)),
       headers: {
-        "Content-Type": "application/json",
+        "Content-Type": body instanceof Blob ? "application/octet-stream" : "application/json",
         "X-Gateway-Console": "1", // The session's cookie counts only together with this header.
         ...(user && { "X-Gateway-User": encodeURIComponent(user) }),
         ...headers,

@@ -54,6 +54,7 @@ function Summary({ cluster }) {
     time(cluster.created_at),
     cluster.job && html`<${MadeFor} cluster=${cluster} />`,
     cluster.software?.build && ["software ", buildLink(cluster.software.build)],
+    cluster.secrets?.length > 0 && `secrets ${cluster.secrets.join(", ")}`,
   ];
   return html`
     <div>

@@ -1,7 +1,7 @@
 // The form for a new cluster, made from the admin's options.
 
 import { html, useRef } from "../../html.js";
-import { Field, Form } from "../../parts/form.js";
+import { Field, Form, words } from "../../parts/form.js";
 import { Card, Loaded, Notice, Title } from "../../parts/layout.js";
 import { announce } from "../../state/action.js";
 import { navigate } from "../../state/address.js";
@@ -34,7 +34,7 @@ async function getOffer(get) {
 const getOptions = async (get, backend) => (await get("/options", { backend })).fields.filter(({ field }) => field !== "backend");
 
 function CreateForm({ backends, fields, engines, software }) {
-  const entries = useDraft("new cluster", { alias: "", groups: [0], software: "", pip: "" });
+  const entries = useDraft("new cluster", { alias: "", groups: [0], software: "", pip: "", secrets: "" });
   const { typed } = entries;
   const engine = engines.find(({ name }) => name === typed.engine) ?? engines[0];
 
@@ -88,6 +88,7 @@ function CreateForm({ backends, fields, engines, software }) {
         ${engine?.several_groups !== false && html`
           <button type="button" onClick=${() => entries.set({ groups: [...groups, Math.max(...groups) + 1] })}>Add a worker group</button>`}
         ${software.enabled && html`<${SoftwareFields} environments=${software.environments} />`}
+        <${Field} name="secrets" label="Secrets" hint="optional" placeholder="DB_PASSWORD" />
         <div class="row">
           <button class="primary">Create</button>
           <a class="button" href="#/" onClick=${entries.clear}>Cancel</a>
@@ -127,13 +128,14 @@ function requestFor(values, asked) {
   const groups = asked.groups.map(({ id, options }) => [values[`${id}.name`], { workers: Number(values[`${id}.workers`]), options }]);
   if (new Set(groups.map(([name]) => name)).size < groups.length) throw new Error("Two groups have the same name.");
   const [[, first]] = groups;
-  const pip = lines(values.pip);
+  const [pip, secrets] = [lines(values.pip), words(values.secrets)];
   return {
     alias: values.alias.trim() || null,
     engine: values.engine,
     options: { ...asked.options, ...(values.backend && { backend: values.backend }) },
     ...(groups.length > 1 || asked.spans ? { groups: Object.fromEntries(groups) } : { workers: first.workers }),
     ...((values.software || pip.length > 0) && { software: { environment: values.software || null, pip } }),
+    ...(secrets.length > 0 && { secrets }),
   };
 }
 
