@@ -84,6 +84,12 @@ nav:
       - Jobs:
           - how-to/users/run-a-job.md
           - how-to/users/retry-and-chain-jobs.md
+          - how-to/users/secrets.md
+          - how-to/users/outputs.md
+          - how-to/users/maps.md
+          - how-to/users/schedules.md
+          - how-to/users/notifications.md
+          - how-to/users/pipelines.md
       - Spark:
           - how-to/users/spark.md
           - how-to/users/spark-jobs.md
@@ -94,6 +100,7 @@ nav:
           - how-to/admins/monitor.md
           - how-to/admins/replicas.md
           - how-to/admins/storage.md
+          - how-to/admins/notifications.md
           - how-to/admins/back-up.md
           - how-to/admins/upgrade.md
       - Where clusters run:

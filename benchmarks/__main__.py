@@ -9,6 +9,7 @@ from .comparisons import create, gather, read, start
 from .fleet import fleet
 from .history import history
 from .large_cluster import large
+from .maps import maps
 from .relay import relay
 from .software import software
 from .tools import REPOSITORY
@@ -29,6 +30,7 @@ WORKS = {
         turns,
         history,
         transfers,
+        maps,
         waiting,
         commands,
         software,

@@ -30,13 +30,15 @@ _ECHO = ["sh", "-c", 'mv data "$CLUSTER_GATEWAY_RESULT"']
 
 
 def transfers(rounds: int) -> None:
-    """The gateway's peak memory under stalled downloads, parallel uploads and a 2 GiB file"""
+    """The gateway's peak memory under stalled downloads, parallel uploads and files of 2 GiB"""
     with running(OURS) as gateway:
         _stalled_downloads(gateway)
     with running(OURS, "c.DaskGateway.max_running_jobs = 1") as gateway:
         _parallel_uploads(gateway)
     with running(OURS, _LIMITS) as gateway:
         _large_file(gateway)
+    with running(OURS) as gateway:
+        _large_output(gateway)
 
 
 def _stalled_downloads(gateway: Running) -> None:
@@ -82,6 +84,14 @@ def _large_file(gateway: Running) -> None:
         path.unlink()
         job.save_result(path)
     assert _sha256(path) == sent
+
+
+def _large_output(gateway: Running) -> None:
+    write = 'head -c 2G /dev/urandom | tee data | sha256sum > "$CLUSTER_GATEWAY_RESULT"'
+    with _measured(gateway, "an output of 2 GiB, up and down"):
+        job = _client(gateway).submit_job(["sh", "-c", write], outputs="data", cluster=False)
+        [path] = job.download(gateway.directory / "outputs")
+    assert job.result().decode().startswith(_sha256(path))
 
 
 @contextlib.contextmanager

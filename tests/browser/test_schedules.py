@@ -17,7 +17,7 @@ def test_a_schedule_is_made_backfilled_run_and_deleted(site, visit, me, tmp_path
     page.get_by_label("Python script").set_input_files(script)
     page.get_by_label("If the last run").select_option("Wait for its end")
     press(page, "Create")
-    expect(alert(page, "0 2 * * *")).to_be_visible()
+    expect(alert(page, "For example")).to_be_visible()
     page.get_by_label("When").fill("30 4 1 * *")
     press(page, "Create")
     # The times are those of the schedule's zone, and not of the browser's.

@@ -26,7 +26,11 @@ def last_line(server, *arguments):
 
 @pytest.mark.parametrize(
     ("page", "line"),
-    [("README.md", "100000000.0"), ("docs/how-to/users/retry-and-chain-jobs.md", "2500.0")],
+    [
+        ("README.md", "100000000.0"),
+        ("docs/how-to/users/retry-and-chain-jobs.md", "2500.0"),
+        ("docs/how-to/users/maps.md", "[2.0, ZeroDivisionError('division by zero'), 0.25]"),
+    ],
 )
 def test_the_first_example_of_a_page(server, page, line):
     code = re.search(r"```python\n(.*?)```", (REPOSITORY / page).read_text(), re.S)[1]

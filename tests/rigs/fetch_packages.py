@@ -17,6 +17,7 @@ WHEELS, CHANNEL, CONDA_ENVIRONMENT = CACHE / "wheels", CACHE / "channel", CACHE 
 OTHER_PYTHON = "3.13" if sys.version_info[:2] == (3, 12) else "3.12"
 CLIENTS_NEEDS = ["aiohttp", "click", "dask[array]", "distributed", "pathspec", "rich"]
 FOR_WORK = ["dask[dataframe]", "xarray", "joblib", "prefect-dask"]
+FOR_NOTEBOOKS = ["nbclient", "ipykernel"]
 OLDER = "toolz==0.12.1"
 """The site has a newer version."""
 
@@ -33,7 +34,9 @@ def main():
         download = [python, "-m", "pip", "download", "--quiet", "--dest", WHEELS]
         subprocess.run([*download, *pinned, *CLIENTS_NEEDS, *FOR_WORK, "bokeh"], check=True)
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", WHEELS]
-    subprocess.run([*download, *pinned, "py-rattler", "setuptools", "uv"], check=True)
+    subprocess.run(
+        [*download, *pinned, "py-rattler", "setuptools", "uv", *FOR_NOTEBOOKS], check=True
+    )
     # The system's Python may be a patch release that needs async-timeout.
     subprocess.run([*download, OLDER, "async-timeout==5.0.1"], check=True)
 

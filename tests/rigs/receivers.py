@@ -1,4 +1,4 @@
-"""A real SMTP server and an HTTP receiver of webhooks, both on loopback."""
+"""A real SMTP server and an HTTP receiver of webhooks."""
 
 import base64
 import contextlib
@@ -17,13 +17,13 @@ from .waiting import free_port
 class MailServer:
     """`refusals` has the server's reply to each recipient that it does not take."""
 
-    def __init__(self, **settings):
-        self.port, self.mails, self.refusals = free_port(), [], {}
+    def __init__(self, host="127.0.0.1", **settings):
+        self.host, self.port, self.mails, self.refusals = host, free_port(), [], {}
         self._settings, self._controller = settings, None
 
     def start(self):
         self._controller = Controller(
-            self, "127.0.0.1", self.port, ready_timeout=60, **self._settings
+            self, self.host, self.port, ready_timeout=60, **self._settings
         )
         self._controller.start()
         return self
@@ -34,7 +34,7 @@ class MailServer:
 
     def settings(self):
         return {
-            "smtp_host": "127.0.0.1",
+            "smtp_host": self.host,
             "smtp_port": self.port,
             "smtp_security": "none",
             "sender": "Gateway <gateway@example.org>",

@@ -9,6 +9,7 @@ import socket
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from gateway_client import BasicAuth, Gateway
@@ -99,6 +100,22 @@ class Release:
 
     def client(self, user="alice", url=None, **details):
         return Gateway(url or self.url, auth=BasicAuth(user, self.password), **details)
+
+    def kill(self):
+        """Send SIGKILL to the gateway's container, and wait until the kubelet has restarted it."""
+
+        def container():
+            [pod] = self.namespace.list("pods", f"app.kubernetes.io/instance={self.name}")
+            return pod["status"]["containerStatuses"][0]
+
+        before = container()
+        for process in psutil.process_iter():
+            with contextlib.suppress(OSError, psutil.Error):
+                groups = Path(f"/proc/{process.pid}/cgroup").read_text()
+                if before["containerID"].rpartition("/")[2] in groups:
+                    process.kill()
+        until(lambda: container()["restartCount"] > before["restartCount"], 120)
+        until(lambda: container()["ready"] and self._answers(), 120)
 
     def close(self):
         if self._forwarder:
