@@ -133,3 +133,13 @@ def test_notifications_show_what_became_of_them(site, visit, me, receiver):
     expect(row(page, "404")).to_be_visible()
     press(page, "Show key")
     assert receiver.at("/hook")[0].is_signed_with(page.locator("pre").inner_text())
+
+
+def test_the_graph_tells_the_step_that_failed_from_those_that_did_not_run(site, visit, me):
+    steps = {
+        "a": {"command": ["false"]} | PLAIN,
+        "b": {"command": ["true"], "after": ["a"]} | PLAIN,
+    }
+    site.call(me, "POST", "/jobs", {"id": "etl", "steps": steps})
+    links = visit(me, "/jobs/etl").locator(".graph a")
+    expect(links).to_contain_text(["a: failed", "b: not run"], timeout=90_000)

@@ -54,6 +54,8 @@ def sync_with_run(job: Job, run: Cluster, cluster: Cluster | None, now: float) -
         return []
     if run.ended_at is not None and run.stop_reason:
         reason = jobs.outcome(job, run.stop_reason, cluster)
+        if reason.code == DONE:
+            reason = replace(reason, message="The driver found no more items to run.")
         attempt = replace(attempt, ended_at=run.ended_at, reason=reason)
         ends = _settle(job, attempt, number, reason)
     job.attempts = (*job.attempts[: number - 1], attempt, *job.attempts[number:])

@@ -35,7 +35,7 @@ export function JobPage({ id, owner }) {
     <${Loaded} query=${query} isPage>${(job) => html`
       <${Summary} job=${job} />
       <${Notice} tone=${{ done: "good", failed: "bad" }[job.status] ?? "warn"} text=${job.reason?.message ?? job.waiting} log=${job.reason?.log_tail} />
-      <${Notice} tone="warn" text=${job.output_warning} />
+      <${Notice} tone="warn" text=${job.output_warning && `Outputs: ${job.output_warning}`} />
       ${job.items && html`<${Items} job=${job} />`}
       ${job.result && html`<${Result} job=${job} />`}
       ${job.outputs.length > 0 && html`<${Outputs} job=${job} />`}

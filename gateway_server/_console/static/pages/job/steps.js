@@ -10,6 +10,10 @@ const CONDITIONS = { failed: "on failure", always: "either way" };
 
 export function Steps({ job: { steps, owner } }) {
   const { places, width, height } = arrange(steps);
+  const undone = steps.filter(({ status }) => ["failed", "stopped"].includes(status)).map(({ name }) => name);
+  // A step that failed only because another did would hide the one to look at.
+  const isKeptBack = ({ name, run_if, after }) => undone.includes(name) && run_if === "done" && after.some((one) => undone.includes(one));
+  const shown = steps.map((step) => (isKeptBack(step) ? { ...step, status: "not run" } : step));
   const arrows = steps.flatMap((step) => step.after.map((name) => html`
     <path class="arrow ${step.run_if === "done" ? "" : "conditional"}" d=${arrow(places.get(name), places.get(step.name)[0])} />`));
   return html`
@@ -17,7 +21,7 @@ export function Steps({ job: { steps, owner } }) {
       <div class="graph">
         <svg width=${width} height=${height} role="group" aria-label="Steps">
           ${arrows}
-          ${steps.map((step) => html`<${Step} key=${step.name} step=${step} owner=${owner} ...${places.get(step.name)[0]} />`)}
+          ${shown.map((step) => html`<${Step} key=${step.name} step=${step} owner=${owner} ...${places.get(step.name)[0]} />`)}
         </svg>
       </div>
     <//>`;
