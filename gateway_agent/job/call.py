@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 import json
 import pickle
 import runpy
@@ -93,7 +94,7 @@ def load_callable(orders: dict[str, Any], scratch: Path, count: int) -> list[Any
 
 def dumped(value: Any) -> tuple[str, bytes] | None:
     """Return the format and the bytes of what a function has returned, which may be a coroutine."""
-    if (value := asyncio.run(value) if asyncio.iscoroutine(value) else value) is None:
+    if (value := asyncio.run(value) if inspect.iscoroutine(value) else value) is None:
         return None
     try:
         return results.dump(value)

@@ -54,5 +54,22 @@ def _outcome(call: Callable[[], Any]) -> tuple[Any, ...]:
         with contextlib.suppress(Exception):  # Each class refuses in its own way.
             note = f"In item {os.environ['CLUSTER_GATEWAY_ITEM']}:\n{frames.rstrip()}"
             error.__notes__ = [*getattr(error, "__notes__", ()), note]
-            return last_line(error), *results.dump(error)
+            return last_line(error), *_dumped_exception(error)
         return (last_line(error),)
+
+
+def _dumped_exception(error: Exception) -> tuple[str, bytes]:
+    """Pickle calls the class with the exception's `args`, which many classes do not expect."""
+    with contextlib.suppress(Exception):
+        if str(results.load(*(plain := results.dump(error)))) == str(error):
+            return plain
+    return results.dump(_WithoutInit(error))
+
+
+class _WithoutInit:
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        error = self._error
+        return type(error).__new__, (type(error),), {**vars(error), "args": error.args}

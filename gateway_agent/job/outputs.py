@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..requests import Gateway, Refused
 from ..uploads import upload
 from ..words import format_size
-from .paths import is_plain_path
+from .paths import is_output_path
 
 _MOST_FILES = 10_000
 _FILES_PER_PAGE = 200
@@ -83,7 +83,7 @@ class Outputs:
         return files, lost, unmatched
 
     def _why_not(self, name: str, size: int, total: int) -> str | None:
-        if not is_plain_path(f"{_MOST_FILES}/{name}"):
+        if not is_output_path(f"{_MOST_FILES}/{name}"):
             return "its name is too long, or is not plain UTF-8"
         if not os.access(self._work / name, os.R_OK):
             return "it cannot be read"

@@ -15,6 +15,11 @@ def is_plain_path(path: str) -> bool:
     return not any(part in ("", ".", "..") or len(part.encode()) > 255 for part in path.split("/"))
 
 
+def is_output_path(path: str) -> bool:
+    """An output's path is a key in the database, whose limit is in bytes."""
+    return is_plain_path(path) and len(path.encode()) <= 2 * _LONGEST_PATH
+
+
 def is_notebook(script: str) -> bool:
     return script.lower().endswith(".ipynb")
 

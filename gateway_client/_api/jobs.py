@@ -123,7 +123,7 @@ class JobApi:
         """Yield the result as it arrives."""
         require_done(report)
         if report.items:
-            raise JobError(f"Job {report.id} is a map. Each of its items has a result.", report.id)
+            raise JobError(f"Job {report.id} is a map, so use results().", report.id)
         path, query = job_path(report.id, "/result"), {"owner": report.owner}
         size = report._raw["result"]["size"] if result_format(report) else 0
         pieces = download(self._http, path, query, size, f"The result of job {report.id}")

@@ -192,12 +192,26 @@ class TakesProgram(click.Command):
     """With `--command`, leaves all words after the program's name to the program."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.allow_interspersed_args = "--command" not in args or "--" in args
+        if "--command" in args and "--" not in args:
+            start = self._start_of_program(args)
+            args = [*args[:start], "--", *args[start:]] if start < len(args) else args
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
             message = f"{error.format_message()} If it is for your program, put -- before it."
             raise click.UsageError(message, ctx) from None
+
+    def _start_of_program(self, args: list[str]) -> int:
+        options = [one for one in self.params if isinstance(one, click.Option)]
+        with_values = {name for one in options if not one.is_flag for name in one.opts}
+        before = [one.name for one in self.params if one not in options].index("program")
+        words = enumerate(args)
+        for position, word in words:
+            if word in with_values:
+                next(words, None)
+            elif not word.startswith("-") and (before := before - 1) < 0:
+                return position
+        return len(args)
 
 
 def job_options(command: _Command) -> _Command:
@@ -253,8 +267,10 @@ async def job_arguments(
 
 
 def _map(file: BinaryIO | None, job: str | None, max_running: int | None) -> dict[str, Any] | None:
-    if (file and job) or (max_running and not (file or job)):
-        raise click.UsageError("A map takes either --map or --map-result-of.")
+    if file and job:
+        raise click.UsageError("Give --map or --map-result-of, not both.")
+    if max_running and not (file or job):
+        raise click.UsageError("--max-running is for a map. Give --map or --map-result-of too.")
     if file is None:
         return {"result_of": job, "max_running": max_running} if job else None
     try:

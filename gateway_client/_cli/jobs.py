@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from gateway_agent.job import results
+
 from .._api import Api
 from .._api.jobs import describe_items, require_done, result_format
 from .._gateway.job_drafts import draft_of
@@ -136,10 +138,13 @@ async def wait(
 async def result(api: Api, job_id: str) -> None:
     """Wait for a job, and print its result.
 
-    The result is written as it is stored: as bytes, JSON or a pickle.
+    The result is written as it is stored: as bytes, JSON or a pickle. A map's results are printed
+    in the order of its items, as one line of JSON each.
     """
     report = await api.jobs.until_ended(job_id, None, None)
-    if not sys.stdout.isatty():
+    if report.items:
+        await _print_results_of_items(api, report)
+    elif not sys.stdout.isatty():
         async for piece in api.jobs.result_pieces(report):
             click.echo(piece, nl=False)
         if result_format(report) == "json":
@@ -149,6 +154,16 @@ async def result(api: Api, job_id: str) -> None:
     else:
         _, data = await api.jobs.result(report)
         click.echo(output.printable(data.decode(errors="replace")).removesuffix("\n"))
+
+
+async def _print_results_of_items(api: Api, report: JobReport) -> None:
+    require_done(report)
+    pieces = api.job_contents.follow_items(report.id, report.owner, None)
+    items = sorted([item async for page in pieces if isinstance(page, list) for item in page])
+    if any(item.format == "pickle" for item in items):
+        raise click.ClickException("The results have pickles among them. Use Python.")
+    for item in items:
+        click.echo(results.as_json(results.load(item.format, item.data)))
 
 
 @command("stop", job)

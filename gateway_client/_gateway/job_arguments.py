@@ -27,6 +27,7 @@ _LATER = (
     *("secrets", "secret_files", "outputs", "outputs_of"),
     *("parameters", "run_if", "notify", "notify_on"),
 )
+_OTHER_NAMES = {"retry": "retries", "tz": "timezone", "env": "environment"}
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,10 @@ class JobArguments:
     async def check_spelling(self, api: Api, more_keywords: Iterable[str] = ()) -> None:
         """The gateway knows only its options, and so could not name the keyword that was meant."""
         known = [*_KEYWORDS, *more_keywords]
-        near = {n: difflib.get_close_matches(n.lower(), known, 1, 0.75) for n in self.options}
+        near = {
+            name: difflib.get_close_matches(_OTHER_NAMES.get(name, name.lower()), known, 1, 0.75)
+            for name in self.options
+        }
         doubtful = {n: v for n, v in near.items() if v and not n.startswith("driver_")}
         unknown, _ = await apart_from_options(api, doubtful)
         for name, [meant] in unknown.items():

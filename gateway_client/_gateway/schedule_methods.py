@@ -71,6 +71,8 @@ class ScheduleMethods(ApiClient[ModeT]):
         is_manifest = program is None and is_yaml(name)
         if program is None and not is_manifest:
             raise GatewayRequestError("A schedule needs a name, cron text and a program.")
+        if max_running is not None and items is None:
+            raise GatewayRequestError("max_running is for a map. Give items too.")
         keywords |= {"args": args, "kwargs": kwargs}
         map = None if items is None else map_fields(items, max_running)
         given = JobArguments.of(name if program is None else program, keywords, map=map)

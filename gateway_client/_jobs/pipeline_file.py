@@ -46,7 +46,7 @@ def read_pipeline(path: Path) -> PipelineFile | None:
     """Return None if the file is no pipeline, and so may be a manifest."""
     content, documents = documents_in(path)
     top = documents[0] if len(documents) == 1 and isinstance(documents[0], dict) else {}
-    if "kind" in top or not {"steps", "jobs"}.intersection(map(_key, top)):
+    if not top or {"kind", "apiversion", "metadata", "spec"}.intersection(map(_key, top)):
         return None
     return _Reader(path, content).read(top)
 
@@ -187,6 +187,8 @@ class _Reader:
         return words
 
     def _map(self, value: Any, place: _Place) -> dict[str, Any]:
+        if isinstance(value, list):
+            self._refuse(place, "takes {items: [...]}, or {result_of: STEP}")
         fields = self._fields(value, place, ("items", "result_of", "max_running"))
         if ("items" in fields) == ("result_of" in fields):
             self._refuse(place, "needs either items or result_of")

@@ -90,6 +90,7 @@ from .user_secrets import (
     SecretUse,
     SecretValue,
     require_deliverable,
+    with_heard,
 )
 from .work import UNTROUBLED, Crash, Loss, Notice, Stall, WorkStatus
 
@@ -222,5 +223,6 @@ __all__ = [
     "statuses_in",
     "unknown_cluster_spec",
     "unknown_job_spec",
+    "with_heard",
     "without_logins",
 ]

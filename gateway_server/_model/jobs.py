@@ -256,6 +256,11 @@ class Job:
         return [attempt for attempt in self.attempts if attempt.ended_at is None]
 
     @property
+    def follows_retries(self) -> bool:
+        """Whether this step, even if it is done, runs again when one that it waits for does."""
+        return self.pipeline is not None and self.spec.run_if != "done"
+
+    @property
     def counted_attempts(self) -> tuple[Attempt, ...]:
         return self.attempts[self.retried_from or 0 :]
 

@@ -26,7 +26,7 @@ def hide_secrets(old: Cluster | None, new: Cluster) -> None:
         if member := new.members.get(name):
             waiting = member.waiting and hide(member.waiting)
             new.members.put(replace(member, reason=in_reason(member.reason), waiting=waiting))
-    if (status := new.software_status).problem:
+    if (status := new.software_status).problem and not (old and old.software_status == status):
         new.software_status = replace(status, problem=hide(status.problem))
     if not (old and old.work == new.work):
         work = new.work

@@ -4,6 +4,7 @@ A tick that is due moves into the schedule's **queue**, and leaves that in the t
 adds its job. So no crash can lose it or run it twice.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
@@ -59,6 +60,8 @@ class Schedule:
     paused: str | None = None
     """Who paused it, in words."""
     next_tick: float | None = None
+    timely_tick: float | None = None
+    """The latest tick that was queued on time. Only its run makes a later tick be skipped."""
     queue: tuple[float, ...] = ()
     history: tuple[TickRecord, ...] = ()
     revision: int = 0
@@ -77,8 +80,11 @@ class Schedule:
         """Return whether the queue's first tick may start beside so many unfinished runs."""
         return bool(self.queue) and running < (_MOST_AT_ONCE if self.overlap == "allow" else 1)
 
-    def take_due_ticks(self, now: float, running: int) -> bool:
-        """Queue or pass over the ticks up to `now`. Return whether the runs must make way."""
+    def take_due_ticks(self, now: float, running: Collection[str]) -> bool:
+        """Queue or pass over the ticks up to `now`. Return whether the runs must make way.
+
+        `running` has the ids of the runs that have not ended.
+        """
         makes_way = False
         while self.is_due(now) and (tick := self.next_tick) is not None:
             is_late = tick < now - _MISSED_AFTER
@@ -92,13 +98,14 @@ class Schedule:
                 continue
             elif is_late and self.missed == "all":
                 self.queue += (tick,)
-            elif self.overlap == "skip" and (running or self.queue):
+            elif self.overlap == "skip" and self._is_behind(running):
                 self.note(TickRecord(tick, "skipped", note="An earlier run had not ended."))
             else:
                 if self.overlap == "replace":
                     self.drop_queue("A later tick took its place.")
                     makes_way = True
                 self.queue += (tick,)
+                self.timely_tick = self.timely_tick if is_late else tick
         return makes_way
 
     def pause(self, why: str) -> None:
@@ -115,6 +122,11 @@ class Schedule:
 
     def note(self, record: TickRecord) -> None:
         self.history = (*self.history, record)[-_HISTORY_KEPT:]
+
+    def _is_behind(self, running: Collection[str]) -> bool:
+        """A backfill, or making up for an outage, must not cost today's run."""
+        tick = self.timely_tick
+        return tick is not None and (tick in self.queue or self.job_id(tick) in running)
 
     def _pass_over_missed(self, first: float, now: float) -> float:
         """Note all due ticks but the latest as missed, in one record, and return the latest."""

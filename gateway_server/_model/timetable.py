@@ -27,7 +27,7 @@ _WORDS = {
 }
 _ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S+) ", re.IGNORECASE)
 _EXAMPLE = (
-    "It has five fields: minute, hour, day of the month, month and day of the week. "
+    "Cron text has five fields: minute, hour, day of the month, month and day of the week. "
     "For example, '30 2 * * mon-fri' is 02:30 on weekdays. '@daily' and '@every 10m' work too."
 )
 

@@ -1,11 +1,12 @@
 """The secrets that a job or a cluster names, and hiding their values in what it says."""
 
 import base64
+import functools
 import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote, quote_plus
 
 from .._errors import Invalid
@@ -21,7 +22,12 @@ _HIDDEN = b"***"
 # Shorter parts of a value, such as a brace on a line of its own, are found in any log.
 _SHORTEST_PART = 8
 _MOST_PARTS = 200
+# A program that has read a key file in JSON prints its fields in another arrangement.
+_JSON_FIELD = re.compile(rb'": *"([^"]{16,})"')
 _LONGEST_HELD = 4 * LARGEST_SECRET
+_MOST_HEARD, _LARGEST_HEARD = 200, 2 * _LARGEST_TOGETHER
+# The line that stands where output is missing. A value may have been cut in two there.
+_GAP = re.compile(rb"^(\[cluster-gateway: [^\n]{0,200}\]\n)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,16 +96,28 @@ def require_deliverable(secrets: Iterable[SecretValue]) -> None:
         raise Invalid(f"The secrets of one job or cluster may take {most} together.")
 
 
+def with_heard(
+    own: tuple[SecretValue, ...], heard: Iterable[SecretValue]
+) -> tuple[SecretValue, ...]:
+    """Add values that members do not get, but could print. Past a bound, the oldest make way."""
+    given = [secret for secret in own if secret.use]
+    others = [*(replace(one, use=None) for one in heard), *(o for o in own if not o.use)]
+    known, kept, size = {secret.in_base64 for secret in given}, list[SecretValue](), 0
+    for secret in dict.fromkeys(one for one in others if one.in_base64 not in known):
+        if len(kept) < _MOST_HEARD and (size := size + len(secret.value)) <= _LARGEST_HEARD:
+            kept.append(secret)
+    return (*given, *kept)
+
+
 class Mask:
     """Replaces secrets' values, in the forms in which programs commonly print them."""
 
     def __init__(self, secrets: Iterable[SecretValue]) -> None:
-        values = [value for secret in secrets if (value := secret.value.strip())]
-        lines = {line.strip() for value in values for line in value.splitlines()}
-        parts = sorted((line for line in lines if len(line) >= _SHORTEST_PART), key=len)
-        forms = {form for value in values for form in _forms(value)}
-        self._forms = sorted(forms.union(parts[-_MOST_PARTS:]), key=len, reverse=True)
-        self._held = b""
+        self._forms, self._held = _all_forms(tuple(secrets)), b""
+
+    def update(self, secrets: Iterable[SecretValue]) -> None:
+        """Hide these from now on, and keep what is held back."""
+        self._forms = _all_forms(tuple(secrets))
 
     def hide(self, data: bytes) -> bytes:
         for form in self._forms:
@@ -120,7 +138,7 @@ class Mask:
         """For a stream. An unfinished line is held back, since it may end in part of a value."""
         if not self._forms:
             return piece
-        data = self.hide(self._held + piece)
+        data = self._hide_beside_gaps(self.hide(self._held + piece))
         end = max(data.rfind(b"\n") + 1, data.rfind(b"\r") + 1, len(data) - _LONGEST_HELD)
         self._held = data[end:]
         return data[:end]
@@ -130,9 +148,42 @@ class Mask:
         rest, self._held = self._held, b""
         return rest
 
+    def _hide_beside_gaps(self, data: bytes) -> bytes:
+        parts, reach = _GAP.split(data), len(self._forms[0])
+        for at in range(1, len(parts), 2):
+            before, after = parts[at - 1].removesuffix(b"\n"), parts[at + 1]
+            if before:
+                start = max(before.rfind(b"\n") + 1, len(before) - reach)
+                parts[at - 1] = before[:start] + _HIDDEN + b"\n"
+            if length := len(after[:reach].partition(b"\n")[0]):
+                parts[at + 1] = _HIDDEN + after[length:]
+        return b"".join(parts)
+
+
+@functools.lru_cache(maxsize=32)
+def _all_forms(secrets: tuple[SecretValue, ...]) -> list[bytes]:
+    """Return the longest first."""
+    values = [value for secret in secrets if (value := secret.value.strip())]
+    lines = {line.strip() for value in values for line in value.splitlines()}
+    for field_value in (one for value in values for one in _JSON_FIELD.findall(value)):
+        lines |= {field_value, *field_value.split(rb"\n")}
+    parts = sorted((line for line in lines if len(line) >= _SHORTEST_PART), key=len)
+    forms = {form for value in values for form in _forms(value)}.union(parts[-_MOST_PARTS:])
+    # Text is masked more than once, and a form within the mask itself would make it grow each time.
+    return sorted((form for form in forms if form not in _HIDDEN), key=len, reverse=True)
+
 
 def _forms(value: bytes) -> set[bytes]:
     text = value.decode(errors="replace")
-    quoted = repr(text)[1:-1], repr(value)[2:-1], json.dumps(text)[1:-1]
-    encoded = quote(value), quote_plus(value), base64.b64encode(value).decode().rstrip("=")
+    once = {*_escaped(text), repr(value)[2:-1]}
+    # Dask logs the repr of an exception's repr.
+    quoted = once.union(*map(_escaped, once))
+    in_base64 = base64.b64encode(value).decode().rstrip("=")
+    encoded = quote(value), quote(value, safe=""), quote_plus(value), in_base64
     return {value, *(form.encode() for form in (*quoted, *encoded, " ".join(text.split())) if form)}
+
+
+def _escaped(text: str) -> set[str]:
+    """Whether `repr` escapes an apostrophe depends on the text around it."""
+    in_apostrophes = repr(text + '"')[1:-2]
+    return {in_apostrophes, repr(text)[1:-1], json.dumps(text)[1:-1]}

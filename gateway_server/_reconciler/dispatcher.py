@@ -24,6 +24,7 @@ from .._model import (
     QuotaRules,
     Reason,
     Status,
+    with_heard,
 )
 from .._registry import Registry, Transaction
 from .job_writer import JobWriter
@@ -199,6 +200,9 @@ class Dispatcher:
                 if cluster and isinstance(named, OwnCluster):
                     plan.ask_for_workers(run, cluster, named, self._quotas(job), fleet)
                     transaction.add(self._clusters, cluster)
+                elif existing and (used := transaction.draft(self._clusters, existing.name)):
+                    # Dask logs the arguments of a task that fails.
+                    used.secrets = with_heard(used.secrets, secrets)
                 _sync_with_run(draft, run, cluster, now)
 
         begun = await self._writer.commit(job, begin, needed)

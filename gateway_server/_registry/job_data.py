@@ -137,7 +137,7 @@ class JobData:
 def follow_change(connection: sa.Connection, old: Job, new: Job) -> None:
     """Bring a job's data in line, in the transaction that changes it from `old` to `new`."""
     delete = tables.job_data.delete().where(_data.job == new.key)
-    if new.status is JobStatus.DONE:
+    if new.status is JobStatus.DONE and not new.follows_retries:
         connection.execute(delete.where(_data.kind != RESULT))
     elif (old.ended_at is None) != (new.ended_at is None):
         # The files stay for a retry. Adding up a user's storage looks only at live jobs' files.

@@ -11,7 +11,7 @@ from .._model import Job
 from . import tables
 from .blobs import Blob, Content, Contents, Stored
 from .database import Database, Work
-from .storage import count_toward_job, require_storage
+from .storage import Allowances, count_toward_job
 
 MOST_OUTPUTS = 10_000
 """Of one attempt, or of one item of a map."""
@@ -31,6 +31,7 @@ class Output:
 class JobOutputs:
     def __init__(self, database: Database, contents: Contents) -> None:
         self._database, self._contents = database, contents
+        self._allowances = Allowances()
 
     async def page(self, job: str, after: str, limit: int) -> list[Output]:
         """Return the outputs of the job with this key whose paths follow `after`."""
@@ -83,7 +84,8 @@ class JobOutputs:
                 raise Invalid(f"A program may leave {MOST_OUTPUTS:,} files.")
             count_toward_job(connection, job.key, after - before)
             if outputs:
-                require_storage(connection, job.owner, storage, self._database.now(connection))
+                now = self._database.now(connection)
+                self._allowances.require(connection, job.owner, after - before, storage, now)
 
         return save
 

@@ -10,7 +10,7 @@ from .._model import ItemEnd, Job, ResultFormat
 from . import tables
 from .blobs import Content, Contents, Stored
 from .database import Database, Work
-from .storage import count_toward_job, require_storage
+from .storage import Allowances, count_toward_job
 
 _BYTES_OF_A_ROW = 200
 _LARGEST_PAGE = 512 * 1024
@@ -35,6 +35,7 @@ class EndedItem:
 class MapItems:
     def __init__(self, database: Database, contents: Contents) -> None:
         self._database, self._contents = database, contents
+        self._allowances = Allowances()
 
     async def page(
         self, job: str, after: int, limit: int, *, with_data: bool, only_failed: bool = False
@@ -103,9 +104,10 @@ class MapItems:
             self._contents.attach(connection, *(content for _, content in stored.values()))
             connection.execute(tables.map_items.insert(), rows)
             added = _items.job == job.key, _items.number >= rows[0]["number"]
-            count_toward_job(connection, job.key, _size(connection, *added))
+            count_toward_job(connection, job.key, size := _size(connection, *added))
             if storage is not None:
-                require_storage(connection, job.owner, storage, self._database.now(connection))
+                now = self._database.now(connection)
+                self._allowances.require(connection, job.owner, size, storage, now)
 
         return save
 

@@ -1,6 +1,7 @@
 """Adds up what one user stores: their blobs, and what their jobs and schedules keep in rows."""
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 
 from .._errors import OverQuota
 from .._units import format_size
@@ -11,6 +12,8 @@ SMALLEST_BLOB = 64 * 1024
 
 # An upload that no job has taken for this long is given up when its owner needs the room.
 _MAKES_WAY_AFTER = 60
+_QUICK_TO_ADD_UP = 1000 * SMALLEST_BLOB
+_LARGEST_ALLOWANCE = 16 * 1024**2
 _jobs, _data, _blobs = tables.jobs.c, tables.job_data.c, tables.blobs.c
 _templates = tables.schedule_data.c
 
@@ -52,18 +55,40 @@ def storage_left(connection: sa.Connection, owner: str, limit: int) -> int:
     return limit - sum(used) + counted_twice
 
 
-def require_storage(connection: sa.Connection, owner: str, limit: int, now: float) -> None:
-    """Raise `OverQuota` if the owner, with what this transaction has added, is over `limit`."""
-    if storage_left(connection, owner, limit) >= 0:
-        return
+def require_storage(connection: sa.Connection, owner: str, limit: int, now: float) -> int:
+    """Return what is left of `limit` after this transaction, or raise `OverQuota`."""
+    if (left := storage_left(connection, owner, limit)) >= 0:
+        return left
     is_idle = _blobs.used_at < now - _MAKES_WAY_AFTER
     discard_blobs(connection, now, _blobs.owner == owner, is_idle)
-    if storage_left(connection, owner, limit) < 0:
+    if (left := storage_left(connection, owner, limit)) < 0:
         raise OverQuota(
             f"A user's jobs, with their files, results and logs, may take {format_size(limit)} "
             "together with their outputs, schedules and software. "
             "Delete some jobs that have ended, or some builds."
         )
+    return left
+
+
+class Allowances:
+    """Spares small additions the sum over all that their owner stores, under the store's lock.
+
+    A map whose items each keep a file would otherwise take quadratic time. In return, an owner who
+    stores much may go over the limit by what is left of their allowance.
+    """
+
+    def __init__(self) -> None:
+        self._left = LRUCache[str, int](1000)
+
+    def require(
+        self, connection: sa.Connection, owner: str, added: int, limit: int, now: float
+    ) -> None:
+        """As `require_storage`, after this transaction has added so many bytes."""
+        if (allowance := self._left.pop(owner, 0)) > max(added, 0):
+            self._left[owner] = allowance - max(added, 0)
+            return
+        if limit - (left := require_storage(connection, owner, limit, now)) > _QUICK_TO_ADD_UP:
+            self._left[owner] = min(left // 16, _LARGEST_ALLOWANCE)
 
 
 def count_toward_job(connection: sa.Connection, key: str, size: int) -> None:

@@ -329,6 +329,7 @@ schedules = sa.Table(
     sa.Column("sealed_subscription", sa.LargeBinary, nullable=False),
     sa.Column("paused", sa.Text),
     sa.Column("next_tick", sa.Double),
+    sa.Column("timely_tick", sa.Double),
     sa.Column("queue", sa.JSON, nullable=False),
     sa.Column("history", sa.JSON, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),

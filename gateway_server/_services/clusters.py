@@ -131,7 +131,7 @@ class Clusters:
                 differing.append("engine")
             if software and not software.is_like(held.software):
                 differing.append("software")
-            if values and set(values) != set(held.secrets):
+            if values and set(values) != {one for one in held.secrets if one.use}:
                 differing.append("secrets")
             warning = f"{alias!r} already exists and keeps its own {', '.join(differing)}."
             return Changed(held, warning if differing else None)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from gateway_agent.job.paths import is_plain_path
+from gateway_agent.job.paths import is_output_path
 
 from .._errors import Conflict, Invalid, NoOutput
 from .._model import Cluster, Job, JobLimits, Lease, Mask
@@ -46,12 +46,12 @@ class JobOutputs:
         )
 
     async def page(self, key: str, after: str, limit: int) -> list[Output]:
-        if after and not is_plain_path(after):
+        if after and not is_output_path(after):
             raise Invalid("cursor takes the path of an output.")
         return await self._outputs.page(key, after, limit)
 
     async def content(self, key: str, path: str) -> Content:
-        if not (content := is_plain_path(path) and await self._outputs.open(key, path)):
+        if not (content := is_output_path(path) and await self._outputs.open(key, path)):
             raise NoOutput(f"The job has no output {shown(path)}.")
         return content
 
@@ -63,7 +63,7 @@ class JobOutputs:
         )
         blob = next(iter(blobs), None)
         is_sound = all(
-            is_plain_path(o.path) and blob and o.start + o.size <= blob.size for o in outputs
+            is_output_path(o.path) and blob and o.start + o.size <= blob.size for o in outputs
         )
         if not is_sound or len({one.path for one in outputs}) < len(outputs):
             raise Invalid("Each output needs a plain path of its own, and a place in the upload.")

@@ -75,8 +75,9 @@ class JobRetries:
         chosen = {job.key: job for job in jobs}
         since = min(job.created_at for job in jobs)
         dependents: dict[str, list[Job]] = {}
-        for other in await self._records.undone_dependents(jobs[0].owner, since):
-            if other.steps or (other.reason and other.reason.code in _BECAUSE_OF_ANOTHER):
+        for other in await self._records.ended_dependents(jobs[-1], since):
+            is_kept_back = other.reason and other.reason.code in _BECAUSE_OF_ANOTHER
+            if other.steps or other.follows_retries or is_kept_back:
                 for key in other.after.values():
                     dependents.setdefault(key, []).append(other)
         pending = list(chosen)
@@ -105,4 +106,5 @@ def _reset(job: Job, user: User) -> None:
     job.owner_groups, job.retried_from = tuple(sorted(user.groups)), len(job.attempts)
     job.status, job.retry_at = JobStatus.WAITING, 0
     job.stop_reason = job.reason = job.output_warning = None
+    job.result_format = job.result_size = None
     job.items = job.items and job.items.for_retry()

@@ -76,6 +76,9 @@ class Logs:
         yield _last_lines(await _masked(mask, cluster, tail, is_last=member.is_finishing), lines)
         if follow and not member.is_finishing:
             async for chunk in self._follow(reader, cluster, member.name, tail, cursor):
+                # A job that begins on the cluster adds its own secrets.
+                cluster = self._registry.clusters.get_live(cluster.name) or cluster
+                mask.update(cluster.secrets)
                 yield await _masked(mask, cluster, chunk, is_last=False)
             if rest := mask.rest():
                 yield rest

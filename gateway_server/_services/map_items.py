@@ -1,5 +1,6 @@
 """Hands a map's items to its drivers, takes their results, and serves those."""
 
+import asyncio
 import base64
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from .._registry import SMALLEST_BLOB, Content, Registry, Stored, Transaction
 from .endings import as_sentence
 from .software_messages import Sha256
 
+_LARGEST_LEASE = 1000
 _Index = Annotated[int, Field(ge=0, lt=MOST_ITEMS)]
 
 
@@ -32,10 +34,10 @@ class Exchange(BaseModel):
     """It counts the driver's requests from 1. A repeat only gets the same answer again."""
     count: Annotated[int, Field(ge=0, le=MOST_ITEMS)]
     """How many items the driver has found."""
-    finished: list[FinishedItem]
-    keep: list[_Index]
+    finished: Annotated[list[FinishedItem], Field(max_length=_LARGEST_LEASE)]
+    keep: Annotated[list[_Index], Field(max_length=_LARGEST_LEASE)]
     """The unfinished items of its lease that it does not hand back."""
-    want: Annotated[int, Field(ge=0, le=1000)]
+    want: Annotated[int, Field(ge=0, le=_LARGEST_LEASE)]
 
 
 class MapItems:
@@ -51,7 +53,12 @@ class MapItems:
     async def exchange(self, run: Cluster, job: Job, asked: Exchange) -> list[int]:
         """Commit what the driver has finished, and return the items that it is to run next."""
         mask, number = Mask(run.secrets), job.number_of(run.name)
-        ends = [ItemEnd(one.index, number, _failure(one, mask)) for one in asked.finished]
+
+        def read_ends() -> list[ItemEnd]:
+            return [ItemEnd(one.index, number, _failure(one, mask)) for one in asked.finished]
+
+        # Each failure is searched for each form of each secret, which can take a while.
+        ends = await asyncio.to_thread(read_ends) if run.secrets else read_ends()
         contents = {
             one.index: (one.format, await self._stored(job, one))
             for one in asked.finished

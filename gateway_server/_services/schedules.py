@@ -141,6 +141,8 @@ class Schedules:
     ) -> ChangedSchedule:
         """Queue the past ticks from `start` to `end` that have no job. It is safe to repeat."""
         _require_owner(user, schedule, "backfill")
+        if end < start < time.time():
+            raise Invalid("A backfill's end cannot be before its start.")
         ticks = await asyncio.to_thread(_past_ticks, schedule, start, end)
         ids = {schedule.job_id(tick): tick for tick in ticks}
         have_run = await self._registry.jobs.statuses(schedule.owner, ids)

@@ -42,7 +42,7 @@ class Ticker:
         def edit(transaction: Transaction) -> None:
             if draft := transaction.draft(self._schedules, key):
                 runs = self._runs_of(draft, transaction)
-                if draft.take_due_ticks(time.time(), len(runs)):
+                if draft.take_due_ticks(time.time(), {job.id for job in runs}):
                     for job in runs:
                         self._jobs.stop_in(transaction, job, _REPLACED, None)
 

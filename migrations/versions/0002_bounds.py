@@ -211,6 +211,7 @@ def _add_schedules() -> None:
         sa.Column("sealed_subscription", sa.LargeBinary, nullable=False),
         sa.Column("paused", sa.Text),
         sa.Column("next_tick", sa.Double),
+        sa.Column("timely_tick", sa.Double),
         sa.Column("queue", sa.JSON, nullable=False),
         sa.Column("history", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("key", name="pk_schedules"),

@@ -147,3 +147,49 @@ def test_the_command_maps_over_lines_and_retries(run, tmp_path):
     (tmp_path / "mended").touch()
     run("job", "retry", "lines", "--wait")
     assert "2 of 2 done" in run("job", "show", "lines")
+
+
+def test_an_exception_of_ones_own_comes_back_as_it_was_raised(gateway):
+    class NoData(Exception):
+        def __init__(self, day, table="sales"):
+            super().__init__(f"no {table} for {day}")
+            self.day = day
+
+    class Unreadable(OSError):
+        def __init__(self, day, table):
+            super().__init__(f"{table} of {day}")
+
+    def fail(kind):
+        if kind == 2:
+            return (row for row in "rows")
+        raise (NoData("mon"), Unreadable("mon", "sales"))[kind]
+
+    first, second, third = gateway.map_jobs(fail, range(3), max_running=1).results("return", 60)
+    assert (type(first), str(first), first.day) == (NoData, "no sales for mon", "mon")
+    assert (type(second), str(second)) == (Unreadable, "sales of mon")
+    assert "cannot pickle 'generator'" in str(third)
+
+
+def test_the_command_prints_a_maps_results_in_order(gateway, run):
+    script = 'echo "got $0" > "$CLUSTER_GATEWAY_RESULT"'
+    gateway.map_jobs(["sh", "-c", script], ["a", "b"], id="texts", max_running=1)
+    assert run("job", "result", "texts") == '"got a"\n"got b"\n'
+
+
+def test_a_schedule_takes_a_command_after_its_name_and_times(gateway, run):
+    run(
+        "schedule",
+        "create",
+        "c",
+        "--title",
+        "t",
+        "@yearly",
+        "--no-cluster",
+        "--command",
+        "ls",
+        "-d",
+    )
+    job = gateway.get_schedule("c").run_now()
+    gateway.get_schedule("c").delete()
+    job.wait(60)
+    assert job.logs() == ".\n"

@@ -96,3 +96,19 @@ def test_the_command_sets_lists_passes_and_deletes_a_secret(run):
     run("secret", "delete", "FROM_STDIN")
     refusal = run("create", "--secret", "FROM_STDIN", status=1)
     assert "There is no secret FROM_STDIN" in refusal
+
+
+@pytest.mark.filterwarnings("ignore::gateway_client.GatewayWarning")
+def test_a_cluster_that_exists_hides_the_secrets_of_its_jobs(gateway):
+    def leak():
+        import os
+
+        import dask
+
+        dask.delayed(int)(os.environ["PASSED_ON"]).compute()
+
+    gateway.set_secret("PASSED_ON", "hunter2hunter2")
+    with gateway.new_cluster(n_workers=1) as cluster:
+        gateway.submit_job(leak, cluster=cluster, secrets="PASSED_ON").wait(120)
+        log = until(lambda: "invalid literal" in (text := str(cluster.get_logs())) and text)
+    assert "hunter2" not in log

@@ -64,7 +64,7 @@ def test_however_the_clock_is_read_each_tick_is_queued_once(cron, zone, day, jum
     one, queued = schedule(cron, zone, start), []
     times = list(itertools.accumulate(jumps, initial=start))
     for now in times:
-        one.take_due_ticks(now, 0)
+        one.take_due_ticks(now, ())
         queued, one.queue = queued + list(one.queue), ()
     expected = itertools.takewhile(
         lambda tick: tick <= max(times), one.timetable.ticks_after(start)
@@ -81,20 +81,29 @@ def test_however_the_clock_is_read_each_tick_is_queued_once(cron, zone, day, jum
 )
 def test_ticks_of_an_outage(missed, hours, outcomes):
     one = schedule(overlap="skip", missed=missed)
-    one.take_due_ticks(3 * 3600 + 600, 0)
+    one.take_due_ticks(3 * 3600 + 600, ())
     assert [tick / 3600 for tick in one.queue] == hours
     assert ([record.outcome for record in one.history], one.next_tick) == (outcomes, 4 * 3600)
 
 
 def test_a_tick_that_is_on_time_runs_after_missed_ones_that_do_not():
     one = schedule(missed="skip")
-    one.take_due_ticks(3 * 3600 + 5, 0)
+    one.take_due_ticks(3 * 3600 + 5, ())
     assert one.queue == (3 * 3600,)
+
+
+def test_only_a_run_that_was_on_time_makes_a_tick_be_skipped():
+    one = schedule(overlap="skip", missed="all")
+    one.take_due_ticks(2 * 3600 + 600, ())
+    for hour in (3, 4):
+        one.take_due_ticks(hour * 3600, {one.job_id(0)})
+    assert [tick / 3600 for tick in one.queue] == [1, 2, 3]
+    assert [(record.tick / 3600, record.outcome) for record in one.history] == [(4, "skipped")]
 
 
 def test_a_long_outage_fills_the_queue_only_to_its_bound_and_loses_nothing():
     one = schedule("* * * * *")
-    one.take_due_ticks(10**9, 0)
+    one.take_due_ticks(10**9, ())
     assert (len(one.queue), one.next_tick) == (LONGEST_QUEUE, 60 * (LONGEST_QUEUE + 1))
 
 
@@ -109,7 +118,9 @@ def test_a_long_outage_fills_the_queue_only_to_its_bound_and_loses_nothing():
 )
 def test_a_tick_while_a_run_is_going(overlap, is_queued, may_start, makes_way):
     one = schedule(overlap=overlap)
-    assert one.take_due_ticks(3600, 1) == makes_way
+    one.take_due_ticks(3600, ())
+    one.queue = ()
+    assert one.take_due_ticks(7200, {one.job_id(3600)}) == makes_way
     assert (bool(one.queue), one.may_start(1)) == (is_queued, may_start)
 
 

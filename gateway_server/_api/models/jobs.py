@@ -1,7 +1,8 @@
+import json
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ..._model import JobStatus, Outcome, ResultFormat, RunIf
 from .clusters import NewGroup, ReasonReport, WatchQuery
@@ -14,6 +15,14 @@ from .uploads import Sha256
 _Retries = Annotated[int, Field(ge=0, le=100)]
 
 
+def _finite(value: object) -> object:
+    try:
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        raise ValueError("cannot hold infinity or NaN, which JSON lacks. Give it as text") from None
+    return value
+
+
 class ResultArgument(Request):
     result_of: str
     """The id of one of your jobs. The new job waits for it, and gets its result as an argument."""
@@ -22,7 +31,7 @@ class ResultArgument(Request):
 class NewMap(Request):
     """Give one of `items`, `result_of` and `count`."""
 
-    items: list[Any] | None = None
+    items: Annotated[list[Any] | None, AfterValidator(_finite)] = None
     """A script or command gets its item as a last argument, and a callable as its first."""
     result_of: str | None = None
     """The id of one of your jobs, whose result is the list of items."""
@@ -81,7 +90,7 @@ class NewStep(WithSecrets, JobEngine):
     """Files, directories or patterns in the working directory, to keep when the program ends."""
     outputs_of: list[NewOutputsOf] = Field(default_factory=list)
     """Jobs to wait for, whose outputs become files of this one."""
-    parameters: dict[str, Any] = Field(default_factory=dict)
+    parameters: Annotated[dict[str, Any], AfterValidator(_finite)] = Field(default_factory=dict)
     """For a notebook: values that replace those of its cell with the tag `parameters`."""
     map: NewMap | None = None
     """Run the program once for each of these items."""

@@ -21,6 +21,7 @@ from ..._model import (
     SecretValue,
     Status,
     set_target,
+    with_heard,
 )
 from ..._units import format_duration
 from ...models import User
@@ -105,7 +106,7 @@ def new_run(
     # One user's build never runs as another, so a job on a shared cluster does not inherit it.
     run.software = job.spec.software or (cluster.software if cluster.owner == job.owner else None)
     if existing:  # Its tasks can return the cluster's secrets, and the program can print them.
-        run.secrets += tuple(replace(secret, use=None) for secret in existing.secrets)
+        run.secrets = with_heard(secrets, existing.secrets)
     else:
         cluster.secrets = secrets
     return run, cluster

@@ -49,9 +49,11 @@ def sync_with_run(job: Job, run: Cluster, cluster: Cluster | None, now: float) -
     """Bring the map in line with one of its runs. Return the items that have failed with it."""
     number, ends = job.number_of(run.name), []
     known = job.attempts[number - 1 : number]
-    attempt = replace(known[0] if known else job.next_attempt(now), started_at=run.running_at)
-    if attempt.ended_at is not None:
+    if (attempt := known[0] if known else job.next_attempt(now)).ended_at is not None:
         return []
+    # A driver that fails before it asks for items has no item to blame, and has not started.
+    if job.items and run.name in job.items.leases:
+        attempt = replace(attempt, started_at=run.running_at)
     if run.ended_at is not None and run.stop_reason:
         reason = jobs.outcome(job, run.stop_reason, cluster)
         if reason.code == DONE:

@@ -15,7 +15,7 @@ from cachetools import LRUCache
 from ..._blobs import CHUNK_SIZE, in_chunks
 from ..._errors import Damaged, Invalid, NoRoom, NoUpload, OlderReplica, Unavailable, UploadBusy
 from .. import tables
-from ..storage import discard_blobs, require_storage
+from ..storage import SMALLEST_BLOB, Allowances, discard_blobs
 from . import rows
 from .rows import Blob
 from .store import WRITER_LEASE, BlobStore, Writer
@@ -41,6 +41,7 @@ class Uploads:
     def __init__(self, store: BlobStore, can_use_blobs: Callable[[], bool]) -> None:
         self._store, self._database = store, store.database
         self._can_use_blobs = can_use_blobs
+        self._allowances = Allowances()
         self._hashes = LRUCache[str, tuple[int, "_Hash"]](_HASHES_KEPT)
         """How far each blob has been hashed. Without this, its end would need a second reading."""
 
@@ -69,7 +70,8 @@ class Uploads:
             # While a blob has a writer, its time is that of the writer's lease.
             idle = tables.blobs.update().where(_blobs.id.in_(kept), _blobs.writer.is_(None))
             connection.execute(idle.values(used_at=now))
-            require_storage(connection, owner, storage, now)
+            added = sum(max(size, SMALLEST_BLOB) for size in sizes.values())
+            self._allowances.require(connection, owner, added, storage, now)
             return uploads
 
         self._require_blobs()

@@ -66,11 +66,13 @@ class StoredJobs(ListedKind[Job]):
         rows = await self._database.read(lambda connection: connection.execute(query).all())
         return {row.id: JobStatus(row.status) for row in rows}
 
-    async def undone_dependents(self, owner: str, since: float) -> list[Job]:
-        """Return the owner's jobs that wait for others, and have ended undone since then."""
-        is_undone = _jobs.status != JobStatus.DONE, _jobs.ended_at >= since
-        waits = sa.cast(_jobs.after, sa.Text) != "{}"
-        return await self._load(self._select(_jobs.owner == owner, *is_undone, waits))
+    async def ended_dependents(self, job: Job, since: float) -> list[Job]:
+        """Return the jobs that a retry of `job` could concern, which have ended since then."""
+        may_run = _jobs.status != JobStatus.DONE
+        if job.steps or job.pipeline:
+            may_run |= _jobs.pipeline == (job.pipeline or job.id)
+        waits = sa.cast(_jobs.after, sa.Text) != "{}", _jobs.ended_at >= since
+        return await self._load(self._select(_jobs.owner == job.owner, may_run, *waits))
 
     def adding(self, jobs: Sequence[Job], limits: JobLimits) -> Callable[[Transaction], None]:
         """Return an edit that adds a job, which comes last, and its steps."""

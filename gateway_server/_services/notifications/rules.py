@@ -79,6 +79,8 @@ class NotificationRules:
         if not any(_is_below(url, pattern) for pattern in self.allowed_urls):
             # The rest of an admin's pattern may be a secret, as that of the URL is.
             hosts = listed(dict.fromkeys(str(one.origin()) for one in self.allowed_urls))
+            if any(_is_below(url, one.origin()) for one in self.allowed_urls):
+                raise Forbidden(f"The admin does not allow that path at {shown(url.host)}.")
             raise Forbidden(
                 f"The admin does not allow that webhook at {shown(url.host)}. "
                 f"Some are allowed at: {hosts}."

@@ -102,7 +102,24 @@ async def test_a_map_is_bound_by_its_items_and_by_the_caps_of_one_cluster(simula
         await gateway.map_jobs(abs, range(10), max_running=5, driver_cores=2)
 
 
-@pytest.mark.parametrize("path", ["../up", "/etc/passwd", "a//b", "a\nb", ""])
+@pytest.mark.parametrize(
+    "path", ["../up", "/etc/passwd", "a//b", "a\nb", "", ("語" * 80 + "/") * 11 + "a"]
+)
 async def test_a_driver_cannot_name_an_output_that_leads_elsewhere(sim, path):
     await sim.submit("job", cluster=False, outputs=["out"])
     assert (await (await sim.driver("job")).keep({path: b"x"})).status == 422
+
+
+async def test_drivers_that_fail_before_they_ask_for_items_count_as_not_started(sim):
+    await submit(sim, 5, 2)
+    first, second = await sim.driver("map", 1), await sim.driver("map", 2)
+    await second.check_in()
+    await first.finish(1)
+    await sim.job("map", lambda report: report["attempts"][0]["ended_at"])
+    await second.finish(1)
+    assert len((await sim.job_ends("map"))["attempts"]) == 2
+
+
+async def test_a_number_that_could_not_be_stored_is_refused(sim):
+    with pytest.raises(GatewayRequestError, match="items cannot hold infinity or NaN"):
+        await sim.client().map_jobs(["echo"], [{"depth": float("inf")}])

@@ -126,10 +126,27 @@ async def test_a_pipeline_fails_with_its_first_cause_and_a_retry_goes_on_from_th
     await run(sim, "p.middle", attempt=2)
     await run(sim, "p.last")
     assert (await pipeline.wait()).status == "done"
+    assert await codes(sim, "p.alert") == ["skipped"]
     with pytest.raises(JobError, match="Delete 'p' instead"):
         await (await sim.client().get_job("p.first")).delete()
     await pipeline.delete()
     assert await sim.client().list_jobs() == []
+
+
+async def test_the_steps_that_clean_up_and_raise_the_alarm_follow_each_retry(sim):
+    follows = {"after": ["work"]}
+    pipeline = await submit_pipeline(
+        sim, work={}, clean=follows | {"run_if": "always"}, alarm=follows | {"run_if": "failed"}
+    )
+    for attempt in (1, 2):
+        await run(sim, "p.work", 1, attempt)
+        for name in ("p.clean", "p.alarm"):
+            await run(sim, name, attempt=attempt)
+        await pipeline.wait()
+        await pipeline.retry()
+    for name in ("p.work", "p.clean"):
+        await run(sim, name, attempt=3)
+    assert await codes(sim, "p", "p.alarm") == ["done", "skipped"]
 
 
 async def test_stopping_a_pipeline_stops_all_its_steps(sim):
@@ -167,6 +184,7 @@ async def test_a_pipeline_that_is_refused_leaves_no_step(sim, steps, message):
         ("secret", "secrets"),
         ("timelimit", "time_limit"),
         ("output", "outputs"),
+        ("retry", "retries"),
         ("worker_memry", "worker_memory"),
     ],
 )

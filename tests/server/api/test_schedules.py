@@ -98,6 +98,8 @@ async def test_a_backfill_runs_each_past_tick_once_and_in_order_even_while_pause
     ):
         with pytest.raises(GatewayRequestError, match=message):
             await schedule.backfill(start)
+    with pytest.raises(GatewayRequestError, match="cannot be before its start"):
+        await schedule.backfill("2025-03-31", "2025-03-01")
 
 
 async def test_it_acts_with_the_last_logins_groups_and_todays_config_and_never_as_an_admin(

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway_client import GatewayAuthError, GatewayRequestError, GatewayWarning, QuotaError
-from gateway_server._model import Mask, SecretName, SecretUse, SecretValue
+from gateway_server._model import Mask, SecretName, SecretUse, SecretValue, with_heard
 from gateway_server.backends import Role
+from gateway_server.backends._log_marks import CUT, gap
 from gateway_server.options import Options, String
 from tests.rigs.simulation import ADMIN
 
@@ -116,3 +117,40 @@ def test_a_message_that_was_cut_short_shows_no_beginning_of_a_value():
     mask = mask_of(b"postgresql://etl:hunter2@db/sales")
     assert mask.hide_in_text("Bad: postgresql://etl:hunt...") == "Bad: ***..."
     assert mask.hide_in_text("Try postgresql://other") == "Try postgresql://other"
+
+
+@pytest.mark.parametrize("value", [b"*", b"**", b"****", b"*a", b"a"])
+def test_masking_again_adds_nothing(value):
+    hide = mask_of(value).hide_in_text
+    once = hide("numpy==9.* a **** *a")
+    assert len(hide(hide(hide(once)))) <= len(once)
+
+
+@given(st.text("ab'\"\\é\t", min_size=1), st.sampled_from(["", "'", '"']))
+def test_a_value_is_hidden_in_the_repr_of_a_repr(middle, beside):
+    value = f"hush{middle}hush"
+    for text in (repr(beside + value), repr(repr(ValueError(beside + value)))):
+        assert "hush" not in mask_of(value.encode()).hide_in_text(text)
+
+
+def test_the_fields_of_a_key_file_are_hidden():
+    key = {"type": "service", "private_key": "-----BEGIN-----\nhush-hush-hush\n-----END-----\n"}
+    hide = mask_of(json.dumps(key, indent=2).encode()).hide_in_text
+    assert hide(str(key)) == "{'type': 'service', 'private_key': '***'}"
+    assert "hush" not in hide(key["private_key"])
+
+
+def test_no_half_of_a_value_shows_where_output_is_missing():
+    mask = mask_of(b"hunter2hunter3")
+    pieces = CUT + b"ter2hunter3\nwhole\nuses hunter2hun", b"\n" + gap(5) + b"nter3\nend\n"
+    shown = b"".join(map(mask.hide_so_far, pieces))
+    assert shown == CUT + b"***\nwhole\n***\n" + gap(5) + b"***\nend\n"
+
+
+def test_a_cluster_keeps_its_own_secrets_and_the_latest_of_its_jobs():
+    use = SecretUse(SecretName("A"), "A")
+    secrets = own = (SecretValue.of(use, b"own"),)
+    for number in [*range(300), 299]:
+        secrets = with_heard(secrets, [*own, SecretValue.of(use, b"%d" % number)])
+    assert secrets[0] == own[0]
+    assert [int(one.value) for one in secrets[1:] if not one.use] == list(range(299, 99, -1))

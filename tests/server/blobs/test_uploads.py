@@ -5,6 +5,7 @@ import io
 import pytest
 import sqlalchemy as sa
 
+from gateway_server._registry import storage
 from gateway_server._registry.blobs import collector, store, uploads
 from tests.rigs import blobs
 from tests.rigs.blobs import JOBS, MIB, UPLOADS, begin, content, progress, send, sha256, upload
@@ -196,3 +197,19 @@ async def test_uploads_that_are_replaced_unsent_leave_no_rows(simulation):
     for size in (1, 2, 3):
         await sim.call("POST", UPLOADS, {"sizes": {sha256(DATA): size}})
     assert [row.size for row in await blobs.rows(sim)] == [3]
+
+
+async def test_many_small_uploads_share_a_sum_and_still_meet_the_limit(simulation, monkeypatch):
+    simulation.config.DaskGateway.update(max_job_storage="70 MiB", max_job_files_size="64 MiB")
+    sim, sums, add_up = await simulation.start(), [], storage.storage_left
+    monkeypatch.setattr(storage, "storage_left", lambda *given: sums.append(1) or add_up(*given))
+
+    async def reserve(number, size):
+        return (await sim.call("POST", UPLOADS, {"sizes": {f"{number:064x}": size}})).status
+
+    assert await reserve(0, 64 * MIB) == 200
+    for number in range(1, 31):
+        assert await reserve(number, 1) == 200
+    assert len(sums) < 12
+    statuses = [await reserve(number, 1) for number in range(31, 100)]
+    assert statuses == [200] * 66 + [409] * 3
