@@ -4,6 +4,7 @@ import os
 import platform
 from importlib.metadata import version
 
+from .allocation import allocation
 from .commands import commands
 from .comparisons import create, gather, read, start
 from .fleet import fleet
@@ -28,6 +29,7 @@ WORKS = {
         fleet,
         large,
         turns,
+        allocation,
         history,
         transfers,
         maps,

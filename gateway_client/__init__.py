@@ -37,6 +37,7 @@ from ._jobs.job import Job
 from ._jobs.job_map import JobMap
 from ._jobs.schedule import Schedule
 from ._join_tickets import JoinTicket
+from ._line_reports import Waiter
 from ._member_reports import MemberReport
 from ._modes import Asynchronous, Blocking
 from ._options import Options
@@ -102,6 +103,7 @@ __all__ = [
     "Step",
     "Tick",
     "TokenAuth",
+    "Waiter",
     "WorkerGroup",
     "WorkerStartError",
     "__version__",

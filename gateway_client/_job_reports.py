@@ -140,6 +140,11 @@ class JobReport:
         return [from_json(Step, raw, status=JobStatus(raw["status"])) for raw in steps]
 
     @property
+    def place(self) -> int | None:
+        """Its place in line, from 1, while it waits for room."""
+        return self._raw.get("place")
+
+    @property
     def output_warning(self) -> str | None:
         """Which of its outputs matched nothing, or could not be kept."""
         return self._raw.get("output_warning")

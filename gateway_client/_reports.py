@@ -101,12 +101,13 @@ class WorkerGroup:
         maximum: The most workers while the group adapts, and otherwise None.
         running: How many workers have joined the scheduler.
         starting: How many workers are on their way.
-        waiting: Why a worker has not started yet, if the backend says.
+        waiting: Why a worker has not started yet, by the backend's word or its place in line.
         problem: Why the latest worker failed to start. It is cleared when one succeeds.
         failing: Whether workers have failed to start several times in a row.
         limited: The quota that keeps an adaptive group smaller than its load asks for, if any.
         backends: Where its workers run, in the order in which those backends fill. The sizes above
             are those on the first.
+        awaited: How many more workers than `target` it waits in line for.
     """
 
     name: str
@@ -127,6 +128,7 @@ class WorkerGroup:
     failing: bool
     limited: str | None = None
     backends: list[GroupBackend] = field(default_factory=list)
+    awaited: int = 0
 
     @property
     def is_joined(self) -> bool:
@@ -136,11 +138,12 @@ class WorkerGroup:
     # Pickles travel to and from the first release, which has no `backends` and no class for them.
 
     def __getstate__(self) -> list[Any]:
-        others = [getattr(self, one.name) for one in fields(self)[:-1]]
-        return [*others, list(map(asdict, self.backends))]
+        others = [getattr(self, one.name) for one in fields(self)[:-2]]
+        return [*others, list(map(asdict, self.backends)), self.awaited]
 
     def __setstate__(self, state: list[Any]) -> None:
-        values = dict(zip((one.name for one in fields(self)), state, strict=False))
+        values: dict[str, Any] = {"awaited": 0}
+        values |= dict(zip((f.name for f in fields(self)), state, strict=False))
         values["backends"] = [from_json(GroupBackend, raw) for raw in values.get("backends", ())]
         for name, value in values.items():
             object.__setattr__(self, name, value)

@@ -141,9 +141,11 @@ class Api:
         cores: float | str | None = None,
         memory: int | str | None = None,
         group: str | None = None,
+        *,
+        wait_in_line: bool = False,
     ) -> ClusterReport:
         body = {"count": count, "cores": cores, "memory": memory, "group": group}
-        return await self._change("POST", name, "/scale", body)
+        return await self._change("POST", name, "/scale", body | in_line(wait_in_line))
 
     async def adapt(
         self,
@@ -158,8 +160,11 @@ class Api:
         body = {"minimum": minimum, "maximum": maximum, "active": active, "group": group}
         return await self._change("POST", name, "/adapt", body)
 
-    async def change_software(self, name: str, request: Mapping[str, Any]) -> ClusterReport:
-        return await self._change("PUT", name, "/software", request)
+    async def change_software(
+        self, name: str, request: Mapping[str, Any], *, wait_in_line: bool = False
+    ) -> ClusterReport:
+        path, query = _path(name, "/software"), in_line(wait_in_line)
+        return self._report(await self._http.json("PUT", path, body=request, query=query))
 
     async def renew_lease(self, name: str) -> float:
         """Renew the cluster's lease, and return how many seconds it now lasts."""
@@ -225,6 +230,11 @@ class Api:
         if raw.get("warning"):
             warnings.warn(raw["warning"], GatewayWarning, stacklevel=1)
         return parse_cluster(raw, self.settings)
+
+
+def in_line(is_wanted: object) -> dict[str, bool]:
+    """An older gateway refuses the field even if it is false."""
+    return {"wait_in_line": True} if is_wanted else {}
 
 
 def _path(name: str, route: str = "") -> str:

@@ -15,6 +15,7 @@ from .._software import SoftwareChoice
 from .._transport.window import Window
 from . import output
 from .app import command, json_option, name_argument
+from .line import line_option
 from .option_parsing import parse_groups, parse_options, parse_pairs
 from .secrets import parse_secrets, secret_file_option, secret_option
 from .software import py_file_option, software_option, software_source
@@ -62,6 +63,7 @@ _COUNT = click.IntRange(min=0)
 @py_file_option
 @secret_option
 @secret_file_option
+@line_option
 @click.option(
     "--wait/--no-wait",
     default=True,
@@ -80,6 +82,7 @@ async def create(
     software_items: tuple[str, ...],
     py_files: tuple[str, ...],
     wait: bool,
+    wait_in_line: bool,
     as_json: bool,
     **secrets: tuple[str, ...],
 ) -> None:
@@ -91,7 +94,8 @@ async def create(
     fields = await api.option_fields(backend) if assignments else []
     chosen = parse_options(assignments, fields)
     chosen |= {"backend": backend} if backend else {}
-    chosen |= {"engine": engine} | conf_keywords(engine, parse_pairs("--conf", conf))
+    chosen |= {"engine": engine, "wait_in_line": wait_in_line}
+    chosen |= conf_keywords(engine, parse_pairs("--conf", conf))
     software = SoftwareChoice(await software_source(api, software_items), py_files or None)
     request = create_request(
         None, chosen, workers, await parse_groups(api, groups, backend), software
@@ -166,10 +170,11 @@ async def show(api: Api, name: str, as_json: bool) -> None:
     help="Instead of COUNT: ask for enough workers to have this much memory, such as '200 GB'.",
 )
 @_group_option
+@line_option
 @click.option("--wait", is_flag=True, help="Wait until that many workers are ready.")
 @json_option
 async def scale(
-    api: Api, name: str, count: int | None, wait: bool, as_json: bool, **more: str | None
+    api: Api, name: str, count: int | None, wait: bool, as_json: bool, **more: Any
 ) -> None:
     """Set a cluster's number of workers to COUNT.
 
@@ -297,7 +302,7 @@ async def stop(
 
 async def _until_scaled(api: Api, report: ClusterReport) -> ClusterReport:
     """Joined workers do not count, since they come and go as their machines please."""
-    wanted = sum(g.target * g.processes for g in report.groups if not g.is_joined)
+    wanted = sum((g.target + g.awaited) * g.processes for g in report.groups if not g.is_joined)
     report = await until_workers(api, report.name, wanted, None, with_joined=False)
     while report.reason is None and any(
         g.running > g.target and not g.is_joined for g in report.groups

@@ -149,6 +149,11 @@ _OPTIONS = [
         help="Add a group of workers, as for `gateway create`. Repeatable.",
     ),
     click.option(
+        "--priority",
+        type=int,
+        help="Among your own jobs that wait for room, the highest goes first. By default 0.",
+    ),
+    click.option(
         "--time-limit",
         type=DURATION,
         help="How long each run of the program may take, such as '2 hours'.",

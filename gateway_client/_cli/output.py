@@ -120,6 +120,7 @@ def print_cluster(report: ClusterReport, members: Sequence[MemberReport]) -> Non
         "Workers": f"\n{'':11}".join(
             _group_prefix(report, g) + _describe_group(report, g) for g in report.groups
         ),
+        "In line": next((group.waiting for group in report.groups if group.awaited), None),
         "Limited": next((group.limited for group in report.groups if group.limited), None),
         "Dashboard": report.dashboard_link,
         "Notice": report.notice,
@@ -159,7 +160,8 @@ def _describe_group(report: ClusterReport, group: WorkerGroup) -> str:
     processors = f"{cores}, {gpus}" if group.gpus else cores
     shape = f"{processors} and {format_bytes(group.memory)}"
     where = f"; on {backends}" if (backends := describe_backends(report, group)) else ""
-    return f"{group.running} of {group.target}{bounds}; each has {shape}{where}"
+    awaited = f", and {group.awaited} more in line" if group.awaited else ""
+    return f"{group.running} of {group.target}{awaited}{bounds}; each has {shape}{where}"
 
 
 def _group_prefix(report: ClusterReport, group: WorkerGroup) -> str:

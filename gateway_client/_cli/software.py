@@ -12,6 +12,7 @@ from .._software import SoftwareChoice, SoftwareSource, sync_cluster
 from .._transport.window import Window
 from . import app, output
 from .app import command, json_option, name_argument
+from .line import line_option
 from .time_options import window_options
 
 software_option = click.option(
@@ -53,8 +54,13 @@ async def software_source(api: Api, items: Sequence[str]) -> SoftwareSource | No
 @name_argument
 @software_option
 @py_file_option
+@line_option
 async def sync(
-    api: Api, name: str, software_items: tuple[str, ...], py_files: tuple[str, ...]
+    api: Api,
+    name: str,
+    software_items: tuple[str, ...],
+    py_files: tuple[str, ...],
+    wait_in_line: bool,
 ) -> None:
     """Give a running cluster your packages and your code.
 
@@ -62,7 +68,8 @@ async def sync(
     something else. The packages or the code that you send take the place of the earlier ones.
     """
     source = await software_source(api, software_items)
-    await sync_cluster(api, await api.get(name), SoftwareChoice(source, py_files or None), None)
+    choice = SoftwareChoice(source, py_files or None)
+    await sync_cluster(api, await api.get(name), choice, None, wait_in_line)
     click.echo(output.printable(f"{name} is in sync."))
 
 

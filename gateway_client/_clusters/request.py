@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from .. import _settings
 from .._api import Api
+from .._api.api import in_line
 from .._engines import find_engine, split_keywords
 from .._errors import GatewayRequestError
 from .._options import Options
@@ -26,7 +27,8 @@ def create_request(
 ) -> dict[str, Any]:
     """Return the body, which `with_software` completes.
 
-    `overrides` are cluster options, except for `engine` and its arguments, and for secrets.
+    `overrides` are cluster options, except for `engine` and its arguments, for secrets, and
+    for `wait_in_line`.
     """
     engine_fields, overrides = split_keywords(overrides)
     chosen = _settings.default_options() if options is None else options
@@ -45,7 +47,10 @@ async def create_cluster(api: Api, request: Mapping[str, Any]) -> ClusterReport:
     options = dict(request["options"])
     given = {name: options.pop(name) for name in _SECRET_KEYWORDS if name in options}
     own, as_options = await apart_from_options(api, given)
-    fields = {name: names_or_mapping(name, value) for name, value in own.items() if value}
+    fields: dict[str, Any] = {
+        name: names_or_mapping(name, value) for name, value in own.items() if value
+    }
+    fields |= in_line(options.pop("wait_in_line", False))
     body = {**request, **fields, "options": options | as_options}
     return await api.create(await with_software(api, body))
 

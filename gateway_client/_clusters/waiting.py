@@ -69,11 +69,11 @@ async def until_workers(
     def describe(report: ClusterReport) -> str:
         if report.status is ClusterStatus.PENDING:
             return _describe_start(report)
-        wanted = sum(group.target * group.processes for group in groups(report))
+        wanted = sum((g.target + g.awaited) * g.processes for g in groups(report))
         notes = [
             g.problem.message if g.problem else g.waiting or g.limited or "" for g in report.groups
         ]
-        most = sum((g.maximum or g.target) * g.processes for g in groups(report))
+        most = sum((g.maximum or g.target + g.awaited) * g.processes for g in groups(report))
         if expects_joined and wanted < count:
             notes.append("More have yet to be joined.")
         elif most < count and any(group.maximum for group in groups(report)):
@@ -132,4 +132,6 @@ async def _wait(
 def _describe_start(report: ClusterReport) -> str:
     if report.status is ClusterStatus.RUNNING:
         return f"Cluster {report.name} is running."
+    if report._raw.get("place"):
+        return f"Cluster {report.name} waits for room. {report.waiting}"
     return f"Cluster {report.name} is starting. {report.waiting or ''}".strip()

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from .._api import ApiClient
 from .._audit_entries import AuditEntry, parse_audit_entry
+from .._line_reports import Waiter
 from .._modes import Asynchronous, Blocking, ModeT, blocking_or_async
-from .._reports import Quota, parse_quota
+from .._reports import Quota, from_json, parse_quota
 from .._settings import moment
 from .._transport.background import background
 from .._transport.window import Since, Window
@@ -94,6 +95,25 @@ class GatewayBase(ApiClient[ModeT]):
 
         async def fetch() -> list[Quota]:
             return [parse_quota(raw) for raw in (await self._api.call("GET", "/quotas"))["items"]]
+
+        return self._run(fetch)
+
+    @blocking_or_async
+    def line(self, *, scope: str = "mine", owner: str | None = None) -> list[Waiter]:
+        """List the jobs, clusters, workers and builds that wait for room.
+
+        Args:
+            scope: `"mine"` or, for admins, `"all"`.
+            owner: For admins: list this user's.
+
+        Returns:
+            The first 1,000 by their places. If the gateway is asynchronous, await it.
+        """
+
+        async def fetch() -> list[Waiter]:
+            query = {"scope": scope, "owner": owner, "limit": 1000}
+            found = await self._api.call("GET", "/line", query=query)
+            return [from_json(Waiter, raw) for raw in found["items"]]
 
         return self._run(fetch)
 

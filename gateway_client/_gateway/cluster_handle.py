@@ -75,6 +75,7 @@ class ClusterHandle(ClusterJoining[ModeT]):
         cores: float | None = None,
         memory: int | str | None = None,
         group: str | None = None,
+        wait_in_line: bool = False,
         **kwargs: Any,
     ) -> None:
         """Set the number of workers and stop adapting, without waiting for the workers.
@@ -87,6 +88,8 @@ class ClusterHandle(ClusterJoining[ModeT]):
             cores: Instead of `n`: ask for enough workers to have this many cores together.
             memory: Instead of `n`: the same for memory, as bytes or text such as `"200 GB"`.
             group: The worker group to scale. By default the first.
+            wait_in_line: Get the workers for which a quota has no room now as room comes free,
+                instead of going without them.
             **kwargs: Ignored.
 
         Raises:
@@ -95,7 +98,9 @@ class ClusterHandle(ClusterJoining[ModeT]):
             GatewayClusterError: The cluster is stopping or has ended.
         """
         api = self.gateway._api
-        return self._change(lambda name: api.scale(name, n, cores, memory, group))
+        return self._change(
+            lambda name: api.scale(name, n, cores, memory, group, wait_in_line=wait_in_line)
+        )
 
     @blocking_or_async
     def adapt(
@@ -168,6 +173,7 @@ class ClusterHandle(ClusterJoining[ModeT]):
         py_files: PyFiles | None = None,
         *,
         timeout: float | str | None = None,
+        wait_in_line: bool = False,
     ) -> None:
         """Give the running cluster your present packages and code, and wait until it has them.
 
@@ -181,6 +187,7 @@ class ClusterHandle(ClusterJoining[ModeT]):
                 `"sync"`. If another program gave the cluster something else, you must choose.
             py_files: As for `Gateway.new_cluster`, and by default also those that were last sent.
             timeout: Seconds, or text such as `"5 minutes"`. By default there is no limit.
+            wait_in_line: If a quota has no room for the build, wait until it has.
 
         Raises:
             GatewayClusterError: The packages could not be built, and the cluster is as it was. Or
@@ -194,7 +201,7 @@ class ClusterHandle(ClusterJoining[ModeT]):
         async def send(name: str) -> ClusterReport:
             choice = await own_keywords(api, self._tracker.software or SoftwareChoice())
             choice = SoftwareChoice(software or choice.software, py_files or choice.py_files)
-            report = await sync_cluster(api, await api.get(name), choice, limit)
+            report = await sync_cluster(api, await api.get(name), choice, limit, wait_in_line)
             self._tracker.software = choice
             return report
 

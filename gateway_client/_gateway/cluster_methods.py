@@ -182,6 +182,7 @@ class ClusterMethods(GatewayBase[ModeT]):
         cores: float | None = None,
         memory: int | str | None = None,
         group: str | None = None,
+        wait_in_line: bool = False,
         **kwargs: Any,
     ) -> None:
         """Set a cluster's number of workers, as `GatewayCluster.scale` does.
@@ -194,6 +195,8 @@ class ClusterMethods(GatewayBase[ModeT]):
             cores: Instead of `n`: ask for enough workers to have this many cores together.
             memory: Instead of `n`: the same for memory, as bytes or text such as `"200 GB"`.
             group: The worker group to scale. By default the first.
+            wait_in_line: Get the workers for which a quota has no room now as room comes free,
+                instead of going without them.
             **kwargs: Ignored.
 
         Raises:
@@ -203,7 +206,7 @@ class ClusterMethods(GatewayBase[ModeT]):
         """
 
         async def scale() -> None:
-            await self._api.scale(cluster_name, n, cores=cores, memory=memory, group=group)
+            await self._api.scale(cluster_name, n, cores, memory, group, wait_in_line=wait_in_line)
 
         return self._run(scale)
 

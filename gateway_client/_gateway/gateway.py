@@ -179,7 +179,8 @@ class Gateway(
             py_files: Modules, directories or zip files that the cluster can import.
             **kwargs: Single cluster options, which override `cluster_options`. Also
                 `engine="spark"` for a Spark cluster, which takes its settings as `spark_conf`,
-                and `secrets` and `secret_files` as for `submit_job`.
+                `secrets` and `secret_files` as for `submit_job`, and `wait_in_line=True` to wait
+                until a quota has room for the cluster with all its workers.
 
         Returns:
             The running cluster. If the gateway is asynchronous, nothing is created until you

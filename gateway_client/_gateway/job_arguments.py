@@ -25,7 +25,7 @@ Jobs: TypeAlias = Job | str | Iterable[Job | str]
 # The first release took any keyword of these names for one of the admin's options.
 _LATER = (
     *("secrets", "secret_files", "outputs", "outputs_of"),
-    *("parameters", "run_if", "notify", "notify_on"),
+    *("parameters", "run_if", "notify", "notify_on", "priority"),
 )
 _OTHER_NAMES = {"retry": "retries", "tz": "timezone", "env": "environment"}
 
@@ -57,6 +57,7 @@ class JobArguments:
     n_workers: int | None = None
     max_workers: int | None = None
     worker_groups: WorkerGroups | None = None
+    priority: int | None = None
     time_limit: float | str | None = None
     retries: int | None = None
     retry_interval: float | str | None = None
@@ -135,5 +136,6 @@ _FIELDS: dict[str, Callable[[str, Any], Any]] = {
     "parameters": lambda _, given: given,
     "run_if": lambda _, given: str(given).strip().lower(),
     "notify": _texts,
+    "priority": lambda _, given: given,
     "notify_on": _outcomes,
 }

@@ -51,6 +51,7 @@ class JobMethods(ApiClient[ModeT]):
         n_workers: int | None = None,
         max_workers: int | None = None,
         worker_groups: WorkerGroups | None = None,
+        priority: int | None = None,
         time_limit: float | str | None = None,
         retries: int | None = None,
         retry_interval: float | str | None = None,
@@ -110,6 +111,8 @@ class JobMethods(ApiClient[ModeT]):
             n_workers: How many workers that cluster has. By default 1, or 0 with `max_workers`.
             max_workers: Let that cluster adapt between `n_workers` and this many.
             worker_groups: That cluster's kinds of workers, as for `new_cluster`.
+            priority: Among your own jobs that wait for room, the highest goes first. From -1000 to
+                1000, and by default 0.
             time_limit: How long each run of the program may take. By default there is no limit.
             retries: How many times to try again after the program has failed. By default 0.
             retry_interval: The pause before such a retry. By default 5 seconds.
@@ -160,6 +163,7 @@ class JobMethods(ApiClient[ModeT]):
             n_workers=n_workers,
             max_workers=max_workers,
             worker_groups=worker_groups,
+            priority=priority,
             time_limit=time_limit,
             retries=retries,
             retry_interval=retry_interval,

@@ -24,7 +24,7 @@ _PATHS = "files", "py_files", "jars"
 _TEXT_MAPPINGS = "environment", "spark_conf"
 _MAPPINGS = "cluster_options", "worker_groups", "parameters"
 _SINGLE_VALUES = (
-    *("cluster", "n_workers", "max_workers"),
+    *("cluster", "n_workers", "max_workers", "priority"),
     *("time_limit", "retries", "retry_interval", "submit_retries", "submit_retry_interval"),
 )
 _OTHER_NAMES = {"jobs": "steps", "needs": "after", "depends_on": "after", "env": "environment"}

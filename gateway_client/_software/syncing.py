@@ -22,7 +22,11 @@ from .sending import send_software
 
 
 async def sync_cluster(
-    api: Api, report: ClusterReport, choice: SoftwareChoice, timeout: float | None
+    api: Api,
+    report: ClusterReport,
+    choice: SoftwareChoice,
+    timeout: float | None,
+    wait_in_line: bool,
 ) -> ClusterReport:
     """An empty choice means "sync", unless the cluster was given something else."""
     progress, present = Progress(api.settings.progress), report._raw.get("software")
@@ -36,10 +40,10 @@ async def sync_cluster(
         async with asyncio.timeout(timeout):
             if not (request := await send_software(api, choice, engine, replaces=bool(present))):
                 return report
-            report = await api.change_software(report.name, request)
+            report = await api.change_software(report.name, request, wait_in_line=wait_in_line)
             while build := report._raw["awaited_build"]:
                 await _until_built(api, build, report.name, progress)
-                report = await api.change_software(report.name, request)
+                report = await api.change_software(report.name, request, wait_in_line=wait_in_line)
             return await _until_applied(api, report, progress)
     except TimeoutError:
         raise GatewayTimeoutError(

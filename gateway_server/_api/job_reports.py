@@ -3,12 +3,13 @@
 from datetime import datetime
 
 from .._model import Attempt, Items, ItemState, Job, JobStatus
+from .._services import Wait
 from .models.common import moment
 from .models.jobs import AttemptReport, ItemCounts, JobReport, ResultReport, StepReport
 from .reports import reason_report
 
 
-def job_report(job: Job, waiting: str | None) -> JobReport:
+def job_report(job: Job, wait: Wait | None) -> JobReport:
     last, result = job.attempts[-1] if job.attempts else None, None
     if job.status is JobStatus.DONE and job.result_format:
         result = ResultReport(format=job.result_format, size=job.result_size or 0)
@@ -23,7 +24,9 @@ def job_report(job: Job, waiting: str | None) -> JobReport:
         after=list(job.after),
         created_at=moment(job.created_at),
         ended_at=moment(job.ended_at) if job.ended_at else None,
-        waiting=waiting,
+        waiting=wait.why if wait else job.waiting,
+        place=wait.place if wait else None,
+        priority=job.spec.priority,
         cluster=last.cluster if last else None,
         exit_code=last.exit_code if last and job.ended_at and not job.items else None,
         reason=reason_report(job.reason),

@@ -62,6 +62,7 @@ def _request(body: NewStep, program: Program) -> JobRequest:
         map=MapRequest(**dict(body.map)) if body.map else None,
         notify=tuple(body.notify),
         notify_on=tuple(dict.fromkeys(body.notify_on)),
+        priority=body.priority,
     )
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from .._engines import Engine
 from .._model import (
     DAMAGED_CLUSTER,
     STARTING_PHASES,
@@ -13,8 +12,10 @@ from .._model import (
     Reason,
     Right,
     current_notices,
+    missing_workers,
     oldest_first,
 )
+from .._services import Wait
 from ..models import User
 from .models.clusters import (
     Bounds,
@@ -29,11 +30,14 @@ from .models.clusters import (
 )
 from .models.common import moment
 from .models.software import SoftwareReport
+from .routing import Context
 
 _RIGHTS = list(Right)
 
 
-def cluster_report(cluster: Cluster, engine: Engine, policy: Policy, user: User) -> ClusterReport:
+def cluster_report(context: Context, cluster: Cluster, user: User) -> ClusterReport:
+    engine, waits = context.engines[cluster.engine], context.waiters.waits_of(cluster)
+    policy, wait = context.configured_backends[cluster.backend].policy, waits.get(None)
     rights, notice = cluster.rights(user), next(iter(current_notices(cluster)), None)
     return ClusterReport(
         name=cluster.name,
@@ -53,13 +57,14 @@ def cluster_report(cluster: Cluster, engine: Engine, policy: Policy, user: User)
         created_at=moment(cluster.created_at),
         running_at=moment(cluster.running_at) if cluster.running_at else None,
         ended_at=moment(cluster.ended_at) if cluster.ended_at else None,
-        waiting=_waiting(cluster),
+        waiting=wait.why if wait else _waiting(cluster),
+        place=wait.place if wait else None,
         reason=reason_report(cluster.stop_reason),
         notice=NoticeReport(code=notice.code, message=notice.message) if notice else None,
         dashboard_route=cluster.dashboard_route(user, engine.dashboard_page),
         versions=cluster.versions,
         lease_timeout=None if cluster.lease_renewed_at is None else policy.lease_timeout,
-        groups=[_group_report(cluster, group, policy) for group in cluster.spec.chains],
+        groups=[_group_report(cluster, g, policy, waits.get(g)) for g in cluster.spec.chains],
         software=_software_report(cluster),
         secrets=[str(one.use.secret) for one in cluster.secrets if one.use],
     )
@@ -118,7 +123,7 @@ def event_report(event: Event) -> EventReport:
     )
 
 
-def _group_report(cluster: Cluster, name: str, policy: Policy) -> GroupReport:
+def _group_report(cluster: Cluster, name: str, policy: Policy, wait: Wait | None) -> GroupReport:
     spec, members, chain = cluster.spec.groups[name], cluster.members, cluster.spec.chain(name)
     group, troubled = cluster.groups[name], cluster.troubled_part(name)
     starting = [worker for part in chain for worker in members.workers(part, STARTING_PHASES)]
@@ -131,6 +136,8 @@ def _group_report(cluster: Cluster, name: str, policy: Policy) -> GroupReport:
         )
         for part in chain
     ]
+    awaited = group.requested if cluster.is_in_line else missing_workers(cluster, name)
+    in_line = wait.why if wait else None
     return GroupReport(
         name=name,
         backends=parts,
@@ -141,14 +148,16 @@ def _group_report(cluster: Cluster, name: str, policy: Policy) -> GroupReport:
         threads=spec.threads,
         resources=spec.task_resources,
         target=sum(part.target for part in parts),
+        awaited=awaited if group.is_in_line and not cluster.stop_reason else 0,
+        place=wait.place if wait else None,
         limit=cluster.spec.chain_room(name).workers,
         adaptive=Bounds(minimum=group.minimum, maximum=group.maximum) if group.adaptive else None,
         running=sum(part.running for part in parts),
         starting=len(starting),
-        waiting=waiting[0].waiting if waiting else None,
+        waiting=waiting[0].waiting if waiting else (in_line if group.is_in_line else None),
         problem=reason_report(troubled.problem),
         failing=bool(troubled.problem) and troubled.failures >= policy.worker_start_failure_limit,
-        limited=group.limited,
+        limited=group.limited and (in_line or group.limited),
     )
 
 

@@ -36,6 +36,7 @@ from .._services import (
     Sharing,
     SoftwareChanges,
     Tokens,
+    Waiters,
 )
 from .charging import charge_user
 from .job_body import JobBodies
@@ -74,6 +75,7 @@ class Context:
     accounting: Accounting
     logs: Logs
     secrets: Secrets
+    waiters: Waiters
     jobs: Jobs
     job_retries: JobRetries
     job_outputs: JobOutputs

@@ -37,6 +37,7 @@ from .._services import (
     SoftwareAdmission,
     SoftwareChanges,
     Tokens,
+    Waiters,
 )
 
 
@@ -69,7 +70,7 @@ def api_context(
     job_admission = JobAdmission(
         registry, site.engines, admission, software, clusters, site.quotas, site.notifications
     )
-    jobs = Jobs(registry, site.engines, job_admission, site.quotas, site.job_limits)
+    jobs = Jobs(registry, site.engines, job_admission, site.job_limits)
     return Context(
         prefix=proxy.prefix,
         public_url=proxy.public_url,
@@ -96,6 +97,7 @@ def api_context(
         accounting=Accounting(registry),
         logs=logs,
         secrets=Secrets(registry, gateway.max_secrets),
+        waiters=Waiters(registry, site.quotas, site.job_limits.running),
         jobs=jobs,
         job_retries=JobRetries(registry, jobs, admission),
         job_outputs=JobOutputs(registry, site.job_limits),

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _CHECK_STATE_EVERY = 2
 _CHECK_TOKENS_EVERY = 1
+_CHECK_LINE_EVERY = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +143,7 @@ async def _background_work(
     tasks.guard("send notifications", sender.run)
     tasks.repeat("keep the state directory", _CHECK_STATE_EVERY, state.restore)
     tasks.repeat("look for revoked tokens", _CHECK_TOKENS_EVERY, context.open_requests.end_revoked)
+    tasks.repeat("read recent usage", _CHECK_LINE_EVERY, context.waiters.refresh)
     tasks.repeat("delete old records", site.gateway.db_cleanup_period, forget)
     try:
         yield

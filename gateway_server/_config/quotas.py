@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Mapping
 from traitlets.config import Configurable
 
 from .._errors import StartupError
-from .._model import Amounts, QuotaRules
+from .._model import Amounts, Fairness, Quota, QuotaRules, finite
 from .._text import listed, normal_name, shown, suggestion
 from .._units import parse_cores, parse_size
-from ..traits import _ParsedDict
+from ..traits import Duration, _Parsed, _ParsedDict
 
 _LEAST_MEMORY = 1024**2
+_SHORTEST_HALF_LIFE, _LONGEST_HALF_LIFE = 3600, 60 * 86400
 
 _LimitsByKey = dict[str, float]
 
@@ -34,6 +35,37 @@ class _LimitsByName(_ParsedDict[_LimitsByKey]):
         return {normal_name(str(name)): _limits(limits) for name, limits in value.items()}
 
 
+class _Weights(_ParsedDict[float]):
+    info_text = "weights by name"
+
+    def parse(self, value: object) -> dict[str, float]:
+        try:
+            assert isinstance(value, Mapping)
+            weights = {normal_name(str(name)): float(one) for name, one in value.items()}
+        except (AssertionError, TypeError, ValueError):
+            weights = {"": 0}
+        if not all(0 < weight < math.inf for weight in weights.values()):
+            raise ValueError(
+                f"takes positive numbers by name, as in {{'x': 2}}, not {shown(value)}"
+            )
+        return weights
+
+
+class _Cohorts(_Parsed[list[list[str]]]):
+    info_text = "lists of groups"
+
+    def make_dynamic_default(self) -> list[list[str]]:
+        return []
+
+    def parse(self, value: object) -> list[list[str]]:
+        if not isinstance(value, list | tuple):
+            raise ValueError(f"takes lists of groups, as in [['ml', 'geo']], not {shown(value)}")
+        lists = [value] if value and all(isinstance(one, str) for one in value) else value
+        if not all(isinstance(one, list | tuple | set) and len(one) > 1 for one in lists):
+            raise ValueError(f"takes lists of two or more groups, not {shown(value)}")
+        return [sorted({normal_name(str(group)) for group in one}) for one in lists]
+
+
 class Quotas(Configurable):
     """Limits on what is held at one time, over all clusters and backends."""
 
@@ -54,14 +86,67 @@ class Quotas(Configurable):
         config=True
     )
 
+    borrowing = _Cohorts(
+        help="Lists of groups in `group_pools`, such as `[['ml', 'geo']]`. The groups of one list "
+        "may borrow what the others do not use."
+    ).tag(config=True)
+    recall_notice = Duration(
+        "2 minutes", help="How long a cluster is warned before its borrowed workers retire."
+    ).tag(config=True)
+    group_weights = _Weights(
+        help="Groups' shares while requests wait, such as `{'ml': 2, 'geo': 1}`. A user counts "
+        "toward the heaviest of theirs. Users who are in none have a weight of 1 together."
+    ).tag(config=True)
+    user_weights = _Weights(help="Users' shares within their group's. By default 1.").tag(
+        config=True
+    )
+    half_life = Duration(
+        "1 day", help="After this time, what a user has had counts half toward their share."
+    ).tag(config=True)
+    hold_after = Duration(
+        "5 minutes", help="How long a request waits before room is held back for it."
+    ).tag(config=True)
+    hold_for = Duration(
+        "1 hour", help="How long room is held back the first time, before others get it again."
+    ).tag(config=True)
+
     def rules(self, backends: Collection[str]) -> QuotaRules:
         for name in self.backends.keys() - backends:
             raise StartupError(
                 f"c.Quotas.backends names {shown(name)}, but the backends are {listed(backends)}."
             )
+        if not (_SHORTEST_HALF_LIFE <= self.half_life <= _LONGEST_HALF_LIFE and self.hold_for):
+            raise StartupError(
+                "c.Quotas.half_life must be between an hour and 60 days, and hold_for more than 0."
+            )
+        times = self.half_life, self.hold_after, self.hold_for, self.recall_notice
         return QuotaRules(
-            self.user, self.user_overrides, self.group_overrides, self.group_pools, self.backends
+            self.user,
+            self.user_overrides,
+            self.group_overrides,
+            self.group_pools,
+            self.backends,
+            self._cohorts(),
+            Fairness(self.group_weights, self.user_weights, *times),
         )
+
+    def _cohorts(self) -> dict[str, Quota]:
+        cohorts: dict[str, Quota] = {}
+        for groups in self.borrowing:
+            for group in groups:
+                if group not in self.group_pools or group in cohorts:
+                    lack = "is in two lists" if group in cohorts else "is not in group_pools"
+                    near = suggestion(group, self.group_pools.keys() - {group})
+                    raise StartupError(f"In c.Quotas.borrowing, {shown(group)} {lack}.{near}")
+            pools = [finite(self.group_pools[group]) for group in groups]
+            if any(pool.keys() != pools[0].keys() for pool in pools):
+                raise StartupError(
+                    f"In c.Quotas.borrowing, {listed(groups)} must limit the same keys."
+                )
+            limits = {key: sum(pool[key] for pool in pools) for key in pools[0]}
+            cohort = Quota("cohort", ", ".join(groups), limits, groups=frozenset(groups))
+            cohorts |= dict.fromkeys(groups, cohort)
+        return cohorts
 
 
 def _limits(value: object) -> _LimitsByKey:

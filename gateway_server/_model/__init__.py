@@ -2,11 +2,23 @@
 
 from .blueprint import Blueprint, new_dashboard_secret
 from .builds import Contents, FinishedBuild, Platform, minor_version, new_build, progress_of
-from .claims import Amounts, Claims, claim, is_releasing
+from .claims import (
+    NOTHING,
+    Amounts,
+    ByBackend,
+    Claims,
+    add_up,
+    claim,
+    firm_part,
+    is_releasing,
+    minus,
+    times,
+)
 from .configured_backend import ENGINE_CLASS, ApiAddress, ConfiguredBackend, Policy
 from .damage import DAMAGED_CLUSTER, DAMAGED_JOB, unknown_cluster_spec, unknown_job_spec
 from .endpoints import Endpoint
 from .events import Event, Level, Reason
+from .fairness import NO_TEAM, Fairness
 from .jobs import (
     DONE,
     MOST_ATTEMPTS,
@@ -27,6 +39,7 @@ from .jobs import (
     Step,
 )
 from .joining import JoinedHandle, JoinTicket
+from .line import claimant_of, grant_workers, missing_workers, without_holds
 from .maps import MOST_ITEMS, ItemEnd, Items, ItemState, Lease, MapSpec
 from .masking import hide_secrets
 from .member_software import guest_packages, has_engine_of, has_python_of, joined_packages
@@ -41,7 +54,7 @@ from .members import (
     oldest_first,
 )
 from .names import MemberId
-from .notices import current_notices, memory_advice
+from .notices import RECALL, current_notices, memory_advice
 from .notifications import (
     NO_SUBSCRIPTION,
     Destination,
@@ -58,8 +71,11 @@ from .quotas import (
     Claimant,
     Drain,
     FleetView,
+    Hold,
+    Limits,
     Quota,
     QuotaRules,
+    finite,
 )
 from .records import (
     NO_SOFTWARE_STATUS,
@@ -108,8 +124,11 @@ __all__ = [
     "LONGEST_QUEUE",
     "MOST_ATTEMPTS",
     "MOST_ITEMS",
+    "NOTHING",
     "NO_SOFTWARE_STATUS",
     "NO_SUBSCRIPTION",
+    "NO_TEAM",
+    "RECALL",
     "RELEASED_ENGINES",
     "RELEASED_PORT_FIELDS",
     "SKIPPED",
@@ -124,6 +143,7 @@ __all__ = [
     "Attempt",
     "Blueprint",
     "BuildOrder",
+    "ByBackend",
     "Caps",
     "Claimant",
     "Claims",
@@ -136,9 +156,11 @@ __all__ = [
     "Drain",
     "Endpoint",
     "Event",
+    "Fairness",
     "FinishedBuild",
     "FleetView",
     "Group",
+    "Hold",
     "ItemEnd",
     "ItemState",
     "Items",
@@ -151,6 +173,7 @@ __all__ = [
     "LastLogin",
     "Lease",
     "Level",
+    "Limits",
     "Locate",
     "Loss",
     "MapSpec",
@@ -199,11 +222,16 @@ __all__ = [
     "Timetable",
     "Topic",
     "WorkStatus",
+    "add_up",
     "allowance",
     "checked_packages",
     "claim",
+    "claimant_of",
     "cluster_request_form",
     "current_notices",
+    "finite",
+    "firm_part",
+    "grant_workers",
     "grow",
     "guest_packages",
     "has_engine_of",
@@ -214,6 +242,8 @@ __all__ = [
     "joined_packages",
     "memory_advice",
     "minor_version",
+    "minus",
+    "missing_workers",
     "new_build",
     "new_dashboard_secret",
     "oldest_first",
@@ -221,8 +251,10 @@ __all__ = [
     "require_deliverable",
     "set_target",
     "statuses_in",
+    "times",
     "unknown_cluster_spec",
     "unknown_job_spec",
     "with_heard",
+    "without_holds",
     "without_logins",
 ]

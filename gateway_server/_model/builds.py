@@ -94,6 +94,8 @@ def new_build(
 
 def progress_of(build: Cluster) -> str:
     """Say what a build that is under way is doing."""
+    if build.is_in_line:
+        return "The build of its software waits in line for room."
     step = build.primary.waiting if build.primary else None
     if build.running_at is None:
         return f"The build of its software is starting. {step or ''}".strip()

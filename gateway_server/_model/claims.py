@@ -4,12 +4,15 @@ A cluster claims its scheduler and, of each group, the workers that it wants or 
 are more. Joined workers run on users' own machines, and claim nothing.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Mapping, Set
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from ..backends import Resources
 from .members import Phase
 from .records import Cluster
+from .spec import ClusterSpec
+
+_Key = TypeVar("_Key")
 
 
 class Amounts(NamedTuple):
@@ -28,6 +31,8 @@ NOTHING = Amounts()
 class Claims:
     """Running totals of clusters' claims, by owner, group and backend.
 
+    The totals of the kind `firm` are by group too, and have what `firm_part` gives.
+
     With a `base`, it stores only what differs from that, as a transaction does until its commit.
     """
 
@@ -35,6 +40,7 @@ class Claims:
         self._base = base
         self._each: dict[str, ByBackend] = {}
         self._totals: dict[tuple[str, str], Amounts] = {}
+        self._by_groups: dict[tuple[str, ...], Amounts] = {}
 
     def of(self, cluster: str) -> ByBackend:
         if cluster in self._each or self._base is None:
@@ -44,6 +50,11 @@ class Claims:
     def total(self, kind: str, name: str) -> Amounts:
         own = self._totals.get((kind, name), NOTHING)
         return add_up([own, self._base.total(kind, name)]) if self._base else own
+
+    def total_of_groups(self, groups: Set[str]) -> Amounts:
+        """A cluster counts once, in however many of these groups its owner is."""
+        own = [one for key, one in self._by_groups.items() if not groups.isdisjoint(key)]
+        return add_up([*own, self._base.total_of_groups(groups)] if self._base else own)
 
     def note(self, cluster: Cluster, *, is_gone: bool = False) -> None:
         before = self.of(cluster.name)
@@ -57,7 +68,23 @@ class Claims:
         for backend in before.keys() | after.keys():
             change = after.get(backend, NOTHING), minus(before.get(backend, NOTHING))
             for key in (("user", cluster.owner), ("backend", backend), *groups):
-                self._totals[key] = add_up([self._totals.get(key, NOTHING), *change])
+                _add(self._totals, key, *change)
+            if groups:
+                _add(self._by_groups, cluster.owner_groups, *change)
+        if groups and bool(after) != bool(before):
+            firm = firm_part(cluster.spec)
+            for group in cluster.owner_groups:
+                _add(self._totals, ("firm", group), firm if after else minus(firm))
+
+
+def _add(totals: dict[_Key, Amounts], key: _Key, *changes: Amounts) -> None:
+    totals[key] = add_up([totals.get(key, NOTHING), *changes])
+
+
+def firm_part(spec: ClusterSpec) -> Amounts:
+    """Return what is never borrowed: the primary member, and one worker to go on with."""
+    first = [times(1, one.resources) for one in spec.groups.values()][:1]
+    return add_up([needs([(spec.scheduler.resources, 1)]), *first])
 
 
 def claim(cluster: Cluster) -> Amounts:
@@ -66,6 +93,8 @@ def claim(cluster: Cluster) -> Amounts:
 
 
 def claims_of(cluster: Cluster) -> ByBackend:
+    if cluster.is_in_line:
+        return {}
     parts: dict[str, list[Amounts]] = {}
     for name, spec in cluster.spec.groups.items():
         if (count := claimed_workers(cluster, name)) and not spec.is_joined:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from .._units import format_duration
 from .blueprint import Blueprint
-from .claims import Amounts, needs
+from .claims import Amounts, add_up, firm_part, needs
 from .events import Reason
 from .maps import Items, MapSpec
 from .names import MemberId
@@ -126,6 +126,13 @@ class OwnCluster:
         return self.counts | {first: self.counts[first] or int(bool(self.max_workers))}
 
     @property
+    def needs(self) -> Amounts:
+        spec, counts = self.blueprint.spec, self.least_counts
+        workers = [(spec.groups[name].resources, count) for name, count in counts.items()]
+        members = needs([(spec.scheduler.resources, 1), *workers])
+        return members._replace(clusters=1, workers=sum(counts.values()))
+
+    @property
     def in_order_of_choice(self) -> list[str]:
         """The groups. Those with fewer backends have less choice, so they take their room first."""
         return sorted(self.counts, key=lambda group: len(self.blueprint.spec.chain(group)))
@@ -167,21 +174,23 @@ class JobSpec:
     steps: dict[str, Step] = field(default_factory=dict)
     """A pipeline's, by name. Each comes after those that it waits for."""
     subscription: Subscription = NO_SUBSCRIPTION
+    priority: int = 0
+    """Among its owner's jobs that wait for room, the highest goes first."""
 
     @property
     def needs(self) -> Amounts:
         """What there must be room for before an attempt begins."""
-        driver = self.driver.spec.scheduler.resources
-        if not isinstance(self.cluster, OwnCluster):
-            return needs([(driver, 1)])
-        spec, counts = self.cluster.blueprint.spec, self.cluster.least_counts
-        workers = [(spec.groups[name].resources, count) for name, count in counts.items()]
-        members = needs([(driver, 1), (spec.scheduler.resources, 1), *workers])
-        return members._replace(clusters=1, workers=sum(counts.values()))
+        driver, own = needs([(self.driver.spec.scheduler.resources, 1)]), self.own_cluster
+        return add_up([driver, own.needs]) if own else driver
+
+    @property
+    def own_cluster(self) -> OwnCluster | None:
+        return self.cluster if isinstance(self.cluster, OwnCluster) else None
 
     def claimant(self, owner: str, groups: Iterable[str]) -> Claimant:
-        guests = self.cluster.guests if isinstance(self.cluster, OwnCluster) else []
-        return Claimant("The job", owner, groups, self.driver.backend, self.needs, guests)
+        own, whose = self.own_cluster, (owner, groups, self.driver.backend)
+        firm = [firm_part(one.spec) for one in (self.driver, own and own.blueprint) if one]
+        return Claimant("The job", *whose, self.needs, own.guests if own else [], add_up(firm))
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,12 @@ from .work import Notice, Stall
 # A large group may have thousands of starting workers, and this runs at each of its changes.
 _STARTING_LOOKED_AT = 20
 
+RECALL = Notice(
+    "recall",
+    "Some workers run on another group's quota, which that group now needs. They will soon finish "
+    "their tasks, hand over their results and leave. Others come when there is room.",
+)
+
 
 def current_notices(cluster: Cluster) -> list[Notice]:
     """Return what the cluster's users should hear: a coming stop, and then why work waits."""
@@ -19,6 +25,8 @@ def current_notices(cluster: Cluster) -> list[Notice]:
     if cluster.stop_reason:
         return []
     notices = [work.coming_stop] if work.coming_stop else []
+    if any(group.recall == "announced" for group in cluster.groups.values()):
+        notices.append(RECALL)
     stalls = work.stalls if cluster.agent_link and work.link == cluster.agent_link else ()
     for stall in sorted(stalls, key=lambda one: bool(one.resources)):
         if why := _explained(cluster, stall):
@@ -109,12 +117,17 @@ def _without_workers(cluster: Cluster, group: Group, stall: Stall) -> Notice | N
             f"{whose} may not have a worker now. {group.limited} It grows once there is room; "
             "`gateway quota` shows what you hold.",
         )
+    if group.is_in_line and not group.target:
+        return Notice(
+            "limited", f"{whose} waits in line for workers. `gateway line` shows its place."
+        )
     if not (group.target or group.adaptive) and group.requested:
         return Notice(
             "limited",
             f"{whose} asked for {counted(group.requested, 'worker')}, but a quota, a cap or a "
             "drain left room for none. `gateway quota` shows what you hold. Make room, and call "
-            f"cluster.scale({group.requested}{choice}) again.",
+            f"cluster.scale({group.requested}{choice}) again. With wait_in_line=True, that waits "
+            "for room.",
         )
     if not (group.target or (group.adaptive and group.maximum)):
         return Notice(

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from .._errors import Invalid
 from .._text import counted, listed, shown
@@ -64,6 +64,10 @@ class Group:
     adaptive: bool = False
     minimum: int = 0
     maximum: int = 0
+    is_in_line: bool = False
+    """Whether it waits for the rest of what was requested. An adaptive group always does."""
+    recall: Literal["announced", "begun"] | None = None
+    """How far giving back its borrowed workers has come."""
     # Observed
     demand: int | None = None
     low_demand_since: float | None = None
@@ -74,6 +78,11 @@ class Group:
     """Why the latest worker failed to start, until one succeeds."""
     limited: str | None = None
     """The quota that holds an adaptive group below its demand, in words."""
+
+    @property
+    def spares_busy_workers(self) -> bool:
+        """Whether workers above the target stay until the agent finds that they can go."""
+        return self.adaptive and self.recall != "begun"
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +127,8 @@ class Cluster:
     """They stay after its end, to be hidden in its saved logs."""
     is_held: bool = False
     """Whether its primary member must wait."""
+    is_in_line: bool = False
+    """Whether it waits for room for all that it has requested, and so claims nothing yet."""
     # Observed
     agent_instance: str | None = None
     agent_link: str | None = None

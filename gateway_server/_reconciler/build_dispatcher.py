@@ -132,5 +132,5 @@ class BuildDispatcher:
 
 def _is_held(cluster: Cluster) -> bool:
     """A job's run that has a cluster is held too, but for that cluster."""
-    is_waiting = cluster.is_held and not cluster.stop_reason
+    is_waiting = cluster.is_held and not (cluster.stop_reason or cluster.is_in_line)
     return is_waiting and not cluster.driver_of and cluster.packages is not None

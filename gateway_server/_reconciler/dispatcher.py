@@ -1,4 +1,4 @@
-"""Takes jobs through their attempts, oldest first. It writes records; the reconciler launches.
+"""Takes jobs through their attempts, and shares out room. It only writes records.
 
 Each step commits a job together with its run and its cluster, so a crash leaves no half of one.
 """
@@ -8,25 +8,24 @@ import contextlib
 import functools
 import logging
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
+from .._allocator import Line, job_key
 from .._errors import Damaged, DamagedPage, Invalid, Unavailable
 from .._model import (
     WAITS_FOR_ROOM,
     Cluster,
     ConfiguredBackend,
-    FleetView,
     ItemEnd,
     Job,
     JobLimits,
-    OwnCluster,
-    QuotaRules,
     Reason,
     Status,
     with_heard,
+    without_holds,
 )
 from .._registry import Registry, Transaction
+from .cluster_grants import ClusterGrants
 from .job_writer import JobWriter
 from .planner import jobs as plan
 from .planner import maps, pipelines
@@ -56,13 +55,15 @@ class Dispatcher:
             RecordReader(self._clusters),
         )
         self._backends = backends
-        self._limits = limits
+        self._quotas = next(iter(backends.values())).policy.quotas
+        self._line = Line(registry, self._quotas, limits.running)
+        self._cluster_grants = ClusterGrants(registry, self._quotas, term)
         self._stopwatches = stopwatches
         self._writer = JobWriter(registry, term)
         self._woken = asyncio.Event()
         self._may_be_behind = True
-        self._under_way = Counter[str]()
-        """How many jobs of each owner have an attempt under way."""
+        self._ready: dict[str, int] = {}
+        """How many attempts each job could begin, if only there were room."""
         self._inherited: set[str] | None = None
         """The jobs that may have a run of an earlier leader, which is not among their attempts."""
         self._pause_ends: dict[str, float] = {}
@@ -75,6 +76,8 @@ class Dispatcher:
             self._jobs.listening(self._on_job_change),
             self._clusters.listening(self._on_cluster_change),
         ):
+            for name in self._clusters.cached:
+                self._cluster_grants.note_change(name)
             while True:
                 self._woken.clear()
                 began = time.monotonic()
@@ -85,8 +88,9 @@ class Dispatcher:
                     self._may_be_behind = True
                 # However long the queue of jobs, this leaves most of the time to other tasks.
                 await asyncio.sleep(min(max(time.monotonic() - began, _LEAST_PAUSE), _TICK))
+                has_work = self._jobs.cached or self._cluster_grants.has_work
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_TICK if self._jobs.cached else None):
+                    async with asyncio.timeout(_TICK if has_work else None):
                         await self._woken.wait()
 
     def _on_job_change(self, key: str) -> None:
@@ -95,7 +99,9 @@ class Dispatcher:
 
     def _on_cluster_change(self, name: str) -> None:
         cluster = self._clusters.get_live(name)
-        if self._jobs.cached and (cluster is None or cluster.job or cluster.stop_reason):
+        self._cluster_grants.note_change(name)
+        concerns_jobs = cluster is None or cluster.job or cluster.stop_reason
+        if (self._jobs.cached and concerns_jobs) or self._ready or self._cluster_grants.has_line:
             self._woken.set()
 
     async def _pass(self) -> None:
@@ -105,27 +111,39 @@ class Dispatcher:
         if self._inherited is None:
             self._inherited = set(self._jobs.cached)
         jobs = sorted(self._jobs.cached.values(), key=lambda job: job.created_at)
-        self._under_way = Counter(
-            job.owner
-            for job in jobs
-            if job.all_under_way
-            or (job.key in self._inherited and self._clusters.get_live(job.run))
-        )
+        self._ready = {}
         self._job_reader.begin_pass()
         self._cluster_reader.begin_pass()
         for by_job in (self._pause_ends, self._overtime_began):
             for key in by_job.keys() - self._jobs.cached.keys():
                 del by_job[key]
         for key in (job.key for job in jobs):
-            try:
-                if job := self._jobs.get_live(key):
-                    await self._advance(job)
-            except DamagedPage as error:
-                log.debug("A job must wait: %s", error)
-            except Unavailable:
-                raise
-            except Exception:
-                log.exception("Could not advance a job")
+            await self._take_step(self._advance, key)
+        await self._share_out_room()
+
+    async def _share_out_room(self) -> None:
+        clusters = self._cluster_grants.waiting()
+        if self._ready or clusters:
+            await self._line.read_usage()
+        decision = self._line.decide(self._ready, clusters)
+        for key in self._ready:
+            for _ in range(granted := decision.grants[job_key(key)]):
+                await self._take_step(self._begin, key)
+            if not granted:
+                await self._take_step(self._say_why_waiting, key)
+        await self._cluster_grants.commit(decision)
+
+    async def _take_step(self, step: Callable[[Job], Awaitable[None]], key: str) -> None:
+        """One job's trouble must not hold up the others."""
+        try:
+            if job := self._jobs.get_live(key):
+                await step(job)
+        except DamagedPage as error:
+            log.debug("A job must wait: %s", error)
+        except Unavailable:
+            raise
+        except Exception:
+            log.exception("Could not advance a job")
 
     async def _advance(self, job: Job) -> None:
         if job.steps:
@@ -139,21 +157,20 @@ class Dispatcher:
             await self._supervise(job, run)
         else:
             self._overtime_began.pop(job.key, None)
-            await self._begin(job)
+            if await self._is_ready(job):
+                self._ready[job.key] = 1
 
     async def _advance_map(self, job: Job) -> None:
         for attempt in job.all_under_way:
             run = await self._cluster_reader.get(attempt.run)
             if latest := self._jobs.get_live(job.key):
                 await self._supervise(latest, run)
-        # A large map's drivers are begun over several passes, so that other jobs get their turn.
-        for _ in range(_DRIVERS_PER_PASS):
-            if not ((latest := self._jobs.get_live(job.key)) and latest.items):
-                return
-            if latest.all_under_way and not maps.wants_driver(latest, latest.items):
-                return
-            if not await self._begin(latest):
-                return
+        if not ((latest := self._jobs.get_live(job.key)) and latest.items):
+            return
+        wanted = maps.drivers_wanted(latest, latest.items)
+        if (wanted or not latest.all_under_way) and await self._is_ready(latest):
+            # A large map's drivers are begun over several passes, so that other jobs get a turn.
+            self._ready[job.key] = min(wanted, _DRIVERS_PER_PASS) or 1
 
     async def _needed(self, job: Job) -> list[Job]:
         return [await self._job_reader.get(key) for key in job.after.values()]
@@ -168,11 +185,10 @@ class Dispatcher:
             self._inherited.remove(job.key)
         return None
 
-    async def _begin(self, job: Job) -> bool:
-        """Begin the job's next attempt and return True, or else end the job or say why it waits."""
-        now, named, needed = time.time(), job.spec.cluster, await self._needed(job)
-        existing = await self._cluster_reader.find(named) if isinstance(named, str) else None
-        reason = plan.reason_to_end(job, needed, existing)
+    async def _is_ready(self, job: Job) -> bool:
+        """Return whether the job lacks only room. If not, end it or say why it waits."""
+        needed = await self._needed(job)
+        reason = plan.reason_to_end(job, needed, await self._named_cluster(job))
         why = plan.reason_to_wait(job, needed, is_pausing := self._is_pausing(job))
         if job.items and not (
             reason or job.all_under_way or any(n.ended_at is None for n in needed)
@@ -180,36 +196,46 @@ class Dispatcher:
             reason = maps.reason_to_end(job, job.items)
         if reason:
             await self._end(job, reason, needed)
-            return False
-        if why or is_pausing or not self._has_room(job, self._clusters.fleet()):
-            if not job.all_under_way:
-                waiting = why or WAITS_FOR_ROOM
-                await self._writer.change(job, lambda draft: setattr(draft, "waiting", waiting))
-            return False
+        elif why:
+            await self._say_why_waiting(job, why)
+        return not (reason or why or is_pausing)
+
+    async def _named_cluster(self, job: Job) -> Cluster | None:
+        named = job.spec.cluster
+        return await self._cluster_reader.find(named) if isinstance(named, str) else None
+
+    async def _say_why_waiting(self, job: Job, why: str = WAITS_FOR_ROOM) -> None:
+        if job.waiting != why and not job.all_under_way:
+            await self._writer.change(job, lambda draft: setattr(draft, "waiting", why))
+
+    async def _begin(self, job: Job) -> None:
+        """Begin the job's next attempt, unless something has changed since it was granted."""
+        if (job.items and not maps.drivers_wanted(job, job.items)) or not await self._is_ready(job):
+            return None
+        now, needed, existing = time.time(), await self._needed(job), await self._named_cluster(job)
         try:
             uses = job.spec.secrets
             secrets = await self._registry.secrets.values(job.owner, job.owner_groups, uses)
         except (Invalid, Damaged) as error:
-            await self._end(job, Reason("secret_missing", str(error), True), needed)
-            return False
+            return await self._end(job, Reason("secret_missing", str(error), True), needed)
 
         def begin(transaction: Transaction, draft: Job) -> None:
-            if self._has_room(job, fleet := self._clusters.fleet(transaction)):
-                run, cluster = plan.new_run(job, existing, secrets, now)
-                transaction.add(self._clusters, run)
-                if cluster and isinstance(named, OwnCluster):
-                    plan.ask_for_workers(run, cluster, named, self._quotas(job), fleet)
-                    transaction.add(self._clusters, cluster)
-                elif existing and (used := transaction.draft(self._clusters, existing.name)):
-                    # Dask logs the arguments of a task that fails.
-                    used.secrets = with_heard(used.secrets, secrets)
-                _sync_with_run(draft, run, cluster, now)
+            fleet = without_holds(self._clusters.fleet(transaction))
+            if self._quotas.refusal(job.claimant, fleet):
+                draft.waiting = draft.waiting if draft.all_under_way else WAITS_FOR_ROOM
+                return
+            run, cluster = plan.new_run(job, existing, secrets, now)
+            transaction.add(self._clusters, run)
+            if cluster and (own := job.spec.own_cluster):
+                plan.ask_for_workers(run, cluster, own, self._quotas, fleet)
+                transaction.add(self._clusters, cluster)
+            elif existing and (used := transaction.draft(self._clusters, existing.name)):
+                # Dask logs the arguments of a task that fails.
+                used.secrets = with_heard(used.secrets, secrets)
+            _sync_with_run(draft, run, cluster, now)
 
-        begun = await self._writer.commit(job, begin, needed)
-        if not (begun and len(begun.attempts) > len(job.attempts)):
-            return False
-        self._under_way[job.owner] += not job.all_under_way
-        return True
+        await self._writer.commit(job, begin, needed)
+        return None
 
     async def _end(self, job: Job, reason: Reason, needed: list[Job]) -> None:
         def edit(draft: Job) -> None:
@@ -260,14 +286,6 @@ class Dispatcher:
         served = self._registry.uptime.seconds()
         allowed = plan.OVERTIME + (plan.TIME_FOR_OUTPUTS if job.spec.outputs else 0)
         return served - self._overtime_began.setdefault(job.key, served) > allowed
-
-    def _has_room(self, job: Job, fleet: FleetView) -> bool:
-        if self._under_way[job.owner] >= self._limits.running and not job.all_under_way:
-            return False
-        return self._quotas(job).refusal(job.claimant, fleet) is None
-
-    def _quotas(self, job: Job) -> QuotaRules:
-        return self._backends[job.spec.driver.backend].policy.quotas
 
 
 def _sync_with_run(

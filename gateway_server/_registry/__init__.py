@@ -15,10 +15,11 @@ from .sealing import Sealer
 from .storage import SMALLEST_BLOB
 from .store import Kind, Record, Transaction
 from .tokens import Token
-from .usage import Ledger
+from .usage import DAY, Ledger
 from .user_secrets import StoredSecret
 
 __all__ = [
+    "DAY",
     "FILES",
     "LONGEST_VACANCY",
     "MOST_OUTPUTS",

@@ -47,7 +47,7 @@ class Builds:
         self,
         build: Cluster,
         most_running: int,
-        admit: Callable[[FleetView], None] | None = None,
+        admit: Callable[[Cluster, FleetView], None] | None = None,
         term: int | None = None,
     ) -> Cluster | None:
         """Return the build that is under way for these packages, which may be an earlier one.
@@ -65,9 +65,10 @@ class Builds:
                     return other
             if len(running) >= most_running:
                 return None
+            new = build.draft()
             if admit:
-                admit(fleet)
-            transaction.add(self._clusters, new := build.draft())
+                admit(new, fleet)
+            transaction.add(self._clusters, new)
             return new
 
         return await self._store.write(edit, term)

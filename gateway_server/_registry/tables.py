@@ -39,7 +39,7 @@ properties = sa.Table(
     sa.Column("value", sa.Text, nullable=False),
 )
 
-# One row. Every transaction that changes records or drains adds one to `sequence` and marks their
+# One row. Every transaction that changes records or this row adds one to `sequence` and marks their
 # rows with it. Every change of leader adds one to `term`.
 head = sa.Table(
     "head",
@@ -48,6 +48,7 @@ head = sa.Table(
     sa.Column("term", sa.BigInteger, nullable=False),
     sa.Column("leader", sa.Text),
     sa.Column("drains", sa.JSON, nullable=False),
+    sa.Column("holds", sa.JSON, nullable=False, server_default="{}"),
 )
 
 replicas = sa.Table(
@@ -80,6 +81,7 @@ clusters = sa.Table(
     sa.Column("job", sa.Text),
     sa.Column("drives", sa.Text),  # This is `Cluster.driver_of`, by its released name.
     sa.Column("is_held", sa.Boolean, nullable=False),
+    sa.Column("is_in_line", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("agent_instance", sa.Text),
     sa.Column("agent_link", sa.Text),
     sa.Column("scheduler_port", sa.Integer),
@@ -153,6 +155,8 @@ groups = sa.Table(
     sa.Column("requested", sa.Integer),
     # The target when `requested` was written. The first release changes the target alone.
     sa.Column("granted", sa.Integer),
+    sa.Column("is_in_line", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("recall", sa.Text),
 )
 
 members = sa.Table(

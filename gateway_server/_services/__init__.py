@@ -22,6 +22,7 @@ from .job_retries import JobRetries
 from .jobs import Jobs
 from .joined_members import Machine
 from .joins import Admitted, Joins
+from .line import Wait, Waiter, Waiters
 from .logs import Logs
 from .map_items import Exchange, MapItems
 from .member_uploads import MemberUploads
@@ -101,6 +102,9 @@ __all__ = [
     "TokenStatus",
     "Tokens",
     "Usage",
+    "Wait",
+    "Waiter",
+    "Waiters",
     "cluster_spec",
     "require_admin",
     "variables",

@@ -191,7 +191,7 @@ def _group_orders(
         members, retiring = zip(*(joined.of(cluster.members, part) for part in chain), strict=True)
         groups[name] = {
             "target": cluster.target(name),
-            "adaptive": group.adaptive,
+            "adaptive": group.spares_busy_workers,
             "minimum": group.minimum,
             "maximum": group.maximum,
             "starting": any(cluster.members.count(part, STARTING_PHASES) for part in chain),

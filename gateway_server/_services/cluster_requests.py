@@ -35,6 +35,7 @@ class CreateRequest:
     engine_arguments: dict[str, Any] = field(default_factory=dict)
     software: SoftwareRequest | None = None
     secrets: tuple[SecretUse, ...] = ()
+    wait_in_line: bool = False
 
     def digest(self) -> str:
         return hashlib.sha256(as_json(cluster_request_form(fields_of(self))).encode()).hexdigest()

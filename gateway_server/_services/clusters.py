@@ -23,6 +23,7 @@ from .._model import (
     Right,
     Status,
     claim,
+    firm_part,
     is_releasing,
     new_dashboard_secret,
 )
@@ -32,6 +33,7 @@ from .._tls import Credentials
 from ..models import User
 from .admission import Admission
 from .cluster_requests import GENERATED_NAME, CreateRequest, folded
+from .line import join_line_if_need_be, require_line
 from .permissions import remark, require_right
 from .sizing import Size, Sizing, group_named, workers_for
 from .software_requests import SoftwareAdmission
@@ -140,7 +142,7 @@ class Clusters:
             cluster.alias, cluster.secrets = alias, values
             cluster.give_software(software)
             cluster.lease_renewed_at = cluster.created_at if request.lease else None
-            if created := await self._add(cluster, request.counts(), request_key, admitted.warning):
+            if created := await self._add(cluster, request, request_key, admitted.warning):
                 return created
         except OverQuota:
             repeats = request_key and await self._registry.clusters.by_request(
@@ -150,12 +152,22 @@ class Clusters:
                 raise
         return await self.create(user, request, key)  # A twin request won the race; return its.
 
-    async def scale(self, user: User, name: str, size: Size, group: str | None = None) -> Changed:
+    async def scale(
+        self,
+        user: User,
+        name: str,
+        size: Size,
+        group: str | None = None,
+        *,
+        wait_in_line: bool = False,
+    ) -> Changed:
         cluster = await self.get(user, name, Right.USE)
         group = group_named(cluster, group)
         count = workers_for(cluster.spec.groups[group].resources, size)
-        await self._await_room(cluster, {group: count})
-        return await self._resize(user, cluster.name, group, lambda sizing: sizing.scale(count))
+        await self._await_room(cluster, {group: count}, in_line=wait_in_line)
+        return await self._resize(
+            user, cluster.name, group, lambda sizing: sizing.scale(count, wait_in_line=wait_in_line)
+        )
 
     async def adapt(
         self,
@@ -236,14 +248,20 @@ class Clusters:
         return cluster if cluster and not cluster.stop_reason else None
 
     async def _add(
-        self, cluster: Cluster, counts: dict[str, int], key: RequestKey | None, warning: str | None
+        self, cluster: Cluster, request: CreateRequest, key: RequestKey | None, warning: str | None
     ) -> Changed | None:
+        counts = request.counts()
+
         def admit(draft: Cluster, fleet: FleetView) -> Changed:
             if self._is_closing:
                 raise Unavailable("The gateway is shutting down.")
-            whose = draft.owner, draft.owner_groups, draft.backend
-            if refusal := self._quotas.refusal(
-                Claimant("Its scheduler", *whose, claim(draft)), fleet
+            whose, firm = (draft.owner, draft.owner_groups, draft.backend), firm_part(draft.spec)
+            if request.wait_in_line:
+                for group, count in counts.items():
+                    draft.groups[group].requested = min(count, draft.chain_room(group).workers)
+                join_line_if_need_be(draft, self._quotas, fleet)
+            elif refusal := self._quotas.refusal(
+                Claimant("Its scheduler", *whose, claim(draft), firm=firm), fleet
             ):
                 raise OverQuota(refusal)
             message = f"Created by {draft.owner} on the backend {draft.backend}."
@@ -258,7 +276,7 @@ class Clusters:
             return Changed(draft, " ".join(filter(None, warnings)) or None, is_new=True)
 
         await self._registry.require_room()
-        await self._await_room(cluster, counts)
+        await self._await_room(cluster, counts, in_line=request.wait_in_line)
         return await self._registry.clusters.add(cluster, key, admit)
 
     async def _resize(
@@ -269,8 +287,11 @@ class Clusters:
 
         return await self.change(user, name, Right.USE, resize)
 
-    async def _await_room(self, cluster: Cluster, counts: dict[str, int]) -> None:
+    async def _await_room(self, cluster: Cluster, counts: dict[str, int], *, in_line: bool) -> None:
         """People stop one cluster and ask for the next before the first has quite gone."""
+        if in_line:
+            require_line(self._registry)
+            return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LONGEST_WAIT_FOR_ROOM):
                 while leaving := self._quotas.makes_room(

@@ -175,11 +175,12 @@ class JobAdmission:
             request.checked_parameters(),
             request.run_if or "done",
             subscription=self._notifications.subscription(request.notify, request.notify_on),
+            priority=request.priority,
         )
         if both := program.environment.keys() & {use.variable for use in spec.secrets}:
             raise Invalid(f"{min(both)} is both in environment and a secret.")
         # What could fit later waits for its turn.
-        if refusal := self._quotas.refusal(spec.claimant(user.name, user.groups), lasting):
+        if refusal := self._quotas.lasting_refusal(spec.claimant(user.name, user.groups), lasting):
             raise OverQuota(refusal)
         return spec, cluster_spec
 

@@ -62,6 +62,7 @@ class JobRequest:
     steps: "dict[str, JobRequest]" = field(default_factory=dict)
     notify: tuple[str, ...] = ()
     notify_on: tuple[Outcome, ...] = ()
+    priority: int = 0
 
     @property
     def needs_upgraded_replicas(self) -> bool:

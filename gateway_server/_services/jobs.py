@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from .._engines import Engines
 from .._errors import Forbidden, JobConflict, NoJob, Unavailable
 from .._model import (
-    WAITS_FOR_ROOM,
     Job,
     JobLimits,
     JobStatus,
-    QuotaRules,
     Reason,
 )
 from .._registry import AuditEntry, Content, Registry, Stored, Transaction
@@ -41,14 +39,12 @@ class Jobs:
         registry: Registry,
         engines: Engines,
         admission: JobAdmission,
-        quotas: QuotaRules,
         limits: JobLimits,
     ) -> None:
         self.admission, self.limits = admission, limits
         self.file_intake = FileIntake(registry, limits)
         self._registry, self._jobs = registry, registry.jobs
         self._engines = engines
-        self._quotas = quotas
         self._is_closing = False
 
     async def get(self, user: User, job_id: str, owner: str | None = None) -> Job:
@@ -59,12 +55,6 @@ class Jobs:
         if not (job := is_one_line(owner + key) and await self._jobs.by_id(owner, key)):
             raise NoJob(f"There is no job {shown(job_id)}.")
         return job
-
-    def why_waiting(self, job: Job) -> str | None:
-        if job.waiting != WAITS_FOR_ROOM:
-            return job.waiting
-        refusal = self._quotas.refusal(job.claimant, self._registry.clusters.fleet())
-        return refusal or f"A user may have {self.limits.running} jobs under way at once."
 
     async def submit(self, user: User, request: JobRequest, files: JobFiles) -> Submitted:
         """A new job, unless the request's id already stands for one."""

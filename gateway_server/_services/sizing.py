@@ -33,11 +33,19 @@ class Sizing:
     quotas: QuotaRules
     fleet: FleetView
 
-    def scale(self, count: int) -> str | None:
-        group = self._forgive_failures()
+    def scale(self, count: int, *, wait_in_line: bool = False) -> str | None:
+        group, was_in_line = self._forgive_failures(), self.cluster.groups[self.group].is_in_line
         allowed, warning = self._within_limits(count)
+        capped, why_capped = self._within_caps(count)
         group.requested = min(count, self.cluster.spec.chain_room(self.group).workers)
-        if (self._target, group.adaptive) != (allowed, False):
+        group.is_in_line = allowed < capped and (wait_in_line or self.cluster.is_in_line)
+        if group.is_in_line:
+            self._set_target(allowed)
+            self.cluster.set_adaptive(self.group, False)
+            group.limited, group.requested = None, capped
+            self._note("in_line", f"Waiting in line for {self._in_words(capped)}.")
+            return why_capped
+        if (self._target, group.adaptive, was_in_line) != (allowed, False, False):
             self._set_target(allowed)
             self.cluster.set_adaptive(self.group, False)
             group.limited = None
@@ -51,7 +59,7 @@ class Sizing:
         _, capped = self._within_caps(minimum if maximum is None else maximum)
         least, limited = self._within_limits(minimum)
         self.cluster.set_adaptive(self.group, True)
-        group.low_demand_since = None
+        group.low_demand_since, group.is_in_line = None, False
         alone = self.cluster.spec.chain_room(self.group).workers
         group.minimum = min(minimum, alone)
         group.maximum = alone if maximum is None else min(maximum, alone)
@@ -59,7 +67,7 @@ class Sizing:
         group.requested = max(self._target, group.minimum)
         most = self._in_words(group.maximum)
         self._note("adapting", f"Adapting between {group.minimum} and {most}.")
-        return limited or capped
+        return capped if self.cluster.is_in_line else limited or capped
 
     def stop_adapting(self) -> None:
         group = self.cluster.groups[self.group]

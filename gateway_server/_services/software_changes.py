@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from .._engines import Engines
 from .._errors import Conflict, OverQuota
 from .._model import (
-    Claimant,
     Cluster,
     Contents,
     FleetView,
@@ -16,7 +15,7 @@ from .._model import (
     Software,
     SoftwareRules,
     Status,
-    claim,
+    claimant_of,
     minor_version,
     new_build,
 )
@@ -24,6 +23,7 @@ from .._registry import Registry
 from ..models import User
 from .builders import allows_python
 from .clusters import Clusters
+from .line import join_line_if_need_be
 from .software_requests import SoftwareAdmission, SoftwareRequest
 
 _NEW_CLUSTER = "A running cluster cannot change that, so a new cluster is needed."
@@ -49,7 +49,9 @@ class SoftwareChanges:
         self._builds, self._engines, self._clusters = registry.builds, engines, clusters
         self._admission, self._quotas, self._rules = admission, quotas, rules
 
-    async def change(self, user: User, name: str, request: SoftwareRequest) -> SoftwareChange:
+    async def change(
+        self, user: User, name: str, request: SoftwareRequest, *, wait_in_line: bool = False
+    ) -> SoftwareChange:
         """Packages are built before the cluster gets them, so a build that fails harms nothing."""
         cluster = await self._clusters.get(user, name, Right.MANAGE)
         engine = self._engines[cluster.engine]
@@ -73,7 +75,9 @@ class SoftwareChanges:
                 )
             finished = await self._builds.finished(cluster.owner, cluster.backend, asked.packages)
             if not finished:
-                return SoftwareChange(cluster, await self._start_build(cluster, asked))
+                return SoftwareChange(
+                    cluster, await self._start_build(cluster, asked, wait_in_line)
+                )
             _require_same_engine(cluster, finished[-1].contents)
             build = finished[-1].name
 
@@ -83,12 +87,15 @@ class SoftwareChanges:
         changed = await self._clusters.change(user, cluster.name, Right.MANAGE, edit)
         return SoftwareChange(changed.cluster)
 
-    async def _start_build(self, cluster: Cluster, software: Software) -> Cluster:
+    async def _start_build(
+        self, cluster: Cluster, software: Software, wait_in_line: bool
+    ) -> Cluster:
         new = new_build(secrets.token_hex(8), cluster, software, time.time())
 
-        def admit(fleet: FleetView) -> None:
-            claimant = Claimant("The build", new.owner, new.owner_groups, new.backend, claim(new))
-            if refusal := self._quotas.refusal(claimant, fleet):
+        def admit(draft: Cluster, fleet: FleetView) -> None:
+            if wait_in_line:
+                join_line_if_need_be(draft, self._quotas, fleet)
+            elif refusal := self._quotas.refusal(claimant_of(draft), fleet):
                 raise OverQuota(f"{refusal} Scale the cluster down while it is built.")
 
         if not (build := await self._builds.start(new, self._rules.max_running, admit)):

@@ -22,6 +22,7 @@ def upgrade() -> None:
     op.create_index("ix_jobs_created_at", "jobs", ["created_at", "key"])
     op.create_index("ix_jobs_storage", "jobs", ["owner", "ended_at", "result_size", "kept_size"])
     _count_saved_logs()
+    _add_line()
     _add_blobs()
     _describe_members()
     _add_software()
@@ -70,6 +71,14 @@ def _describe_members() -> None:
     op.add_column("worker_groups", sa.Column("granted", sa.Integer))
     for name, type_ in (("marked_revisions", sa.BigInteger), ("member_count", sa.Integer)):
         op.add_column("clusters", sa.Column(name, type_, nullable=False, server_default="0"))
+
+
+def _add_line() -> None:
+    op.add_column("head", sa.Column("holds", sa.JSON, nullable=False, server_default="{}"))
+    op.add_column("worker_groups", sa.Column("recall", sa.Text))
+    for table in ("clusters", "worker_groups"):
+        column = sa.Column("is_in_line", sa.Boolean, nullable=False, server_default=sa.false())
+        op.add_column(table, column)
 
 
 def _count_saved_logs() -> None:

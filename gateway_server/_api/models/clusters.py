@@ -29,6 +29,8 @@ class Create(WithSecrets, ClusterEngine):
     lease: bool = False
     """Stop the cluster unless `PUT .../lease` keeps coming."""
     software: NewSoftware | None = None
+    wait_in_line: bool = False
+    """If it does not fit with all its workers, stay `pending` until it does."""
 
 
 class Scale(Request):
@@ -39,6 +41,13 @@ class Scale(Request):
     """The same, as bytes or text such as `200 GB`."""
     group: str | None = None
     """By default the first."""
+    wait_in_line: bool = False
+    """Get the workers for which a quota has no room now, as room comes free."""
+
+
+class SoftwareChangeQuery(Request):
+    wait_in_line: bool = False
+    """If a quota has no room for the build, let it wait instead of refusing."""
 
 
 class Adapt(Request):
@@ -170,13 +179,17 @@ class GroupReport(Reply):
     resources: dict[str, float]
     """What tasks can ask each process for."""
     target: int
+    awaited: int
+    """How many more workers it waits in line for, unless it adapts."""
+    place: int | None
+    """Its place in line, from 1."""
     limit: int
     """The most workers that the caps allow."""
     adaptive: Bounds | None
     running: int
     starting: int
     waiting: str | None
-    """Why a worker has not started yet, if the backend says."""
+    """Why a worker has not started yet: what the backend says, or what it is in line for."""
     problem: ReasonReport | None
     """Why the latest worker failed to start, until one succeeds."""
     failing: bool
@@ -205,6 +218,8 @@ class ClusterReport(Reply):
     ended_at: datetime | None
     waiting: str | None
     """Why the scheduler has not started yet, if known."""
+    place: int | None
+    """Its place in line, from 1, while the whole cluster waits for room."""
     reason: ReasonReport | None
     """Why the cluster is stopping or has ended."""
     notice: NoticeReport | None

@@ -78,6 +78,8 @@ class NewStep(WithSecrets, JobEngine):
     max_workers: Count | None = None
     """Let the job's own cluster adapt between `workers` and this many workers."""
     groups: dict[str, NewGroup] = Field(default_factory=dict)
+    priority: Annotated[int, Field(ge=-1000, le=1000)] = 0
+    """Among your own jobs that wait for room, the highest goes first."""
     time_limit: float | str = 0
     """How long each run of the program may take, in seconds or as text. 0 means no limit."""
     retries: _Retries = 0
@@ -202,6 +204,9 @@ class JobReport(Reply):
     ended_at: datetime | None
     waiting: str | None
     """What the job is waiting for, if it is waiting."""
+    place: int | None
+    """Its place in line, from 1, while it waits for room."""
+    priority: int
     cluster: str | None
     """The cluster of the latest attempt."""
     exit_code: int | None

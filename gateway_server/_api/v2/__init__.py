@@ -8,6 +8,7 @@ from . import (
     job_contents,
     jobs,
     join_tickets,
+    line,
     notifications,
     schedules,
     secrets,
@@ -31,6 +32,7 @@ ROUTES = [
         software,
         uploads,
         engines,
+        line,
         site,
     )
 ]

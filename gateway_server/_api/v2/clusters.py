@@ -38,7 +38,7 @@ async def list_clusters(
     found = await _listed(context, user, query, statuses, before)
     page = found[: query.limit]
     return models.ClusterPage(
-        items=[_report(context, user, cluster) for cluster in page],
+        items=[cluster_report(context, cluster, user) for cluster in page],
         next=paging.cursor(page[-1].created_at, page[-1].name) if len(found) > len(page) else None,
     )
 
@@ -71,6 +71,7 @@ async def create_cluster(
         *engine,
         software,
         body.secret_uses(),
+        body.wait_in_line,
     )
     changed = await context.clusters.create(user, asked, key)
     return reply(_change_report(context, user, changed), 201 if changed.is_new else 200)
@@ -87,12 +88,14 @@ async def get_cluster(
             cluster = await context.registry.clusters.wait_for(
                 cluster.name, lambda seen: seen.revision > after, query.wait
             )
-    if not (cluster.stop_reason or any(group.problem for group in cluster.groups.values())):
+    # Logs and places in line change while the record does not.
+    varies = (one.problem or one.is_in_line or one.limited for one in cluster.groups.values())
+    if not (cluster.stop_reason or cluster.is_in_line or any(varies)):
         body = _reports.body(
-            cluster, user, lambda: _report(context, user, cluster).model_dump_json()
+            cluster, user, lambda: cluster_report(context, cluster, user).model_dump_json()
         )
         return json_reply(body)
-    report = _report(context, user, cluster)
+    report = cluster_report(context, cluster, user)
     if report.reason:
         report.reason.log_tail = await context.logs.evidence(
             user.name, cluster, cluster.stop_reason
@@ -109,7 +112,7 @@ async def stop_cluster(
     context: Context, user: User, name: str, query: models.StopQuery
 ) -> models.ClusterReport:
     """Stop a cluster, without waiting for it to end. Its record stays."""
-    return _report(context, user, await context.clusters.stop(user, name, query.reason))
+    return cluster_report(context, await context.clusters.stop(user, name, query.reason), user)
 
 
 @routes.add("POST", "/clusters/{name}/scale")
@@ -118,7 +121,10 @@ async def scale_cluster(
 ) -> models.ChangeReport:
     """Ask for a fixed number of workers. A count above the caps is lowered, with a warning."""
     size = Size(body.count, body.cores, body.memory)
-    return _change_report(context, user, await context.clusters.scale(user, name, size, body.group))
+    changed = await context.clusters.scale(
+        user, name, size, body.group, wait_in_line=body.wait_in_line
+    )
+    return _change_report(context, user, changed)
 
 
 @routes.add("POST", "/clusters/{name}/adapt")
@@ -225,12 +231,7 @@ async def _listed(
     return await clusters.page(*wanted, owner_contains=part)
 
 
-def _report(context: Context, user: User, cluster: Cluster) -> models.ClusterReport:
-    policy = context.configured_backends[cluster.backend].policy
-    return cluster_report(cluster, context.engines[cluster.engine], policy, user)
-
-
 def _change_report(context: Context, user: User, changed: Changed) -> models.ChangeReport:
     return models.ChangeReport(
-        **dict(_report(context, user, changed.cluster)), warning=changed.warning
+        **dict(cluster_report(context, changed.cluster, user)), warning=changed.warning
     )

@@ -114,4 +114,4 @@ async def get_job_result(
 
 
 def _report(context: Context, job: Job) -> models.JobReport:
-    return job_report(job, context.jobs.why_waiting(job))
+    return job_report(job, context.waiters.of_job(job))

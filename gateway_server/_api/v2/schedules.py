@@ -85,7 +85,7 @@ async def run_schedule(
     """Submit the schedule's job now, even if it is paused or has a run that has not ended."""
     found = await context.schedules.get(user, schedule, query.owner)
     job = await context.schedules.run_now(user, found, query.id)
-    return job_report(job, context.jobs.why_waiting(job))
+    return job_report(job, context.waiters.of_job(job))
 
 
 @routes.add("POST", "/schedules/{schedule}/backfill")

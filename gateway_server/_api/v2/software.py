@@ -6,7 +6,7 @@ from ..._errors import NotFound
 from ...models import User
 from ..build_reports import build_report, build_summary
 from ..models import software as models
-from ..models.clusters import BuildLogQuery, SoftwareChangeReport, WatchQuery
+from ..models.clusters import BuildLogQuery, SoftwareChangeQuery, SoftwareChangeReport, WatchQuery
 from ..reports import cluster_report
 from ..routing import Context, Routes, stream
 
@@ -22,7 +22,7 @@ async def get_software_offer(context: Context, user: User) -> models.SoftwareOff
 
 @routes.add("PUT", "/clusters/{name}/software")
 async def change_software(
-    context: Context, user: User, name: str, body: models.NewSoftware
+    context: Context, user: User, name: str, query: SoftwareChangeQuery, body: models.NewSoftware
 ) -> SoftwareChangeReport:
     """Give a running cluster of yours other packages, other code, or both.
 
@@ -30,10 +30,10 @@ async def change_software(
     wait until that build is ready, and repeat the request. Otherwise the change has reached all
     members once the cluster's `software.applied` is at its `software.revision`.
     """
-    change = await context.software_changes.change(user, name, body.request())
-    cluster = change.cluster
-    policy = context.configured_backends[cluster.backend].policy
-    report = cluster_report(cluster, context.engines[cluster.engine], policy, user)
+    change = await context.software_changes.change(
+        user, name, body.request(), wait_in_line=query.wait_in_line
+    )
+    report = cluster_report(context, change.cluster, user)
     awaited = change.build.name if change.build else None
     return SoftwareChangeReport(**dict(report), awaited_build=awaited)
 

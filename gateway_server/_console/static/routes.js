@@ -7,6 +7,7 @@ import { AllClustersPage, MyClustersPage } from "./pages/clusters.js";
 import { CreatePage } from "./pages/create/page.js";
 import { JobPage } from "./pages/job/page.js";
 import { JobsPage } from "./pages/jobs.js";
+import { LinePage } from "./pages/line.js";
 import { NotificationsPage } from "./pages/notifications.js";
 import { NewSchedulePage } from "./pages/schedules/create.js";
 import { SchedulesPage } from "./pages/schedules/list.js";
@@ -30,6 +31,7 @@ const ROUTES = [
   { route: "schedules/:name", page: SchedulePage, under: "schedules" },
   { route: "schedules/:name/:owner", page: SchedulePage, under: "schedules" },
   { route: "new-schedule", page: NewSchedulePage, under: "schedules" },
+  { route: "line", page: LinePage, label: "Line" },
   { route: "secrets", page: SecretsPage, label: "Secrets" },
   { route: "software", page: BuildsPage, label: "Software" },
   { route: "software/:id", page: BuildPage, under: "software" },

@@ -43,6 +43,8 @@ def make_plan(draft: Cluster, facts: Facts, policy_of: Callable[[str], Policy]) 
         enforce_time_limits(plan)
     if draft.stop_reason is not None:
         wind_down(plan)
+    elif draft.is_in_line:
+        return plan
     elif draft.primary is None and not draft.is_held:
         plan.add_primary()
     else:

@@ -21,12 +21,12 @@ from . import jobs
 NOT_NEEDED = Reason("job_ended", "Its job has no items left for it.")
 
 
-def wants_driver(job: Job, items: Items) -> bool:
+def drivers_wanted(job: Job, items: Items) -> int:
     under_way = job.all_under_way
-    if job.stop_reason or len(under_way) >= items.max_running or _why_no_more_drivers(job):
-        return False
+    if job.stop_reason or _why_no_more_drivers(job):
+        return 0
     on_their_way = sum(attempt.run not in items.leases for attempt in under_way)
-    return on_their_way < _waiting(items)
+    return max(min(items.max_running - len(under_way), _waiting(items) - on_their_way), 0)
 
 
 def is_needless(items: Items, run: Cluster) -> bool:

@@ -15,15 +15,18 @@ def size_group(plan: Plan, chain: list[Group]) -> None:
         # Machines come and go as they like, so the target follows the workers.
         first.target = plan.cluster.members.count(first.name, (*STARTING_PHASES, *_RUNNING))
         return
-    if first.adaptive:
+    count = plan.cluster.members.count
+    if first.recall == "begun" and all(count(one.name) <= one.target for one in chain):
+        first.recall = None
+    if first.adaptive and first.recall != "begun":
         _follow_demand(plan, first)
     if len(chain) > 1:
         overflow(plan, chain)
     for part in chain:
-        _size_part(plan, part)
+        _size_part(plan, part, spares_busy_workers=first.spares_busy_workers)
 
 
-def _size_part(plan: Plan, group: Group) -> None:
+def _size_part(plan: Plan, group: Group, *, spares_busy_workers: bool) -> None:
     if group.failures and any(_proves_stable(one, group) for one in plan.members.values()):
         group.failures = 0
     running = plan.cluster.members.count(group.name, _RUNNING)
@@ -33,7 +36,7 @@ def _size_part(plan: Plan, group: Group) -> None:
     if starting > wanted_starting and (plan.facts.agent_connected or not group.adaptive):
         _cancel_starts(plan, group, keep=wanted_starting)
     # Only the agent knows which workers can be spared, so adapting leaves the choice to it.
-    if running > group.target and not group.adaptive:
+    if running > group.target and not spares_busy_workers:
         _await_retirement(plan, group)
     else:
         group.surplus_since = None
@@ -58,16 +61,18 @@ def _follow_demand(plan: Plan, group: Group) -> None:
 
 
 def _within_limits(plan: Plan, group: Group, needed: int) -> int:
-    is_growing = needed > plan.cluster.target(group.name)
-    if is_growing and needed > (allowed := _room_to_grow(plan, group)).workers:
-        if group.limited is None:
-            plan.note("limited", f"The load asks for more workers. {allowed.why}", Level.WARNING)
+    """A group that was limited is in line, and from then on only the allocator makes it grow."""
+    target = plan.cluster.target(group.name)
+    if needed <= target:
+        group.limited = None
+        return needed
+    allowed = _room_to_grow(plan, group)
+    if group.limited is not None:
+        return target
+    if needed > allowed.workers:
+        plan.note("limited", f"The load asks for more workers. {allowed.why}", Level.WARNING)
         group.limited = allowed.why
-        # Nothing wakes this cluster when another one makes room.
-        plan.timer.wake_after(plan.cluster.spec.adaptive_period)
-        return int(allowed.workers)
-    group.limited = None
-    return needed
+    return int(min(needed, allowed.workers))
 
 
 def _room_to_grow(plan: Plan, group: Group) -> Allowance:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic
 
-from ..._model import Drain
+from ..._model import Drain, Hold
 from ..audit import AuditEntry
 from ..database import Work
 from .rows import Change, R
@@ -47,9 +47,14 @@ class Batch:
     """The database as one SQL transaction finds it, and what its edits have changed so far."""
 
     def __init__(
-        self, kinds: Iterable["Kind[Any]"], sequence: int, term: int, drains: Mapping[str, Drain]
+        self,
+        kinds: Iterable["Kind[Any]"],
+        sequence: int,
+        term: int,
+        drains: Mapping[str, Drain],
+        holds: Mapping[str, Hold],
     ) -> None:
-        self.sequence, self.term, self.drains = sequence, term, drains
+        self.sequence, self.term, self.drains, self.holds = sequence, term, drains, holds
         self.pending = {kind: kind.new_pending() for kind in kinds}
         self.entries: list[AuditEntry] = []
         self.steps: list[Work[None]] = []

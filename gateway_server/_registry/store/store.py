@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from ..._errors import DamagedPage, NoRoom, StorageUnavailable, Unavailable
-from ..._model import Drain
+from ..._model import Drain, Hold
 from ..._request_id import REQUEST_ID
 from ..._tasks import is_cancelled
 from .. import tables
@@ -37,6 +37,7 @@ _LONGEST_WRITE_ALONE = 120
 # After one of these nothing has been committed, and the database still takes other edits.
 _PARTIAL_OUTAGES = DamagedPage, NoRoom, StorageUnavailable
 _DRAINS: TypeAdapter[Mapping[str, Drain]] = TypeAdapter(Mapping[str, Drain])
+_HOLDS: TypeAdapter[Mapping[str, Hold]] = TypeAdapter(Mapping[str, Hold])
 _UPDATE_HEAD = tables.head.update()
 
 
@@ -80,6 +81,7 @@ class Store:
     def __init__(self, database: Database, gateway_id: str) -> None:
         self.database = database
         self.drains: Mapping[str, Drain] = {}
+        self.holds: Mapping[str, Hold] = {}
         self.has_failed = False
         """Whether the latest attempt to save something failed."""
         self._gateway_id = gateway_id
@@ -166,7 +168,8 @@ class Store:
                 for request in requests:
                     await self._serve([request])
         else:
-            self._sequence, self._term, self.drains = batch.sequence, batch.term, batch.drains
+            self._sequence, self._term = batch.sequence, batch.term
+            self.drains, self.holds = batch.drains, batch.holds
             for kind, pending in batch.pending.items():
                 for key, record in pending.newer.items():
                     kind.publish(key, record)
@@ -185,7 +188,7 @@ class Store:
                 timeout,
             )
         else:
-            batch = Batch(self._kinds, self._sequence, self._term, self.drains)
+            batch = Batch(self._kinds, self._sequence, self._term, self.drains, self.holds)
             if self._may_be_behind:
                 batch = await self.database.read(self._caught_up)
             if edited(batch).has_changes:
@@ -200,7 +203,7 @@ class Store:
             self.has_failed = True  # It counts as failed until it has been committed.
             batch.sequence += 1
             head = {"sequence": batch.sequence, "drains": _DRAINS.dump_python(batch.drains)}
-            connection.execute(_UPDATE_HEAD, head)
+            connection.execute(_UPDATE_HEAD, head | {"holds": _HOLDS.dump_python(batch.holds)})
             save_entries(connection, *batch.entries)
             for kind, pending in batch.pending.items():
                 if pending.changes:
@@ -213,7 +216,9 @@ class Store:
     def _caught_up(self, connection: sa.Connection) -> Batch:
         head = read_head(connection, self.database, self._gateway_id)
         drains, now = _DRAINS.validate_python(head.drains), time.monotonic()
-        batch = Batch(self._kinds, head.sequence, head.term, drains)
+        batch = Batch(
+            self._kinds, head.sequence, head.term, drains, _HOLDS.validate_python(head.holds)
+        )
         # Sequence numbers say nothing of a database that was set back, or edited by hand.
         is_due = self._compared_at is None or now > self._compared_at + _COMPARE_ALL_EVERY
         if is_due or head.sequence < self._sequence:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import Conflict
-from ..._model import Drain
+from ..._model import Drain, Hold
 from ..audit import AuditEntry
 from ..database import Work
 from .batch import Batch, Pending
@@ -20,6 +20,8 @@ class Transaction:
     def __init__(self, batch: Batch) -> None:
         self.drains: Mapping[str, Drain] = batch.drains
         """By backend. Assign another mapping to change them."""
+        self.holds: Mapping[str, Hold] = batch.holds
+        """By quota, and changed in the same way."""
         self._batch = batch
         self._changes: dict[tuple[Kind[Any], str], Change[Any]] = {}
         self._entries: list[AuditEntry] = []
@@ -77,7 +79,8 @@ class Transaction:
                 kind.prepare(change)
                 batch.pending[kind].apply(key, change)
                 batch.has_changes = True
-        if self._entries or self._steps or self.drains is not batch.drains:
+        is_head_changed = self.drains is not batch.drains or self.holds is not batch.holds
+        if self._entries or self._steps or is_head_changed:
             batch.entries += self._entries
             batch.steps += self._steps
-            batch.drains, batch.has_changes = self.drains, True
+            batch.drains, batch.holds, batch.has_changes = self.drains, self.holds, True

@@ -115,7 +115,7 @@ class Gateway(Owner):
             built.quotas,
             built.notifications,
         )
-        self.jobs = Jobs(self.registry, built.engines, job_admission, built.quotas, limits)
+        self.jobs = Jobs(self.registry, built.engines, job_admission, limits)
         self.drivers = Drivers(self.registry, built.engines, limits)
         self.retries = JobRetries(self.registry, self.jobs, admission)
         self.outputs, self.items = (

@@ -59,10 +59,12 @@ class StoredClusters(ListedKind[Cluster]):
     def fleet(self, transaction: Transaction | None = None) -> FleetView:
         """Return all that quotas depend on. It is sure to be the latest only in a transaction."""
         if transaction is None:
-            return FleetView(self.cached.values, self._store.drains, self._claims)
+            return FleetView(
+                self.cached.values, self._store.drains, self._claims, self._store.holds
+            )
         pending = transaction.records(self)
         assert isinstance(pending, _PendingClusters)
-        return FleetView(pending.values, transaction.drains, pending.claims)
+        return FleetView(pending.values, transaction.drains, pending.claims, transaction.holds)
 
     async def by_alias(self, owner: str, alias: str) -> Cluster | None:
         """Return the owner's cluster that holds this alias or, if none does, the last that did."""

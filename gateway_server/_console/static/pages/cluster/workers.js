@@ -50,14 +50,18 @@ function Backends({ cluster, group }) {
   return html`<${Quiet}>On ${parts.join(", then ")}.<//>`;
 }
 
-const state = ({ running, target, adaptive }) =>
-  [html`<strong>${running} of ${target} running</strong>`, adaptive && `, adapting from ${adaptive.minimum} to ${adaptive.maximum}`, ". "];
+const state = ({ running, target, awaited, adaptive }) => [
+  html`<strong>${running} of ${target} running</strong>`,
+  awaited > 0 && `, ${awaited} more in line`,
+  adaptive && `, adapting from ${adaptive.minimum} to ${adaptive.maximum}`,
+  ". ",
+];
 
 const shape = ({ cores, gpus, memory }) => `Each has ${counted(cores, "core")}${gpus ? `, ${counted(gpus, "GPU")}` : ""} and ${size(memory)}.`;
 
 const LABELS = { count: "Count", minimum: "Minimum", maximum: "Maximum" };
 const PRESENT = {
-  Scale: ({ target }) => ({ count: target }),
+  Scale: ({ target, awaited = 0 }) => ({ count: target + awaited, wait_in_line: awaited > 0 }),
   Adapt: ({ adaptive }) => ({ minimum: adaptive?.minimum ?? "", maximum: adaptive?.maximum ?? "" }),
 };
 
@@ -67,14 +71,16 @@ function SizeForm({ cluster, group, verb }) {
   async function submit({ get, send }) {
     // The page may be seconds behind, and a field that was not touched must not undo another's change.
     const now = (await get(route)).groups.find(({ name }) => name === group.name);
-    const entries = Object.entries({ ...PRESENT[verb](now), ...draft.typed });
-    const body = Object.fromEntries(entries.map(([name, text]) => [name, text === "" ? null : Number(text)]));
+    const { wait_in_line, ...sizes } = { ...PRESENT[verb](now), ...draft.typed };
+    const body = Object.fromEntries(Object.entries(sizes).map(([name, text]) => [name, text === "" ? null : Number(text)]));
+    if (wait_in_line) body.wait_in_line = true;
     return (await send("POST", `${route}/${verb.toLowerCase()}`, { body: { ...body, group: group.name } })).data.warning;
   }
   return html`
     <${Form} draft=${draft} submit=${submit}>
-      ${Object.keys(draft.values).map((name) => html`
+      ${Object.keys(draft.values).filter((name) => name in LABELS).map((name) => html`
         <${Field} name=${name} label=${LABELS[name]} type="number" min="0" required=${name === "count"} />`)}
+      ${verb === "Scale" && html`<${Field} name="wait_in_line" label="Wait in line" type="checkbox" />`}
       <button>${verb}</button>
     <//>`;
 }

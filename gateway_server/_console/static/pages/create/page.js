@@ -89,6 +89,7 @@ function CreateForm({ backends, fields, engines, software }) {
           <button type="button" onClick=${() => entries.set({ groups: [...groups, Math.max(...groups) + 1] })}>Add a worker group</button>`}
         ${software.enabled && html`<${SoftwareFields} environments=${software.environments} />`}
         <${Field} name="secrets" label="Secrets" hint="optional" placeholder="DB_PASSWORD" />
+        <${Field} name="wait_in_line" label="If a quota is full, wait in line" type="checkbox" />
         <div class="row">
           <button class="primary">Create</button>
           <a class="button" href="#/" onClick=${entries.clear}>Cancel</a>
@@ -136,6 +137,7 @@ function requestFor(values, asked) {
     ...(groups.length > 1 || asked.spans ? { groups: Object.fromEntries(groups) } : { workers: first.workers }),
     ...((values.software || pip.length > 0) && { software: { environment: values.software || null, pip } }),
     ...(secrets.length > 0 && { secrets }),
+    ...(values.wait_in_line && { wait_in_line: true }),
   };
 }
 

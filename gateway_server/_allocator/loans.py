@@ -1,0 +1,58 @@
+"""Describes the clusters of the groups that may borrow, for `recall`."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from .._model import NOTHING, Amounts, Cluster, FleetView, QuotaRules, add_up, minus, times
+from .recalls import Loan, recall
+from .wants import Pool
+
+
+def workers_to_recall(
+    rules: QuotaRules, fleet: FleetView, owed: Mapping[tuple[str, str], Amounts]
+) -> Mapping[tuple[str, str], int]:
+    """Return how many must go, by cluster and part."""
+    borrowers = [
+        one for one in rules.of("", rules.cohorts, ()) if one.cohort and one.is_over(fleet)
+    ]
+    if not borrowers:
+        return {}
+    quotas = [*rules.of("", rules.cohorts, rules.backends)[1:], *rules.cohorts.values()]
+    known, leaving, loans = {one.key for one in quotas}, defaultdict[str, Amounts](Amounts), []
+    for cluster in fleet.clusters():
+        groups = [group for group in cluster.owner_groups if group in rules.cohorts]
+        own = {*(f"group:{group}" for group in groups), *(rules.cohorts[g].key for g in groups)}
+        for backend, amounts in _leaving(cluster, fleet).items():
+            for key in (*own, f"backend:{backend}"):
+                leaving[key] = add_up([leaving[key], amounts])
+        for name, part in cluster.groups.items():
+            spec = cluster.spec.groups[name]
+            if own and part.target and not (cluster.stop_reason or spec.is_joined):
+                pools = tuple(known & {*own, f"backend:{cluster.backend_of(name)}"})
+                # Those that have been told stay first, or their notice would begin again and again.
+                is_told = cluster.groups[cluster.spec.shown_name(name)].recall is not None
+                each, rank = times(1, spec.resources), (is_told, cluster.created_at)
+                loans.append(Loan((cluster.name, name), pools, each, part.target, rank))
+    settled = {
+        one.key: Pool(
+            one.limits,
+            add_up([one.use(fleet), minus(leaving[one.key])]),
+            one.cohort.key if one.cohort else None,
+        )
+        for one in quotas
+    }
+    return recall(loans, settled, owed)
+
+
+def _leaving(cluster: Cluster, fleet: FleetView) -> Mapping[str, Amounts]:
+    """Return, by backend, what the cluster still claims but is sure to give back."""
+    if cluster.stop_reason:
+        return fleet.claims.of(cluster.name)
+    leaving: dict[str, Amounts] = {}
+    for name, part in cluster.groups.items():
+        spec, first = cluster.spec.groups[name], cluster.groups[cluster.spec.shown_name(name)]
+        surplus = cluster.members.count(name) - part.target
+        if surplus > 0 and not (spec.is_joined or first.spares_busy_workers):
+            backend, more = cluster.backend_of(name), times(surplus, spec.resources)
+            leaving[backend] = add_up([leaving.get(backend, NOTHING), more])
+    return leaving
