@@ -12,18 +12,31 @@ import contextlib
 import json
 import time
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from .link import GatewayLink, Orphaned, log
-from .messages import Crash, Orders, Presence, Rejection, Report, SchedulerInfo, Stall, report_text
+from .messages import (
+    Crash,
+    GroupOrders,
+    Orders,
+    Presence,
+    Rejection,
+    Report,
+    SchedulerInfo,
+    Stall,
+    report_text,
+)
 from .relay.tunnels import take_tunnels
 from .software.messages import SoftwareProgress
 from .tasks import first_of
+from .use_history import Reading, UseHistory
 from .websocket import WebSocket
 
 # A burst of changes within this many seconds goes into one report.
 _BURST = 0.01
+_MEASURE_EVERY = 0.9
 
 
 @dataclass
@@ -62,9 +75,12 @@ class Agent(abc.ABC):
             "news": None,
             "dials_out": False,
             "spans_networks": False,
+            "wants_use": False,
         }
         """The latest orders. They have no groups and no news while the gateway is away."""
         self._link, self._info = link, info
+        self._use = UseHistory()
+        self._last_groups: Mapping[str, GroupOrders] = {}
         self._instance = uuid.uuid4().hex
         self._has_news, self._has_surveyed = asyncio.Event(), asyncio.Event()
 
@@ -79,6 +95,13 @@ class Agent(abc.ABC):
         even while the gateway is away. It must not block. An exception is logged and survived.
         """
 
+    def measure(self, groups: Mapping[str, GroupOrders]) -> Reading | None:
+        """Say what the workers of these groups use, if that is known. It must not block.
+
+        This is called about once a second, with the last groups that the gateway has named.
+        """
+        return None
+
     def survey_period(self) -> float:
         """Return the most seconds that may pass before the next survey."""
         return min(self.orders["adaptive_period"], 1)
@@ -87,7 +110,7 @@ class Agent(abc.ABC):
         """Keep what the gateway has sent. A subclass may extend this."""
         if orders["dials_out"] and not self.orders["dials_out"]:
             take_tunnels(self._info["endpoints"])
-        self.orders = orders
+        self.orders, self._last_groups = orders, orders["groups"]
 
     def notify(self) -> None:
         """Ask for a survey and a report soon, because something has changed."""
@@ -105,6 +128,9 @@ class Agent(abc.ABC):
             self._has_news.clear()
             try:
                 self.survey()
+                is_due = time.monotonic() >= self._use.read_at + _MEASURE_EVERY
+                if is_due and (reading := self.measure(self._last_groups)):
+                    self._use.add(reading)
             except Exception:  # Users' code runs in a scheduler, and can make anything raise.
                 log.exception("The gateway's agent could not judge the load.")
             self._has_surveyed.set()
@@ -118,7 +144,7 @@ class Agent(abc.ABC):
             return await first_of(self._receive_orders(gateway), self._report_changes(gateway))
         finally:
             # The gateway may change its mind while it is away, so its targets no longer hold.
-            self.orders = {**self.orders, "groups": {}, "news": None}
+            self.orders = {**self.orders, "groups": {}, "news": None, "wants_use": False}
             self.notify()
 
     async def _receive_orders(self, gateway: WebSocket) -> Ending | None:
@@ -141,6 +167,8 @@ class Agent(abc.ABC):
                 if (status := self.status()) != sent:
                     sent = status
                     await gateway.write_message(report_text(self._report(status)))
+                if self.orders["wants_use"] and self._use.is_due:
+                    await gateway.write_message(self._use.message())
                 await self._has_surveyed.wait()
 
     def _report(self, status: Status) -> Report:

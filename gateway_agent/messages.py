@@ -57,6 +57,9 @@ class GroupOrders(TypedDict):
     """Those of `members` that must leave."""
     overflow: list[list[str]]
     """Those of `members` that are on each of the group's later backends. The last leave first."""
+    cores: float
+    gpus: int
+    """Both are those of a whole member."""
     processes: int
     """How many worker processes a member has. The three fields below are for each of them."""
     threads: int
@@ -106,6 +109,8 @@ class Orders(TypedDict):
     """Whether the gateway needs tunnels to reach the scheduler."""
     spans_networks: bool
     """Whether workers may come from another network than the scheduler's."""
+    wants_use: bool
+    """Whether it takes a `UseHistory`. The first release would take one for a bad report."""
 
 
 class Rejection(TypedDict):

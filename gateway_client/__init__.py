@@ -14,6 +14,7 @@ from ._account_reports import NotificationReport, SecretReport
 from ._audit_entries import AuditEntry
 from ._auth import BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
 from ._build_reports import BuildReport
+from ._cost import Cost
 from ._errors import (
     ClusterNotFoundError,
     GatewayAuthError,
@@ -53,6 +54,7 @@ from ._reports import (
     WorkerGroup,
 )
 from ._schedule_reports import ScheduleReport, Tick
+from ._use_reports import Budget, UseHistory, UseReport
 
 __all__ = [
     "Asynchronous",
@@ -60,10 +62,12 @@ __all__ = [
     "AuditEntry",
     "BasicAuth",
     "Blocking",
+    "Budget",
     "BuildReport",
     "ClusterNotFoundError",
     "ClusterReport",
     "ClusterStatus",
+    "Cost",
     "Event",
     "Gateway",
     "GatewayAuth",
@@ -103,6 +107,8 @@ __all__ = [
     "Step",
     "Tick",
     "TokenAuth",
+    "UseHistory",
+    "UseReport",
     "Waiter",
     "WorkerGroup",
     "WorkerStartError",

@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from ._cost import Cost, cost_in
 from ._reason import Reason
 from ._reports import from_json, local_time, parse_reason
 
@@ -143,6 +144,16 @@ class JobReport:
     def place(self) -> int | None:
         """Its place in line, from 1, while it waits for room."""
         return self._raw.get("place")
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Its tags, by name."""
+        return dict(self._raw.get("tags", {}))
+
+    @property
+    def cost(self) -> Cost | None:
+        """What it has cost so far, or None if the site has no prices."""
+        return cost_in(self._raw)
 
     @property
     def output_warning(self) -> str | None:

@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ._cost import Cost, cost_in
 from ._engines import find_engine
 from ._reason import Reason
 from ._settings import Settings
@@ -252,6 +253,16 @@ class ClusterReport:
         """That the cluster will soon stop, or why its work is waiting. Otherwise None."""
         raw = self._raw.get("notice")
         return from_json(Notice, raw) if raw else None
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Its tags, by name."""
+        return dict(self._raw.get("tags", {}))
+
+    @property
+    def cost(self) -> Cost | None:
+        """What it has cost so far, or None if the site has no prices."""
+        return cost_in(self._raw)
 
     @property
     def security(self) -> Security | None:

@@ -21,7 +21,7 @@ from ._helm_values import convert_values
 from ._login import LINK_LIFETIME
 from ._monitoring import JsonFormatter
 from ._services import MistakeInOptions
-from ._tasks import first_of
+from ._tasks import Tasks, first_of
 from ._text import counted, listed
 from ._units import format_duration
 from .backends import Role
@@ -55,7 +55,11 @@ _choice_option = click.option(
 @click.version_option(__version__)
 @click.pass_context
 def command(context: click.Context, path: Path | None, assignments: tuple[str, ...]) -> None:
-    """Run the gateway. Ctrl-C stops its clusters too; SIGTERM leaves them for the next start."""
+    """Run the gateway.
+
+    Ctrl-C stops its clusters too, and SIGTERM leaves them for the next start. SIGHUP reloads the
+    config.
+    """
     if context.invoked_subcommand:
         return
     site = _site(path, assignments)
@@ -241,12 +245,24 @@ async def _run(site: Site) -> None:
     signals = asyncio.Queue[signal.Signals]()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    must_reload = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, must_reload.set)
+
+    async def reload_when_told() -> None:
+        while await must_reload.wait():
+            must_reload.clear()
+            await server.reloads.reload("on SIGHUP")
+
     async with serving(site) as server:
+        reloading = Tasks()
+        reloading.guard("reload the config", reload_when_told)
         if adopted := len(server.registry.clusters.live()):
             log.info("Adopting %s", counted(adopted, "cluster"))
         log.info("The gateway is ready at %s", server.url)
         _print_login_link(server)
-        if _stops_clusters(site, await signals.get()) and await _is_last_replica(server):
+        received = await signals.get()
+        await reloading.close()
+        if _stops_clusters(site, received) and await _is_last_replica(server):
             await _stop_clusters(server, signals)
         if left := len(server.registry.clusters.live()):
             heir = "the next start" if server.registry.replicas.is_alone else "the other replicas"

@@ -11,6 +11,7 @@ import platform
 import re
 import threading
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,11 @@ from tornado.netutil import bind_sockets
 
 from ..agent import Agent, Status
 from ..link import GatewayLink, log
-from ..messages import Orders, Presence, SchedulerInfo
+from ..messages import GroupOrders, Orders, Presence, SchedulerInfo
 from ..stall_clock import StallClock
 from ..stream_server import StreamServer
 from ..tasks import BackgroundTasks
+from ..use_history import Reading
 from . import tls_errors
 from .announcer import Announcer
 from .client_calls import WAIT_TOPIC, ClientCalls
@@ -44,6 +46,7 @@ from .retirement import Retirement
 from .software_sync import UPDATE_TOPIC, SoftwareSync
 from .source_plugin import pickled_plugin
 from .stalls import unmet_needs
+from .use import DaskUse
 
 # A member with several worker processes names them <member>-0, <member>-1 and so on.
 _MEMBER_NAME = re.compile(r".*-worker-\d+(?=(-\d+)?$)")
@@ -122,6 +125,7 @@ class DaskAgent(Agent, SchedulerPlugin):
         self._announcer = Announcer(scheduler)
         self._crashes = Crashes(scheduler, self._announcer, self._calls, self.notify)
         self._stall_clock = StallClock()
+        self._workers_use = DaskUse(scheduler)
 
     # What the scheduler calls
 
@@ -145,6 +149,8 @@ class DaskAgent(Agent, SchedulerPlugin):
 
     def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
         self._pins.note_transition(key, finish)
+        if start == "processing" and finish in ("memory", "erred"):
+            self._workers_use.finished += 1
         if finish == "erred":
             self._missing_modules.note_failure(kwargs.get("exception_text"))
 
@@ -191,6 +197,9 @@ class DaskAgent(Agent, SchedulerPlugin):
             self._are_workers_asked_for = any(targets) or any(self._demand.values())
         for member in self._retirement.advance(groups, members, self._demand, needed):
             self._tasks.spawn(self._close(member))
+
+    def measure(self, groups: Mapping[str, GroupOrders]) -> Reading:
+        return self._workers_use.read(groups, self._members())
 
     def status(self) -> Status:
         workers: dict[str, Presence] = dict.fromkeys(self._members(), "connected")

@@ -19,6 +19,7 @@ from .files import fetch_files
 from .item_runners import item_runner
 from .map_driver import run_items
 from .outputs import Outputs
+from .use import reporting_use
 
 # A replica of the first release may be the one that gives the orders.
 _UNLESS_GIVEN: dict[str, Any] = {"outputs": [], "outputs_of": [], "map": None}
@@ -39,7 +40,8 @@ def main() -> None:
         cause = f"This node cannot store the job's files: {error.strerror}."
         ending = Ending(1, has_run=False, cause=cause)
     else:
-        ending = _run(gateway, orders, member)
+        with reporting_use(gateway):
+            ending = _run(gateway, orders, member)
     finally:
         shutil.rmtree(member.scratch / "work", ignore_errors=True)
     if not ending.has_run:

@@ -6,14 +6,17 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Mapping
 
 from ..agent import Agent, Status
 from ..link import GatewayLink
-from ..messages import Presence, SchedulerInfo
+from ..messages import GroupOrders, Presence, SchedulerInfo
 from ..stall_clock import Need, StallClock
+from ..use_history import Reading
 from .listeners import Listeners
 from .load import Load
 from .pages import Pages
+from .use import PERIOD, SparkUse
 
 _LOAD_PERIOD = 1
 
@@ -28,6 +31,7 @@ class SparkAgent(Agent):
         self._retired: set[str] = set()
         self._busy_at = time.monotonic()
         self._stall_clock = StallClock()
+        self._executors_use, self._looked_at, self._has_looked = SparkUse(), time.monotonic(), False
 
     async def follow_load(self, pages: Pages) -> None:
         """Read the load even while the gateway is away, or that work would count as idleness."""
@@ -36,6 +40,9 @@ class SparkAgent(Agent):
                 self._load = await asyncio.to_thread(Load, pages)
             if self._load.is_busy:
                 self._busy_at = time.monotonic()
+            if time.monotonic() > self._looked_at + PERIOD and not self._has_looked:
+                await asyncio.to_thread(self._executors_use.look_at_stages, pages, self._load)
+                self._looked_at, self._has_looked = time.monotonic(), True
             self.notify()
             await asyncio.sleep(_LOAD_PERIOD)
 
@@ -56,6 +63,10 @@ class SparkAgent(Agent):
         self._stall_clock.update(
             [Need("unserved")] if load.wanted_cores and not load.workers else []
         )
+
+    def measure(self, groups: Mapping[str, GroupOrders]) -> Reading | None:
+        has_looked, self._has_looked = self._has_looked, False
+        return self._executors_use.read(groups, self._load) if has_looked else None
 
     def status(self) -> Status:
         workers: dict[str, Presence] = dict.fromkeys(self._load.workers, "connected")

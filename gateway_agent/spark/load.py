@@ -27,7 +27,8 @@ class Load:
         master = pages.read("/json/")
         alive = (worker for worker in master["workers"] if worker["state"] == "ALIVE")
         self.workers = {worker["id"]: WorkerLoad(cores=worker["coresused"]) for worker in alive}
-        self.wanted_cores = 0.0
+        self.applications = [application["id"] for application in master["activeapps"]]
+        self.tasks, self.wanted_cores = 0, 0.0
         self.is_busy = False
         for application in master["activeapps"]:
             is_job = application["name"] != CONNECT_APPLICATION
@@ -49,6 +50,7 @@ class Load:
     def _add(self, tasks: int, executors: list[dict[str, Any]]) -> None:
         executors = [one for one in executors if one["maxTasks"]]
         cores_each = max((one["totalCores"] / one["maxTasks"] for one in executors), default=1)
+        self.tasks += tasks
         self.wanted_cores += tasks * cores_each
         for one in executors:
             # Only the link to an executor's log names its worker.

@@ -176,6 +176,9 @@ class Api:
     async def reset_dashboard_link(self, name: str) -> ClusterReport:
         return await self._change("POST", name, "/dashboard-link")
 
+    async def use(self, name: str) -> dict[str, Any]:
+        return dict(await self._http.json("GET", _path(name, "/use")))
+
     async def members(self, name: str) -> list[dict[str, Any]]:
         return list((await self._http.json("GET", _path(name, "/members")))["items"])
 

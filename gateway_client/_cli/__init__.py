@@ -1,7 +1,9 @@
 """The `gateway` command."""
 
 from . import (
+    admin,
     clusters,
+    costs,
     external_tools,
     identity,
     job_contents,
@@ -17,7 +19,9 @@ from . import (
 from .app import main
 
 __all__ = [
+    "admin",
     "clusters",
+    "costs",
     "external_tools",
     "identity",
     "job_contents",

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from .._api import Api
-from .._clusters.request import create_cluster, create_request
+from .._clusters.request import create_cluster, create_request, hourly_price
 from .._clusters.waiting import until_running, until_workers
+from .._cost import money
 from .._engines import conf_keywords
 from .._member_reports import parse_member
 from .._reports import ClusterReport
@@ -15,11 +16,13 @@ from .._software import SoftwareChoice
 from .._transport.window import Window
 from . import output
 from .app import command, json_option, name_argument
+from .costs import tag_option
 from .line import line_option
 from .option_parsing import parse_groups, parse_options, parse_pairs
 from .secrets import parse_secrets, secret_file_option, secret_option
 from .software import py_file_option, software_option, software_source
 from .time_options import window_options
+from .use import print_advice, print_use, use_of
 
 _group_option = click.option(
     "-g", "--group", help="The worker group to change. By default the first."
@@ -63,7 +66,9 @@ _COUNT = click.IntRange(min=0)
 @py_file_option
 @secret_option
 @secret_file_option
+@tag_option
 @line_option
+@click.option("--price", is_flag=True, help="Only print what an hour of it would cost.")
 @click.option(
     "--wait/--no-wait",
     default=True,
@@ -83,6 +88,8 @@ async def create(
     py_files: tuple[str, ...],
     wait: bool,
     wait_in_line: bool,
+    tags: dict[str, str] | None,
+    price: bool,
     as_json: bool,
     **secrets: tuple[str, ...],
 ) -> None:
@@ -101,6 +108,10 @@ async def create(
         None, chosen, workers, await parse_groups(api, groups, backend), software
     )
     request |= {field: parse_secrets(given) for field, given in secrets.items() if given}
+    request |= {"tags": tags} if tags else {}
+    if price:
+        _print_price(*await hourly_price(api, request), as_json)
+        return
     report = await create_cluster(api, request | {"alias": alias})
     if not as_json:
         click.echo(report.name)
@@ -152,13 +163,14 @@ async def list_clusters(
 @name_argument
 @json_option
 async def show(api: Api, name: str, as_json: bool) -> None:
-    """Show a cluster, its workers and, if it has ended, why."""
+    """Show a cluster, its workers, what they have used and, if it has ended, why."""
     report = await api.get(name)
-    members = await api.members(report.name)
+    members, use = await api.members(report.name), await use_of(api, "/clusters", report.name)
     if as_json:
-        output.print_json(output.cluster_json(report) | {"members": members})
+        output.print_json(output.cluster_json(report) | {"members": members, "use": use})
     else:
         output.print_cluster(report, [parse_member(raw, report) for raw in members])
+        print_use(use)
 
 
 @command("scale")
@@ -298,6 +310,17 @@ async def stop(
         output.print_json([output.cluster_json(report) for report in reports])
     else:
         output.print_clusters(reports)
+        if len(reports) == 1:
+            print_advice(await use_of(api, "/clusters", reports[0].name), err=True)
+
+
+def _print_price(hourly: float | None, currency: str, as_json: bool) -> None:
+    if as_json:
+        output.print_json({"hourly": hourly, "currency": currency})
+    elif hourly is None:
+        click.echo("This gateway has no prices.")
+    else:
+        click.echo(output.printable(f"{money(hourly, currency)} an hour"))
 
 
 async def _until_scaled(api: Api, report: ClusterReport) -> ClusterReport:

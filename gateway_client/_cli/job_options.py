@@ -15,6 +15,7 @@ from .._gateway.job_arguments import JobArguments
 from .._gateway.job_methods import map_fields
 from .._jobs.request import ResultOf
 from .._software import SoftwareChoice
+from .costs import tag_option
 from .option_parsing import parse_groups, parse_options, parse_pairs
 from .secrets import parse_secrets, secret_file_option, secret_option
 from .software import py_file_option, software_option, software_source
@@ -148,6 +149,7 @@ _OPTIONS = [
         multiple=True,
         help="Add a group of workers, as for `gateway create`. Repeatable.",
     ),
+    tag_option,
     click.option(
         "--priority",
         type=int,

@@ -9,6 +9,7 @@ from .._api import Api
 from .._api.jobs import require_done
 from .._job_reports import JobReport
 from . import output
+from .use import print_advice, use_of
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -38,6 +39,7 @@ async def see_through(
         output.print_json(report._raw)
     if wait or follow:
         require_done(report, with_output=not follow)
+        print_advice(await use_of(api, "/jobs", report.id), err=True)
 
 
 async def follow_log(api: Api, job_id: str, *, err: bool = False, **query: Any) -> None:

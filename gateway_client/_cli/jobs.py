@@ -20,6 +20,7 @@ from .job_options import TakesProgram, job_arguments, job_options
 from .job_waiting import follow_log, see_through, wait_options
 from .schedules import print_next_ticks
 from .time_options import DURATION, window_options
+from .use import print_advice, print_use, use_of
 
 _COUNT = click.IntRange(min=0)
 id_argument = click.argument("job_id", metavar="JOB")
@@ -92,8 +93,14 @@ async def list_jobs(
 @owner_option
 @json_option
 async def show(api: Api, job_id: str, owner: str | None, as_json: bool) -> None:
-    """Show a job, its attempts and, if it has ended, why."""
-    _print_job(await api.jobs.get(job_id, owner), as_json)
+    """Show a job, its attempts, what it has used and, if it has ended, why."""
+    report = await api.jobs.get(job_id, owner)
+    use = await use_of(api, "/jobs", report.id, report.owner)
+    if as_json:
+        output.print_json({**report._raw, "use": use})
+    else:
+        _print_job(report)
+        print_use(use)
 
 
 @command("logs", job)
@@ -131,6 +138,7 @@ async def wait(
     if as_json:
         output.print_json(report._raw)
     require_done(report)
+    print_advice(await use_of(api, "/jobs", report.id, report.owner), err=True)
 
 
 @command("result", job)
@@ -208,10 +216,7 @@ def _note(report: JobReport) -> str:
     return report.waiting or (describe_items(report.items) if report.items else "")
 
 
-def _print_job(report: JobReport, as_json: bool) -> None:
-    if as_json:
-        output.print_json(report._raw)
-        return
+def _print_job(report: JobReport) -> None:
     raw, result = report._raw, report._raw["result"]
     fields = {
         "Id": report.id,
@@ -227,6 +232,8 @@ def _print_job(report: JobReport, as_json: bool) -> None:
         "Secrets": ", ".join(raw.get("secrets", ())),
         "Outputs": ", ".join(raw.get("outputs", ())),
         "Warning": report.output_warning,
+        "Tags": output.describe_tags(report.tags),
+        "Cost": report.cost,
         "Submitted": output.local_time(raw["created_at"]),
         "Ended": output.local_time(raw["ended_at"]),
         "Exit code": None if report.exit_code is None else str(report.exit_code),

@@ -75,6 +75,10 @@ def describe_shares(report: ClusterReport) -> str:
     return ", ".join(f"the {s.kind} {s.name} (to {s.access})" for s in report.shares)
 
 
+def describe_tags(tags: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in tags.items())
+
+
 def print_clusters(reports: Sequence[ClusterReport], *, with_owners: bool = False) -> None:
     if not reports:
         click.echo("No clusters.")
@@ -115,6 +119,8 @@ def print_cluster(report: ClusterReport, members: Sequence[MemberReport]) -> Non
         "For job": report.job,
         "Build": (report._raw.get("software") or {}).get("build"),
         "Secrets": ", ".join(report._raw.get("secrets", ())),
+        "Tags": describe_tags(report.tags),
+        "Cost": report.cost,
         "Created": f"{report.start_time:%Y-%m-%d %H:%M:%S}",
         "Ended": report.stop_time and f"{report.stop_time:%Y-%m-%d %H:%M:%S}",
         "Workers": f"\n{'':11}".join(

@@ -34,7 +34,7 @@ async def quota(api: Api, as_json: bool) -> None:
 @click.option(
     "--by",
     help="What to total by, separated by commas: user (the default), group, backend, day, "
-    "week, month or year.",
+    "week, month, year or tag:NAME.",
 )
 @click.option(
     "--since",
@@ -47,7 +47,7 @@ async def quota(api: Api, as_json: bool) -> None:
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for a spreadsheet.")
 @json_option
 async def usage(api: Api, as_csv: bool, as_json: bool, **query: Any) -> None:
-    """Show the hours of cores, memory and GPUs that you have used.
+    """Show the hours of cores, memory and GPUs that you have held, and their cost.
 
     An admin sees those of all users.
     """
@@ -57,6 +57,9 @@ async def usage(api: Api, as_csv: bool, as_json: bool, **query: Any) -> None:
     report = await api.call("GET", "/usage", query=query)
     items = report["items"]
     headings = [name.upper().replace("_", " ") for name in next(iter(items), ())]
+    headings = [
+        output.printable(f"{h} IN {report['currency']}") if h == "COST" else h for h in headings
+    ]
     rows = ([v if isinstance(v, str) else f"{v:,.3f}" for v in item.values()] for item in items)
     nothing = f"No usage from {report['since']} to {report['until']}."
     output.print_list(report, as_json, headings, rows, nothing)

@@ -15,8 +15,6 @@ from .._software import SoftwareChoice, send_software
 
 WorkerGroups: TypeAlias = Mapping[str, Mapping[str, Any]]
 
-_SECRET_KEYWORDS = "secrets", "secret_files"
-
 
 def create_request(
     options: Mapping[str, Any] | None,
@@ -27,8 +25,8 @@ def create_request(
 ) -> dict[str, Any]:
     """Return the body, which `with_software` completes.
 
-    `overrides` are cluster options, except for `engine` and its arguments, for secrets, and
-    for `wait_in_line`.
+    `overrides` are cluster options, except for `engine` and its arguments, for secrets, for
+    `tags` and for `wait_in_line`.
     """
     engine_fields, overrides = split_keywords(overrides)
     chosen = _settings.default_options() if options is None else options
@@ -44,15 +42,31 @@ def create_request(
 
 
 async def create_cluster(api: Api, request: Mapping[str, Any]) -> ClusterReport:
+    return await api.create(await with_software(api, await _with_own_fields(api, request)))
+
+
+async def hourly_price(api: Api, request: Mapping[str, Any]) -> tuple[float | None, str]:
+    """Also return the currency. Software costs nothing by the hour, and is not sent."""
+    body = await _with_own_fields(api, {**request, "software": None})
+    price = await api.call("POST", "/price", body=body)
+    return price["hourly"], price["currency"]
+
+
+async def _with_own_fields(api: Api, request: Mapping[str, Any]) -> dict[str, Any]:
+    """Move our keywords out of the options."""
     options = dict(request["options"])
-    given = {name: options.pop(name) for name in _SECRET_KEYWORDS if name in options}
+    readers = {"secrets": names_or_mapping, "secret_files": names_or_mapping, "tags": tag_mapping}
+    given = {name: options.pop(name) for name in readers if name in options}
     own, as_options = await apart_from_options(api, given)
-    fields: dict[str, Any] = {
-        name: names_or_mapping(name, value) for name, value in own.items() if value
-    }
-    fields |= in_line(options.pop("wait_in_line", False))
-    body = {**request, **fields, "options": options | as_options}
-    return await api.create(await with_software(api, body))
+    fields = {name: readers[name](name, value) for name, value in own.items() if value}
+    waiting = in_line(options.pop("wait_in_line", False))
+    return {**request, **fields, **waiting, "options": options | as_options}
+
+
+def tag_mapping(keyword: str, given: object) -> Any:
+    if not isinstance(given, Mapping):
+        raise GatewayRequestError(f"{keyword} takes values by name, as in {{'project': 'apollo'}}.")
+    return dict(given)
 
 
 async def apart_from_options(

@@ -21,6 +21,7 @@ from .cluster_handle import ClusterHandle
 from .cluster_methods import ClusterMethods
 from .job_methods import JobMethods
 from .schedule_methods import ScheduleMethods
+from .site_methods import SiteMethods
 
 if TYPE_CHECKING:
     from tornado.ioloop import IOLoop
@@ -43,6 +44,7 @@ class Gateway(
     ScheduleMethods[ModeT],
     BuildMethods[ModeT],
     AccountMethods[ModeT],
+    SiteMethods[ModeT],
 ):
     """A client of one gateway, through which you create and manage clusters and jobs.
 
@@ -179,8 +181,8 @@ class Gateway(
             py_files: Modules, directories or zip files that the cluster can import.
             **kwargs: Single cluster options, which override `cluster_options`. Also
                 `engine="spark"` for a Spark cluster, which takes its settings as `spark_conf`,
-                `secrets` and `secret_files` as for `submit_job`, and `wait_in_line=True` to wait
-                until a quota has room for the cluster with all its workers.
+                `secrets`, `secret_files` and `tags` as for `submit_job`, and `wait_in_line=True` to
+                wait until a quota has room for the cluster with all its workers.
 
         Returns:
             The running cluster. If the gateway is asynchronous, nothing is created until you

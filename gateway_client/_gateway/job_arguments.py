@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
 from .._api import Api
-from .._clusters.request import WorkerGroups, apart_from_options, names_or_mapping
+from .._clusters.request import WorkerGroups, apart_from_options, names_or_mapping, tag_mapping
 from .._errors import GatewayRequestError
 from .._jobs.job import Job
 from .._jobs.request import job_ids
@@ -25,7 +25,7 @@ Jobs: TypeAlias = Job | str | Iterable[Job | str]
 # The first release took any keyword of these names for one of the admin's options.
 _LATER = (
     *("secrets", "secret_files", "outputs", "outputs_of"),
-    *("parameters", "run_if", "notify", "notify_on", "priority"),
+    *("parameters", "run_if", "notify", "notify_on", "priority", "tags"),
 )
 _OTHER_NAMES = {"retry": "retries", "tz": "timezone", "env": "environment"}
 
@@ -58,6 +58,7 @@ class JobArguments:
     max_workers: int | None = None
     worker_groups: WorkerGroups | None = None
     priority: int | None = None
+    tags: Mapping[str, str] | None = None
     time_limit: float | str | None = None
     retries: int | None = None
     retry_interval: float | str | None = None
@@ -137,5 +138,6 @@ _FIELDS: dict[str, Callable[[str, Any], Any]] = {
     "run_if": lambda _, given: str(given).strip().lower(),
     "notify": _texts,
     "priority": lambda _, given: given,
+    "tags": tag_mapping,
     "notify_on": _outcomes,
 }

@@ -52,6 +52,7 @@ class JobMethods(ApiClient[ModeT]):
         max_workers: int | None = None,
         worker_groups: WorkerGroups | None = None,
         priority: int | None = None,
+        tags: Mapping[str, str] | None = None,
         time_limit: float | str | None = None,
         retries: int | None = None,
         retry_interval: float | str | None = None,
@@ -111,6 +112,8 @@ class JobMethods(ApiClient[ModeT]):
             n_workers: How many workers that cluster has. By default 1, or 0 with `max_workers`.
             max_workers: Let that cluster adapt between `n_workers` and this many.
             worker_groups: That cluster's kinds of workers, as for `new_cluster`.
+            tags: Up to 10 values by name, such as `{"project": "apollo"}`, by which usage is split
+                and budgets are kept. Letter case does not count.
             priority: Among your own jobs that wait for room, the highest goes first. From -1000 to
                 1000, and by default 0.
             time_limit: How long each run of the program may take. By default there is no limit.
@@ -164,6 +167,7 @@ class JobMethods(ApiClient[ModeT]):
             max_workers=max_workers,
             worker_groups=worker_groups,
             priority=priority,
+            tags=tags,
             time_limit=time_limit,
             retries=retries,
             retry_interval=retry_interval,

@@ -15,6 +15,7 @@ from .._api.jobs import JobApi
 from .._job_reports import JobReport, JobStatus
 from .._modes import Asynchronous, Blocking, HasMode, ModeT, blocking_or_async
 from .._settings import seconds
+from .._use_reports import UseReport, parse_use
 from .iterating import iterate
 
 
@@ -47,6 +48,25 @@ class Job(HasMode[ModeT]):
             A new report. If the gateway is asynchronous, await it.
         """
         return self._gateway._run(self._api.get, self.id, self.owner)
+
+    @blocking_or_async
+    def get_use(self, attempt: int | None = None) -> UseReport:
+        """Fetch what the job's driver, and the workers of its own cluster, have really used.
+
+        Args:
+            attempt: Which attempt, or which driver of a map, counted from 1. By default the latest.
+
+        Returns:
+            The report. If the gateway is asynchronous, await it.
+        """
+
+        async def fetch() -> UseReport:
+            query = {"owner": self.owner, "attempt": attempt}
+            return parse_use(
+                await self._gateway._api.call("GET", "/jobs", self.id, "use", query=query)
+            )
+
+        return self._gateway._run(fetch)
 
     @blocking_or_async
     def status(self) -> JobStatus:

@@ -21,7 +21,7 @@ _Place = tuple[str, ...]
 _TEXTS = "id", "title", "run_if", "engine", "main_class"
 _LISTS = "outputs", "after", "notify", "notify_on"
 _PATHS = "files", "py_files", "jars"
-_TEXT_MAPPINGS = "environment", "spark_conf"
+_TEXT_MAPPINGS = "environment", "spark_conf", "tags"
 _MAPPINGS = "cluster_options", "worker_groups", "parameters"
 _SINGLE_VALUES = (
     *("cluster", "n_workers", "max_workers", "priority"),
@@ -72,7 +72,7 @@ class _Reader:
         }
 
     def read(self, top: dict[Any, Any]) -> PipelineFile:
-        known = "id", "title", "files", "notify", "notify_on", "defaults", "steps"
+        known = "id", "title", "files", "tags", "notify", "notify_on", "defaults", "steps"
         fields = self._fields(top, (), known)
         given = self._fields(fields.pop("steps", None), ("steps",), None)
         if not given:

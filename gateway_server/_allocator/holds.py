@@ -14,7 +14,7 @@ _LONGEST_HOLD = 7 * 86400
 
 class HoldTimer:
     def __init__(self, first_length: float) -> None:
-        self._first_length = first_length
+        self.first_length = first_length
         self._turns: dict[tuple[str, str], tuple[float, float]] = {}
         """By pool and want: when the latest hold began, and how long it may last."""
 
@@ -25,7 +25,7 @@ class HoldTimer:
         held = {(pool, hold.want) for pool, hold in holds.items() if hold.want}
         self._turns = {pair: turn for pair, turn in self._turns.items() if pair[1] in wants}
         for pair in held:
-            began, length = self._turns.setdefault(pair, (now, self._first_length))
+            began, length = self._turns.setdefault(pair, (now, self.first_length))
             if now >= began + 2 * length:
                 self._turns[pair] = now, min(2 * length, _LONGEST_HOLD)
         turns = self._turns.items()

@@ -42,6 +42,12 @@ class Line:
         self._placing_took = 0.0
         self._places: dict[str, Place] = {}
 
+    def change_rules(self, rules: QuotaRules, most_running: int) -> None:
+        """Those who wait keep the time that they have waited, and their holds."""
+        self.rules, self.most_running, self._scale = rules, most_running, shares.Scale(rules)
+        self._timer.first_length, self._read_at = rules.fairness.hold_for, -math.inf
+        self._survey.change_rules(rules, most_running)
+
     @property
     def is_shared(self) -> bool:
         """Whether users can wait for each other at all."""

@@ -36,11 +36,12 @@ def days_to_read(fairness: Fairness, now: float) -> range:
 
 def recent_shares(ledger: Ledger, scale: Scale, fairness: Fairness, now: float) -> Shares:
     shares = defaultdict[tuple[str, str], float](float)
-    for account, seconds in ledger.items():
+    for account, (cores, memory, gpus, _) in ledger.items():
         middle = (account.day * DAY + min(now, (account.day + 1) * DAY)) / 2
         weight = 0.5 ** ((now - middle) / fairness.half_life)
         team = fairness.team_of(json.loads(account.groups))
-        shares[team, account.owner] += weight * as_recent(scale.share((0, 0, *seconds)), fairness)
+        share_seconds = scale.share((0, 0, cores, memory, gpus))
+        shares[team, account.owner] += weight * as_recent(share_seconds, fairness)
     return dict(shares)
 
 

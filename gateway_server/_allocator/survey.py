@@ -17,6 +17,7 @@ from .._model import (
     QuotaRules,
     claimant_of,
     missing_workers,
+    payer_of,
     times,
     without_holds,
 )
@@ -35,6 +36,11 @@ class Survey:
         self.known: dict[str, Want] = {}
         """The wants of the latest survey, by key."""
         self._quotas: dict[str, Quota] = {}
+        self._has_new_rules = False
+
+    def change_rules(self, rules: QuotaRules, most_running: int) -> None:
+        self._rules, self._most_running, self._scale = rules, most_running, Scale(rules)
+        self._has_new_rules = True
 
     def wants(
         self, jobs: Mapping[str, int], clusters: list[Cluster], fleet: FleetView
@@ -46,6 +52,7 @@ class Survey:
         ]
         found += [want for cluster in clusters for want in self._of_cluster(cluster, fleet)]
         self.known = {want.key: want for want in found if want}
+        self._has_new_rules = False
         return list(self.known.values())
 
     def _of_job(self, job: Job, count: int, fleet: FleetView) -> Want | None:
@@ -55,7 +62,7 @@ class Survey:
         has_guests = spec.own_cluster and spec.own_cluster.blueprint.spec.guest_caps
         if (
             known
-            and not (fleet.drains or has_guests)
+            and not (fleet.drains or fleet.alerts or has_guests or self._has_new_rules)
             and (known.count, known.takes_slot) == (count, takes_slot)
         ):
             return known
@@ -78,23 +85,22 @@ class Survey:
     def _whole(
         self, key: str, claimant: Claimant, rank: tuple[float, float], fleet: FleetView
     ) -> Want | None:
+        if fleet.spent_budget(payer := claimant.payer):
+            return None
         placed: ByBackend = {claimant.backend: claimant.needs}
         if claimant.guests:
             placed, _ = self._rules.place(claimant, without_holds(fleet))
         if any(any(amounts) and backend in fleet.drains for backend, amounts in placed.items()):
             return None
         needs = []
-        for quota in self._rules.of(claimant.owner, claimant.groups, sorted(placed)):
+        for quota in self._rules.of(payer.owner, payer.groups, sorted(placed)):
             if quota.limits:
                 self._quotas[quota.key] = quota
                 amounts = placed[quota.name] if quota.kind == "backend" else claimant.needs
                 needs.append((quota.key, amounts))
-        team, cost = (
-            self._rules.fairness.team_of(claimant.groups),
-            self._scale.share(claimant.needs),
-        )
+        team, cost = self._rules.fairness.team_of(payer.groups), self._scale.share(claimant.needs)
         since = self.known[key].since if key in self.known else time.monotonic()
-        return Want(key, claimant.owner, team, tuple(needs), cost, rank, since, firm=claimant.firm)
+        return Want(key, payer.owner, team, tuple(needs), cost, rank, since, firm=claimant.firm)
 
     def site(self, wants: list[Want], fleet: FleetView) -> Site:
         self._quotas = {key: self._quotas[key] for want in wants for key, _ in want.needs}
@@ -127,13 +133,13 @@ class Survey:
 
 def worker_claimant(cluster: Cluster, name: str, rules: QuotaRules, fleet: FleetView) -> Claimant:
     """Return the claimant for the group's next worker, on the first backend that could take it."""
-    whose = cluster.owner, cluster.owner_groups
+    payer = payer_of(cluster)
     parts = [
         p for p in cluster.spec.chain(name) if cluster.room(p).workers > cluster.groups[p].target
     ]
     choices = [
         Claimant(
-            "A worker", *whose, cluster.backend_of(p), times(1, cluster.spec.groups[p].resources)
+            "A worker", payer, cluster.backend_of(p), times(1, cluster.spec.groups[p].resources)
         )
         for p in parts or [name]
     ]

@@ -3,17 +3,20 @@
 import asyncio
 import json
 import logging
+from collections.abc import Callable
 
 from aiohttp import WSMsgType, web
 
 from gateway_agent.messages import Rejection
+from gateway_agent.use_history import USE_PREFIX
 
 from .._errors import Conflict, Refusal, Unavailable
 from .._services import AgentLink, AgentReport
 from .._tasks import first_of
 from .charging import charge_agent
+from .context import Context
 from .parsing import parsed
-from .routing import Context, Routes
+from .routing import Routes
 from .validating import validated
 
 log = logging.getLogger(__name__)
@@ -35,10 +38,17 @@ async def link(context: Context, request: web.Request, name: str) -> web.StreamR
     charge_agent(request, await context.agents.identify(name, token))
     socket = web.WebSocketResponse(heartbeat=_HEARTBEAT, max_msg_size=_LARGEST_REPORT, timeout=1)
     await socket.prepare(request)
+
+    def take_use(message: str) -> None:
+        if cluster := context.registry.clusters.get_live(name):
+            context.true_use.take(cluster, message)
+
     try:
         if first := await _next_text(socket):
             async with context.agents.linked(name, _report(first)) as linked:
-                await first_of(_take_reports(linked, socket), _give_orders(linked, socket))
+                await first_of(
+                    _take_reports(linked, socket, take_use), _give_orders(linked, socket)
+                )
     except Conflict as refusal:
         await socket.send_json(Rejection(exit=str(refusal)))
     except Unavailable:
@@ -58,15 +68,20 @@ def _report(text: str) -> AgentReport:
     return validated(AgentReport, parsed(text), strict=False)
 
 
-async def _take_reports(linked: AgentLink, socket: web.WebSocketResponse) -> None:
+async def _take_reports(
+    linked: AgentLink, socket: web.WebSocketResponse, take_use: Callable[[str], None]
+) -> None:
     """A report replaces all before it, so those that arrive during a pause are never parsed."""
     latest = asyncio.Queue[str](1)
 
     async def read() -> None:
         while text := await _next_text(socket):
-            if latest.full():
-                latest.get_nowait()
-            latest.put_nowait(text)
+            if text.startswith(USE_PREFIX):
+                take_use(text)
+            else:
+                if latest.full():
+                    latest.get_nowait()
+                latest.put_nowait(text)
             await asyncio.sleep(max(_PAUSE_BETWEEN_READS, len(text) / _BYTES_READ_A_SECOND))
 
     async def take() -> None:

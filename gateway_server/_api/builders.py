@@ -12,8 +12,9 @@ from .._proxy import connection_of
 from .._services import BuildEnding, PlatformFacts
 from . import member_uploads
 from .charging import charge_agent
+from .context import Context
 from .parsing import read_body
-from .routing import Context, Routes
+from .routing import Routes
 from .transfers import BYTES, download
 
 routes = Routes("/api/v2/builders/{name}")

@@ -8,13 +8,14 @@ from pydantic import BaseModel, Field
 from .._errors import NotFound
 from .._model import Cluster, MemberRole
 from .._proxy import connection_of
-from .._services import Ending, Exchange, OutputList
+from .._services import LARGEST_HISTORY, Ending, Exchange, OutputList
 from . import member_uploads
 from .charging import charge_agent
+from .context import Context
 from .job_contents import item_index, item_page, output_page
 from .models.job_contents import ItemPage, ItemsQuery, OutputPage, OutputQuery, OutputsQuery
 from .parsing import read_body, read_query
-from .routing import Context, Routes
+from .routing import Routes
 from .transfers import BYTES, body_pieces, declared_size, download
 
 routes = Routes("/api/v2/drivers/{name}")
@@ -102,6 +103,14 @@ async def put_outputs(context: Context, request: web.Request) -> web.Response:
     page = await read_body(request, OutputList, context.body_timeout)
     await context.job_outputs.add(run, await context.drivers.job_of(run), page)
     return web.json_response({})
+
+
+@routes.add("PUT", "/use")
+async def put_use(context: Context, request: web.Request) -> web.Response:
+    run = await _run(context, request)
+    pieces = [piece async for piece in body_pieces(request, LARGEST_HISTORY)]
+    context.true_use.take(run, b"".join(pieces).decode(errors="replace"))
+    return web.Response()
 
 
 @routes.add("PUT", "/ending", upload=BYTES)

@@ -4,8 +4,8 @@ import base64
 import re
 
 from .._errors import NoOutput
+from .context import Context
 from .models import job_contents as models
-from .routing import Context
 
 
 async def output_page(context: Context, key: str, query: models.OutputsQuery) -> models.OutputPage:

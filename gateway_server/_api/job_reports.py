@@ -3,13 +3,15 @@
 from datetime import datetime
 
 from .._model import Attempt, Items, ItemState, Job, JobStatus
-from .._services import Wait
+from .context import Context
 from .models.common import moment
+from .models.costs import CostReport
 from .models.jobs import AttemptReport, ItemCounts, JobReport, ResultReport, StepReport
 from .reports import reason_report
 
 
-def job_report(job: Job, wait: Wait | None) -> JobReport:
+def job_report(context: Context, job: Job) -> JobReport:
+    wait = context.waiters.of_job(job)
     last, result = job.attempts[-1] if job.attempts else None, None
     if job.status is JobStatus.DONE and job.result_format:
         result = ResultReport(format=job.result_format, size=job.result_size or 0)
@@ -27,6 +29,8 @@ def job_report(job: Job, wait: Wait | None) -> JobReport:
         waiting=wait.why if wait else job.waiting,
         place=wait.place if wait else None,
         priority=job.spec.priority,
+        tags=job.spec.tags,
+        cost=CostReport.of(context.costs.of_job(job)),
         cluster=last.cluster if last else None,
         exit_code=last.exit_code if last and job.ended_at and not job.items else None,
         reason=reason_report(job.reason),

@@ -9,7 +9,7 @@ from .._services import CreateRequest, GroupRequest, JobFiles, JobRequest, MapRe
 from .._units import parse_duration
 from .models.jobs import NewJob, NewStep
 
-_OF_A_PIPELINE = "title", "notify", "notify_on"
+_OF_A_PIPELINE = "title", "tags", "notify", "notify_on"
 
 
 def job_request(body: NewJob, files: JobFiles) -> JobRequest:
@@ -63,6 +63,7 @@ def _request(body: NewStep, program: Program) -> JobRequest:
         notify=tuple(body.notify),
         notify_on=tuple(dict.fromkeys(body.notify_on)),
         priority=body.priority,
+        tags=body.tags,
     )
 
 

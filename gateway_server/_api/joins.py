@@ -10,10 +10,11 @@ from .._proxy import connection_of
 from .._services import Admitted, Machine
 from ..backends import Resources
 from .charging import charge_agent
+from .context import Context
 from .members import calling_member, ticket_in
 from .models import joins as models
 from .parsing import read_body
-from .routing import Context, Routes
+from .routing import Routes
 
 routes = Routes("/api/v2")
 

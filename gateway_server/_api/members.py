@@ -6,8 +6,9 @@ from .._errors import Unauthenticated
 from .._model import Cluster, MemberRecord
 from .._services import PlatformFacts
 from .charging import charge_agent
+from .context import Context
 from .parsing import read_body
-from .routing import Context, Routes
+from .routing import Routes
 from .transfers import download
 
 routes = Routes("/api/v2/members/{name}/{member}")

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from .. import __version__
 from .._errors import Unavailable
 from . import v2
+from .context import Context
 from .openapi import openapi_document
-from .routing import Context, Routes, reply
+from .routing import Routes, reply
 
 routes = Routes("/api")
 

@@ -2,7 +2,8 @@ from aiohttp import web
 
 from .._monitoring import exposition
 from .charging import charge_user
-from .routing import Context, Routes
+from .context import Context
+from .routing import Routes
 
 routes = Routes("")
 

@@ -10,9 +10,10 @@ from .._errors import Forbidden, Invalid, Unauthenticated
 from .._model import Cluster, MemberRecord
 from .._proxy import CallRequest, connection_of
 from .charging import charge_agent
+from .context import Context
 from .members import calling_member
 from .models.common import Request
-from .routing import Context, Routes
+from .routing import Routes
 
 routes = Routes("/api/v2/members/{name}/{member}/relay")
 

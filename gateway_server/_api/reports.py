@@ -17,6 +17,7 @@ from .._model import (
 )
 from .._services import Wait
 from ..models import User
+from .context import Context
 from .models.clusters import (
     Bounds,
     ClusterReport,
@@ -29,8 +30,8 @@ from .models.clusters import (
     ShareReport,
 )
 from .models.common import moment
+from .models.costs import CostReport
 from .models.software import SoftwareReport
-from .routing import Context
 
 _RIGHTS = list(Right)
 
@@ -67,6 +68,8 @@ def cluster_report(context: Context, cluster: Cluster, user: User) -> ClusterRep
         groups=[_group_report(cluster, g, policy, waits.get(g)) for g in cluster.spec.chains],
         software=_software_report(cluster),
         secrets=[str(one.use.secret) for one in cluster.secrets if one.use],
+        tags=cluster.tags,
+        cost=CostReport.of(context.costs.of_cluster(cluster)),
     )
 
 

@@ -8,38 +8,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel
 
-from .._engines import Engines
-from .._login import TOKEN, BrowserLogin, Login, OpenRequests
-from .._model import ConfiguredBackend, Locate
-from .._proxy import Relay, Streams, connection_of
-from .._registry import Registry
-from .._services import (
-    Accounting,
-    Admission,
-    Agents,
-    Backends,
-    Builders,
-    Builds,
-    Clusters,
-    Deliveries,
-    Drivers,
-    Indexes,
-    JobLogs,
-    JobOutputs,
-    JobRetries,
-    Jobs,
-    Joins,
-    Logs,
-    MapItems,
-    Schedules,
-    Secrets,
-    Sharing,
-    SoftwareChanges,
-    Tokens,
-    Waiters,
-)
+from .._login import TOKEN
+from .._proxy import connection_of
 from .charging import charge_user
-from .job_body import JobBodies
+from .context import Context
 from .parsing import read_body, read_query
 from .shown_user import require_shown_user
 
@@ -48,47 +20,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Awaitable[Any]])
 _JSON = {"Content-Type": "application/json; charset=utf-8"}
 _STREAM_BUFFER_SIZE = 1024**2
 """A followed log remembers this much of what it has sent."""
-
-
-@dataclass(frozen=True, slots=True)
-class Context:
-    prefix: str
-    public_url: str
-    body_timeout: float
-    has_public_metrics: bool
-    login: Login
-    browser_login: BrowserLogin
-    open_requests: OpenRequests
-    registry: Registry
-    configured_backends: Mapping[str, ConfiguredBackend]
-    engines: Engines
-    admission: Admission
-    agents: Agents
-    streams: Streams
-    relay: Relay
-    locate: Locate
-    joins: Joins
-    clusters: Clusters
-    sharing: Sharing
-    backends: Backends
-    tokens: Tokens
-    accounting: Accounting
-    logs: Logs
-    secrets: Secrets
-    waiters: Waiters
-    jobs: Jobs
-    job_retries: JobRetries
-    job_outputs: JobOutputs
-    map_items: MapItems
-    schedules: Schedules
-    job_bodies: JobBodies
-    job_logs: JobLogs
-    drivers: Drivers
-    builds: Builds
-    builders: Builders
-    indexes: Indexes
-    deliveries: Deliveries
-    software_changes: SoftwareChanges
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,10 +82,10 @@ class Routes:
         return register
 
 
-def mount(app: web.Application, routes: Routes, context: Context) -> None:
+def mount(app: web.Application, routes: Routes, current: Callable[[], Context]) -> None:
     for route in routes.all:
-        handler = _serving(route, context, routes.with_cookie)
-        app.router.add_route(route.method, context.prefix + route.path, handler)
+        handler = _serving(route, current, routes.with_cookie)
+        app.router.add_route(route.method, current().prefix + route.path, handler)
 
 
 def reply(model: BaseModel, status: int = 200) -> web.Response:
@@ -192,10 +123,11 @@ async def stream(
     return response
 
 
-def _serving(route: Route, context: Context, with_cookie: bool) -> Handler:
+def _serving(route: Route, current: Callable[[], Context], with_cookie: bool) -> Handler:
     hints = route.hints
 
     async def serve(request: web.Request) -> web.StreamResponse:
+        context = current()
         given: dict[str, Any] = {"context": context, "request": request, **request.match_info}
         if route.needs_login:
             given["user"] = await context.login.user(

@@ -10,7 +10,8 @@ from .._services import METRICS_PREFIX
 from ..auth._base import authorization
 from ..models import User
 from .charging import charge_user
-from .routing import Context, Routes
+from .context import Context
+from .routing import Routes
 
 routes = Routes("/metrics")
 

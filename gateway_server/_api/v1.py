@@ -13,10 +13,11 @@ from .._errors import Conflict, NotFound
 from .._model import Cluster, Right, Status, statuses_in
 from .._services import Changed, CreateRequest, Size
 from ..models import User
+from .context import Context
 from .models.common import Count
 from .report_cache import ReportCache
 from .reports import visible_options
-from .routing import Context, Routes, json_reply
+from .routing import Routes, json_reply
 
 routes = Routes("/api/v1", with_cookie=True)
 _reports = ReportCache()

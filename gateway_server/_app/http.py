@@ -12,6 +12,7 @@ from .._config import Site
 from .._console import add_console
 from .._http_client import HttpClient
 from .._proxy import Allowances, Connection, Dashboards, Limits, Listener, SchedulerRoutes
+from .plugins import Plugins
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +31,13 @@ def new_listener(site: Site, routes: SchedulerRoutes) -> Listener:
 
 @contextlib.asynccontextmanager
 async def http_server(
-    site: Site, context: Context, listener: Listener
+    site: Site, current: Callable[[], Context], listener: Listener, plugins: Plugins
 ) -> AsyncIterator[Callable[[], Connection]]:
-    proxy = site.proxy
+    proxy, context = site.proxy, current()
     app = web.Application(
         middlewares=[observe, explain_errors], client_max_size=proxy.max_body_size
     )
-    add_api(app, context, proxy.upload_timeout)
+    add_api(app, current, proxy.upload_timeout)
     add_console(app, context.prefix)
     Dashboards(
         context.registry,
@@ -48,8 +49,7 @@ async def http_server(
     ).add_to(app)
     async with contextlib.AsyncExitStack() as stack:
         for authenticator in site.authenticators.values():
-            await authenticator.setup(app)
-            stack.push_async_callback(authenticator.cleanup)
+            await plugins.set_up_authenticator(authenticator, app)
         # Clients retry the requests that are cut short.
         runner = web.AppRunner(app, shutdown_timeout=0.1)
         await runner.setup()

@@ -50,6 +50,13 @@ def api_url(site: Site, port: int, backend: Backend) -> str:
     return own_url(site, port, from_this_host=backend.on_gateway_host)
 
 
+def backend_addresses(site: Site, port: int) -> tuple[dict[str, str], dict[str, str]]:
+    """Return `urls` and `places` for this replica's profile. The backends must be set up."""
+    backends = {name: configured.backend for name, configured in site.backends.items()}
+    urls = {name: api_url(site, port, backend) for name, backend in backends.items()}
+    return urls, {name: place for name, backend in backends.items() if (place := backend.place())}
+
+
 def replica_url(site: Site, port: int) -> str:
     """Return the URL at which other replicas find this one. They ask for its own certificate."""
     address = site.proxy.replica_address or Address(_own_host(site.address), port)

@@ -29,6 +29,16 @@ class BackendsWithStandIns(dict[str, ConfiguredBackend]):
         super().__init__(configured)
         self._joined = joined
 
+    def renew(self, configured: Mapping[str, ConfiguredBackend]) -> None:
+        """Take the backends of a reload. Their quotas hold for the stand-ins too."""
+        quotas = next(iter(configured.values())).policy.quotas
+
+        def with_quotas(one: ConfiguredBackend) -> ConfiguredBackend:
+            return replace(one, policy=replace(one.policy, quotas=quotas))
+
+        self.update({name: with_quotas(one) for name, one in self.items()}, **configured)
+        self._joined = with_quotas(self._joined)
+
     def __missing__(self, name: str) -> ConfiguredBackend:
         if name == self._joined.name:
             return self._joined

@@ -24,6 +24,7 @@ class StateDirectory:
     def __init__(self, path: str) -> None:
         self.path = Path(path).expanduser().absolute()
         self.password_file = self.path / "password"
+        self._connection_file = self.path / "connection.json"
         self.database = default_database(path)
         self._files: dict[Path, str] = {}
         """The files that the next start or this account's clients need, in case they are deleted.
@@ -81,20 +82,19 @@ class StateDirectory:
             except (OSError, StartupError) as error:
                 raise Unavailable(str(error)) from None
 
-    @contextlib.contextmanager
-    def announced(self, address: str, password: str | None, ca_file: str | None) -> Iterator[None]:
-        """While the gateway listens, tell this account's clients where and how to log in."""
-        path = self.path / "connection.json"
+    def announce(self, address: str, password: str | None, ca_file: str | None) -> None:
+        """Tell this account's clients where and how to log in."""
         text = json.dumps({"address": address, "password": password, "ca_file": ca_file})
-        _write(path, text)
-        self._files[path] = text
-        try:
-            yield
-        finally:
-            del self._files[path]
-            with contextlib.suppress(FileNotFoundError):
-                if path.read_text() == text:  # A file with other text is another replica's.
-                    path.unlink()
+        if self._files.get(self._connection_file) != text:
+            self._files[self._connection_file] = text
+            _write(self._connection_file, text)
+
+    def withdraw(self) -> None:
+        """Undo `announce`. A file with other text is another replica's."""
+        text = self._files.pop(self._connection_file, None)
+        with contextlib.suppress(FileNotFoundError):
+            if self._connection_file.read_text() == text:
+                self._connection_file.unlink()
 
     def _sealer(self, path: Path) -> Sealer:
         try:

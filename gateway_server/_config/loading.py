@@ -1,7 +1,10 @@
 """Runs the config file and adds the command line's settings."""
 
+import functools
+import time
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from traitlets.config import Config
@@ -16,13 +19,15 @@ from .site import Site, build_site
 
 def load_site(path: Path | None, assignments: Sequence[str] = ()) -> Site:
     """Read and check the config. An error about a setting begins with the line that made it."""
-    origins = Origins()
+    origins, began = Origins(), time.time()
     config = read_config(path, assignments, origins)
     origins.note(config, None)
     try:
-        return build_site(config)
+        site = build_site(config)
     except StartupError as error:
         raise StartupError(origins.located(str(error))) from None
+    again = functools.partial(load_site, path and path.expanduser().absolute(), assignments)
+    return replace(site, read_at=began, read_again=again)
 
 
 def read_config(

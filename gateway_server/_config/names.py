@@ -12,6 +12,7 @@ from ..auth import Authenticator
 from ..backends import Backend
 from . import compat, plugins
 from .blob_storage import BlobStorage
+from .costs import Costs
 from .notifications import Notifications
 from .quotas import Quotas
 from .sections import DaskGateway, Proxy
@@ -40,6 +41,7 @@ def installed_sections() -> Sections:
             Proxy,
             HttpClient,
             Quotas,
+            Costs,
             BlobStorage,
             Software,
             Notifications,

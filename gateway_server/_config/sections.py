@@ -12,7 +12,7 @@ from traitlets.config import Configurable
 
 from .._registry import DatabaseUrl
 from .._text import shown
-from ..traits import Duration, Size, _Parsed
+from ..traits import Duration, Names, Size, _Parsed
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,6 +248,9 @@ class DaskGateway(Configurable):
         False,
         help="Permit a backend that runs all members in one account, as `local` and `ssh` do, "
         "although the gateway listens beyond loopback.",
+    ).tag(config=True)
+    reload_on_change = Names(
+        help="Files, or directories of files, whose change makes the gateway reload its config."
     ).tag(config=True)
     log_level = _LogLevel("INFO", help="DEBUG, INFO, WARNING or ERROR.").tag(config=True)
     log_format = _LogFormat(

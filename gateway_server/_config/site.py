@@ -1,7 +1,9 @@
 """A checked configuration. Building it writes nothing and opens no port."""
 
 import ssl
+import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +13,15 @@ from traitlets.config import Config
 from .._engines import Engines
 from .._errors import StartupError
 from .._http_client import HttpClient
-from .._model import ConfiguredBackend, JobLimits, QuotaRules, SoftwareRules
+from .._model import ConfiguredBackend, CostRules, JobLimits, QuotaRules, SoftwareRules
 from .._registry import Sealer
 from .._services import NotificationRules
 from ..auth import Authenticator, SimpleAuthenticator
 from . import compat, plugins
 from .backends import backend_entries, build_backend, check_backend
 from .blob_storage import BlobStorage
+from .costs import Costs
+from .digests import setting_digests
 from .engines import build_engines
 from .names import check_names, sections_of
 from .notifications import Notifications
@@ -47,9 +51,15 @@ class Site:
     """This is None if the key is kept in the state directory."""
     authenticators: dict[str, Authenticator]
     quotas: QuotaRules
+    costs: CostRules
     backends: dict[str, ConfiguredBackend]
     engines: Engines
     warnings: list[str]
+    digests: dict[str, str]
+    """Of the settings as they were read. A handler may write to `c` afterwards."""
+    read_at: float
+    read_again: "Callable[[], Site] | None" = None
+    """It blocks."""
 
     @property
     def job_limits(self) -> JobLimits:
@@ -83,6 +93,7 @@ def build_site(config: Config) -> Site:
 
 def _build_site(config: Config) -> Site:
     notes = compat.translate(config)
+    digests = setting_digests(config)
     gateway, proxy = DaskGateway(config=config), Proxy(config=config)
     authenticators, entries = _authenticators(gateway), backend_entries(gateway)
     quotas = Quotas(config=config).rules(entries)
@@ -96,6 +107,7 @@ def _build_site(config: Config) -> Site:
         DaskGateway,
         Proxy,
         Quotas,
+        Costs,
         BlobStorage,
         Software,
         Notifications,
@@ -126,9 +138,12 @@ def _build_site(config: Config) -> Site:
         _sealer(gateway),
         authenticators,
         quotas,
+        Costs(config=config).rules(entries),
         backends,
         engines,
         notes,
+        digests,
+        time.time(),
     )
 
 

@@ -22,6 +22,9 @@ class Engines:
     def __iter__(self) -> Iterator[Engine]:
         return iter(self._by_name.values())
 
+    def add_missing(self, others: "Engines") -> None:
+        self._by_name |= {one.name: one for one in others if one.name not in self._by_name}
+
     def cluster_arguments(self, engine: Engine, given: Mapping[str, Any]) -> dict[str, Any]:
         """Parse what a user gives a new cluster of `engine`, or raise `Invalid`."""
         for name in given:

@@ -1,8 +1,8 @@
 """Finds out who sent a request."""
 
 from .browser import BrowserLogin
-from .link import LINK_LIFETIME
-from .login import CALLER, TOKEN, Login, logged_in_with
+from .link import LINK_LIFETIME, OneTimeLink
+from .login import CALLER, TOKEN, Login, amend_response, logged_in_with
 from .open_requests import OpenRequests
 from .sessions import SessionCookie, is_https
 from .throttle import Throttle
@@ -13,9 +13,11 @@ __all__ = [
     "TOKEN",
     "BrowserLogin",
     "Login",
+    "OneTimeLink",
     "OpenRequests",
     "SessionCookie",
     "Throttle",
+    "amend_response",
     "is_https",
     "logged_in_with",
 ]

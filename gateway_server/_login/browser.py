@@ -2,6 +2,8 @@
 
 import hmac
 import secrets
+from collections.abc import Awaitable, Callable
+from typing import Self
 from urllib.parse import quote, unquote
 
 from aiohttp import encode_basic_auth, web
@@ -21,16 +23,25 @@ _TIME_TO_LOG_IN = 900
 
 
 class BrowserLogin:
-    def __init__(self, login: Login, tokens: Tokens, prefix: str, public_url: str) -> None:
+    def __init__(
+        self, login: Login, tokens: Tokens, link: OneTimeLink, prefix: str, public_url: str
+    ) -> None:
         self._login, self._tokens = login, tokens
         self._prefix, self._public_url = prefix, public_url
         self._callback = f"{prefix}/oauth_callback"
-        self._link = OneTimeLink()
+        self._link = link
 
-    def add_to(self, app: web.Application) -> None:
-        app.router.add_get(self._prefix + "/enter/{secret}", self._follow_link, allow_head=False)
-        app.router.add_get(self._prefix + "/login/{method}", self._begin, allow_head=False)
-        app.router.add_get(self._callback, self._finish, allow_head=False)
+    @classmethod
+    def add_to(cls, app: web.Application, current: Callable[[], Self]) -> None:
+        def add(path: str, step: Callable[[Self, web.Request], Awaitable[web.Response]]) -> None:
+            async def serve(request: web.Request) -> web.Response:
+                return await step(current(), request)
+
+            app.router.add_get(path, serve, allow_head=False)
+
+        add(current()._prefix + "/enter/{secret}", cls._follow_link)
+        add(current()._prefix + "/login/{method}", cls._begin)
+        add(current()._callback, cls._finish)
 
     @property
     def takes_password(self) -> bool:
@@ -50,11 +61,9 @@ class BrowserLogin:
         headers = request.headers.copy()
         headers["Authorization"] = self._link.redeem(request.match_info["secret"])
         with_password = request.clone(headers=headers)
-        simple = next(
-            one
-            for one in self._login.authenticators.values()
-            if isinstance(one, SimpleAuthenticator)
-        )
+        known = self._login.authenticators.values()
+        if not (simple := next((o for o in known if isinstance(o, SimpleAuthenticator)), None)):
+            raise NotFound("The shared password has been turned off since this link was made.")
         return await self._enter(with_password, await self._login.challenge(with_password, simple))
 
     async def _begin(self, request: web.Request) -> web.Response:

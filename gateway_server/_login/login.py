@@ -19,7 +19,7 @@ from .v1_cookies import V1Cookies
 CALLER = web.RequestKey("caller", User)
 TOKEN = web.RequestKey("token", Token)
 _REAL_LOGIN = web.RequestKey("real_login", RealLogin)
-_ACCEPTED = web.RequestKey("accepted", tuple[Authenticator, Any, bool])
+_ACCEPTED = web.RequestKey("accepted", tuple[Authenticator, Any, V1Cookies | None])
 
 _MOST_REMEMBERED = 4096
 
@@ -110,7 +110,11 @@ class Login:
             except InvalidUserName as error:
                 raise Unauthenticated(str(error)) from None
             if isinstance(user, User):
-                request[_ACCEPTED] = authenticator, context, with_cookie
+                request[_ACCEPTED] = (
+                    authenticator,
+                    context,
+                    self._v1_cookies if with_cookie else None,
+                )
                 return await self.admit(request, authenticator, user)
         if not refusals:
             raise Unauthenticated("The credentials were not accepted.")
@@ -119,17 +123,6 @@ class Login:
             hints = " Or: ".join(str(refusal.text) for _, refusal in refusals)
             raise unauthorized(", ".join(filter(None, challenges)), hints)
         raise min(refusals, key=lambda pair: pair[0])[1]
-
-    async def amend_response(self, request: web.Request, response: web.StreamResponse) -> None:
-        if CALLER in request:
-            response.headers["Cache-Control"] = "no-store"
-        if _ACCEPTED in request:
-            authenticator, context, with_cookie = request[_ACCEPTED]
-            if with_cookie and CALLER in request:
-                self._v1_cookies.offer(
-                    request, response, request[CALLER], authenticator.cache_max_age
-                )
-            await authenticator.pre_response(request, response, context)
 
     async def _identify(self, request: web.Request, with_cookie: bool) -> User:
         header = request.headers.get("Authorization", "")
@@ -172,6 +165,16 @@ class Login:
     async def _by_token(self, request: web.Request, secret: str, *, is_session: bool) -> User:
         user, request[TOKEN] = await self._tokens.identify(secret, is_session=is_session)
         return user
+
+
+async def amend_response(request: web.Request, response: web.StreamResponse) -> None:
+    if CALLER in request:
+        response.headers["Cache-Control"] = "no-store"
+    if _ACCEPTED in request:
+        authenticator, context, cookies = request[_ACCEPTED]
+        if cookies and CALLER in request:
+            cookies.offer(request, response, request[CALLER], authenticator.cache_max_age)
+        await authenticator.pre_response(request, response, context)
 
 
 def _inherits_schemes(authenticator: Authenticator) -> bool:

@@ -1,6 +1,8 @@
 """The typed values that the core works on. Nothing here does I/O."""
 
+from .advice import advice_for_drivers, advice_for_workers
 from .blueprint import Blueprint, new_dashboard_secret
+from .budgets import EVERYBODY, Budget, BudgetAlert, CostRules, Payer, worst_alert
 from .builds import Contents, FinishedBuild, Platform, minor_version, new_build, progress_of
 from .claims import (
     NOTHING,
@@ -66,6 +68,16 @@ from .notifications import (
 )
 from .overflow import allowance, grow, set_target
 from .package_lines import checked_packages, without_logins
+from .prices import (
+    Price,
+    PriceHistory,
+    cost_of,
+    cost_so_far,
+    hourly_cost,
+    member_cost,
+    present_price,
+    with_prices,
+)
 from .quotas import (
     Allowance,
     Claimant,
@@ -76,6 +88,7 @@ from .quotas import (
     Quota,
     QuotaRules,
     finite,
+    payer_of,
 )
 from .records import (
     NO_SOFTWARE_STATUS,
@@ -96,9 +109,12 @@ from .released_forms import (
 from .roles import MemberRole
 from .schedules import LONGEST_QUEUE, LastLogin, Missed, Overlap, Schedule, TickRecord
 from .sharing import Right, Share
+from .site_state import SiteState
 from .software import Archive, Packages, Software, SoftwareRules, SoftwareStatus
 from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, JOINED, Caps, ClusterSpec, MemberSpec, StoredSpec
+from .tags import MOST_TAGS, Tags, parse_tags, tag_name
 from .timetable import Timetable
+from .use import Use
 from .user_secrets import (
     LARGEST_SECRET,
     Mask,
@@ -118,12 +134,14 @@ __all__ = [
     "DEFAULT_GROUP",
     "DONE",
     "ENGINE_CLASS",
+    "EVERYBODY",
     "JOINED",
     "LARGEST_SECRET",
     "LIVE_PHASES",
     "LONGEST_QUEUE",
     "MOST_ATTEMPTS",
     "MOST_ITEMS",
+    "MOST_TAGS",
     "NOTHING",
     "NO_SOFTWARE_STATUS",
     "NO_SUBSCRIPTION",
@@ -142,6 +160,8 @@ __all__ = [
     "Archive",
     "Attempt",
     "Blueprint",
+    "Budget",
+    "BudgetAlert",
     "BuildOrder",
     "ByBackend",
     "Caps",
@@ -151,6 +171,7 @@ __all__ = [
     "ClusterSpec",
     "ConfiguredBackend",
     "Contents",
+    "CostRules",
     "Crash",
     "Destination",
     "Drain",
@@ -192,10 +213,13 @@ __all__ = [
     "Overlap",
     "OwnCluster",
     "Packages",
+    "Payer",
     "Phase",
     "Platform",
     "Policy",
     "Presence",
+    "Price",
+    "PriceHistory",
     "Program",
     "Quota",
     "QuotaRules",
@@ -210,6 +234,7 @@ __all__ = [
     "SecretUse",
     "SecretValue",
     "Share",
+    "SiteState",
     "Software",
     "SoftwareRules",
     "SoftwareStatus",
@@ -218,16 +243,22 @@ __all__ = [
     "Step",
     "StoredSpec",
     "Subscription",
+    "Tags",
     "TickRecord",
     "Timetable",
     "Topic",
+    "Use",
     "WorkStatus",
     "add_up",
+    "advice_for_drivers",
+    "advice_for_workers",
     "allowance",
     "checked_packages",
     "claim",
     "claimant_of",
     "cluster_request_form",
+    "cost_of",
+    "cost_so_far",
     "current_notices",
     "finite",
     "firm_part",
@@ -237,9 +268,11 @@ __all__ = [
     "has_engine_of",
     "has_python_of",
     "hide_secrets",
+    "hourly_cost",
     "is_releasing",
     "job_request_form",
     "joined_packages",
+    "member_cost",
     "memory_advice",
     "minor_version",
     "minus",
@@ -247,14 +280,20 @@ __all__ = [
     "new_build",
     "new_dashboard_secret",
     "oldest_first",
+    "parse_tags",
+    "payer_of",
+    "present_price",
     "progress_of",
     "require_deliverable",
     "set_target",
     "statuses_in",
+    "tag_name",
     "times",
     "unknown_cluster_spec",
     "unknown_job_spec",
     "with_heard",
+    "with_prices",
     "without_holds",
     "without_logins",
+    "worst_alert",
 ]

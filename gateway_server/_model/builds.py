@@ -86,7 +86,7 @@ def new_build(
     )
     blueprint = Blueprint(cluster.backend_of(group), cluster.engine, {}, spec)
     build = blueprint.build(name, cluster.owner, cluster.owner_groups, now)
-    build.driver_of = cluster.name
+    build.driver_of, build.tags = cluster.name, cluster.tags
     build.builds = BuildOrder(software.packages.digest, uses_site)
     build.software = dataclasses.replace(software, code=None)
     return build

@@ -54,33 +54,40 @@ class ConfiguredBackend:
     policy: Policy
     cluster_settings: Mapping[str, Any]
     """`ClusterConfig` settings that hold for this backend alone."""
+    reread: Backend | None = None
+    """The instance that the latest reload has made. It is never set up, and only holds settings."""
+
+    @property
+    def latest(self) -> Backend:
+        """Ask this for the settings that a reload can change."""
+        return self.reread or self.backend
 
     @property
     def network(self) -> str:
         return self.backend.network or self.name
 
     def is_open_to(self, user: User) -> bool:
-        allowed = self.backend.allowed_groups
+        allowed = self.latest.allowed_groups
         return not allowed or not user.groups.isdisjoint(allowed)
 
     def for_engine(self, engine: str) -> "ConfiguredBackend":
         """With the settings that hold for this engine alone."""
-        settings = {**self.cluster_settings, **self.backend.engines[engine]}
+        settings = {**self.cluster_settings, **self.latest.engines[engine]}
         settings.pop(ENGINE_CLASS, None)
         return replace(self, cluster_settings=settings)
 
     def cluster_config(self, chosen: Mapping[str, Any] | None = None) -> ClusterConfig:
         """The settings of one cluster; `TraitError` if a value is bad."""
         # A copy, since the next user's handler may write to `c` before a lazy default reads it.
-        site = copy.deepcopy(self.backend.config)
-        config: ClusterConfig = self.backend.cluster_config_class(config=site)
+        site = copy.deepcopy(self.latest.config)
+        config: ClusterConfig = self.latest.cluster_config_class(config=site)
         for name, value in {**self.cluster_settings, **(chosen or {})}.items():
             setattr(config, name, value)
         return config
 
     def mistake_in(self, offer: Options) -> str | None:
         """With no handler, each field goes straight into a setting. Say which one cannot."""
-        known = self.backend.cluster_config_class.class_traits(config=True)
+        known = self.latest.cluster_config_class.class_traits(config=True)
         for option in () if offer.handler else offer.fields:
             preamble = f"The option {option.field!r} has no handler, and {option.target!r}"
             if option.target not in known:
@@ -94,4 +101,4 @@ class ConfiguredBackend:
 
     @property
     def cluster_setting_names(self) -> list[str]:
-        return self.backend.cluster_config_class.class_trait_names(config=True)
+        return self.latest.cluster_config_class.class_trait_names(config=True)

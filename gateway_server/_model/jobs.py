@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from .._units import format_duration
 from .blueprint import Blueprint
+from .budgets import Payer
 from .claims import Amounts, add_up, firm_part, needs
 from .events import Reason
 from .maps import Items, MapSpec
@@ -176,6 +177,7 @@ class JobSpec:
     subscription: Subscription = NO_SUBSCRIPTION
     priority: int = 0
     """Among its owner's jobs that wait for room, the highest goes first."""
+    tags: dict[str, str] = field(default_factory=dict)
 
     @property
     def needs(self) -> Amounts:
@@ -188,7 +190,7 @@ class JobSpec:
         return self.cluster if isinstance(self.cluster, OwnCluster) else None
 
     def claimant(self, owner: str, groups: Iterable[str]) -> Claimant:
-        own, whose = self.own_cluster, (owner, groups, self.driver.backend)
+        own, whose = self.own_cluster, (Payer(owner, groups, self.tags), self.driver.backend)
         firm = [firm_part(one.spec) for one in (self.driver, own and own.blueprint) if one]
         return Claimant("The job", *whose, self.needs, own.guests if own else [], add_up(firm))
 
@@ -251,6 +253,8 @@ class Job:
     """Only a map has them."""
     steps: dict[str, JobStatus] | None = None
     """Only a pipeline has them. They are by id."""
+    spent: float = 0
+    """What its attempts that have ended have cost, each with its own cluster."""
     revision: int = 0
     is_damaged: bool = False
     """Whether its spec could not be opened, and is a stand-in."""

@@ -6,13 +6,13 @@ from .blueprint import Blueprint
 from .claims import firm_part, needs
 from .jobs import OwnCluster
 from .overflow import allowance, set_target
-from .quotas import Claimant, FleetView, QuotaRules
+from .quotas import Claimant, FleetView, QuotaRules, payer_of
 from .records import Cluster
 
 
 def claimant_of(cluster: Cluster) -> Claimant:
     """For a cluster that has yet to be given room: its primary member and all that it requests."""
-    spec, whose = cluster.spec, (cluster.owner, cluster.owner_groups, cluster.backend)
+    spec, whose = cluster.spec, (payer_of(cluster), cluster.backend)
     title, primary = f"The {cluster.purpose.noun}", needs([(spec.scheduler.resources, 1)])
     if not cluster.purpose.is_listed:
         return Claimant(title, *whose, primary, firm=primary)

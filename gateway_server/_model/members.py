@@ -84,6 +84,11 @@ class MemberRecord:
         return self.number == 0
 
     @property
+    def held_since(self) -> float | None:
+        """From when it counts as usage. Time in a backend's queue does not."""
+        return self.launched_at or self.joined_at
+
+    @property
     def is_starting(self) -> bool:
         return self.phase in STARTING_PHASES
 

@@ -31,7 +31,7 @@ def current_notices(cluster: Cluster) -> list[Notice]:
     for stall in sorted(stalls, key=lambda one: bool(one.resources)):
         if why := _explained(cluster, stall):
             notices.append(Notice(why.code, f"Work is waiting. {why.message}"))
-    return notices
+    return [*notices, work.budget] if work.budget else notices
 
 
 def memory_advice(cluster: Cluster) -> str:
@@ -124,10 +124,10 @@ def _without_workers(cluster: Cluster, group: Group, stall: Stall) -> Notice | N
     if not (group.target or group.adaptive) and group.requested:
         return Notice(
             "limited",
-            f"{whose} asked for {counted(group.requested, 'worker')}, but a quota, a cap or a "
-            "drain left room for none. `gateway quota` shows what you hold. Make room, and call "
-            f"cluster.scale({group.requested}{choice}) again. With wait_in_line=True, that waits "
-            "for room.",
+            f"{whose} asked for {counted(group.requested, 'worker')}, but a quota, a budget, a cap "
+            "or a drain left room for none. `gateway quota` shows what you hold. Make room, and "
+            f"call cluster.scale({group.requested}{choice}) again. With wait_in_line=True, that "
+            "waits for room.",
         )
     if not (group.target or (group.adaptive and group.maximum)):
         return Notice(

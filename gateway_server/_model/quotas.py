@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from .._text import counted
 from .._units import format_size
 from ..backends import Resources
+from .budgets import BudgetAlert, Payer, worst_alert
 from .claims import (
     NOTHING,
     Amounts,
@@ -59,6 +60,17 @@ class FleetView:
     claims: Claims = field(default_factory=Claims)
     holds: Mapping[str, Hold] = field(default_factory=dict)
     """By the key of their quota."""
+    alerts: Mapping[str, BudgetAlert] = field(default_factory=dict)
+    """By the key of their budget."""
+
+    def spent_budget(self, payer: Payer) -> str | None:
+        """Say which of the payer's budgets is spent, if one is."""
+        alert = worst_alert(self.alerts, payer)
+        return alert.message if alert and alert.is_spent else None
+
+
+def payer_of(cluster: Cluster) -> Payer:
+    return Payer(cluster.owner, cluster.owner_groups, cluster.tags)
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,8 +185,7 @@ class Claimant(NamedTuple):
     """A cluster or job that is yet to be admitted. `title` names it in a refusal."""
 
     title: str
-    owner: str
-    groups: Iterable[str]
+    payer: Payer
     backend: str
     needs: Amounts
     """All that it needs. What `guests` do not need of it is needed on `backend`."""
@@ -229,10 +240,10 @@ class QuotaRules:
 
     def refusal(self, claimant: Claimant, fleet: FleetView) -> str | None:
         """Return why the claimant does not fit, or None if it does."""
-        if drained := _drained(claimant.backend, fleet):
-            return drained
+        if closed := fleet.spent_budget(claimant.payer) or _drained(claimant.backend, fleet):
+            return closed
         at_home = claimant.at_home
-        for quota in self.of(claimant.owner, claimant.groups, [claimant.backend]):
+        for quota in self.of(claimant.payer.owner, claimant.payer.groups, [claimant.backend]):
             needs = at_home if quota.kind == "backend" else claimant.needs
             if why := quota.refusal(claimant, needs, fleet):
                 return why
@@ -269,9 +280,9 @@ class QuotaRules:
             return Allowance(0, "The cluster waits in line.")
         if cluster.groups[cluster.spec.shown_name(part)].recall == "begun":
             return Allowance(cluster.groups[part].target, "It is giving back borrowed workers.")
-        if drained := _drained(backend, fleet):
+        if closed := fleet.spent_budget(payer_of(cluster)) or _drained(backend, fleet):
             dismissed = cluster.members.count(part, [Phase.STOPPING])
-            return Allowance(max(claimed - dismissed, cluster.groups[part].target), drained)
+            return Allowance(max(claimed - dismissed, cluster.groups[part].target), closed)
         each, tightest = cluster.spec.groups[part].resources, Allowance(math.inf)
         for quota, change in self._changes(cluster, [backend], fleet):
             if (room := quota.room(each, fleet, change)).workers < tightest.workers:

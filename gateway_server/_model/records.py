@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -116,6 +116,7 @@ class Cluster:
     join_tickets: tuple[JoinTicket, ...] = ()
     owner_groups: tuple[str, ...] = ()
     """The owner's groups at the create. The cluster counts toward their quotas."""
+    tags: dict[str, str] = field(default_factory=dict)
     job: str | None = None
     """The id of its owner's job that it was made for."""
     driver_of: str | None = None
@@ -149,6 +150,8 @@ class Cluster:
     """The revisions that the first release wrote, which does not mark the members it changes."""
     workers_named: int = 0
     events_noted: int = 0
+    spent: float = 0
+    """What its members that have ended have cost."""
 
     groups: dict[str, Group] = field(default_factory=dict)
     members: Members = field(default_factory=Members)
@@ -245,6 +248,12 @@ class Cluster:
         """List the workers in these phases, oldest first. To count them, ask `members`."""
         groups = self.groups if group is None else [group]
         return oldest_first(one for name in groups for one in self.members.workers(name, phases))
+
+    def live_members(self) -> Iterator[MemberRecord]:
+        if self.primary and self.primary.phase is not Phase.ENDED:
+            yield self.primary
+        for name in self.groups:
+            yield from self.members.workers(name)
 
     def backend_of(self, part: str | None) -> str:
         """Return the backend of a group's part or, for None, of the primary member."""

@@ -23,7 +23,7 @@ _Record = dict[str, Any]
 # Each field, with the value that it had when it was not given.
 _OF_CLUSTER: _Record = {"spark_conf": {}}
 _OF_PROGRAM: _Record = {"main_class": None, "spark_conf": {}, "spark_version": None}
-_LATER_FIELDS = "software", "secrets", "wait_in_line"
+_LATER_FIELDS = "software", "secrets", "wait_in_line", "tags"
 
 
 def _spread(record: Mapping[str, Any], released: _Record) -> _Record:

@@ -55,6 +55,9 @@ class WorkStatus:
     # By a user's
     is_stop_expected: bool = False
     """Whether dask-gateway's client asked for the stop, and so its program knows of it."""
+    # By the leader's
+    budget: Notice | None = None
+    """That one of its budgets has come near its end, or to it, while it ran."""
     # By the planner's
     loss: Loss | None = None
     """The latest."""

@@ -27,10 +27,11 @@ class Limits:
     seconds: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Http:
     protocol: Callable[[], asyncio.Protocol]
     tls: ssl.SSLContext | None
+    """Assign another for the connections to come."""
     tls_for_agents: ssl.SSLContext
 
 

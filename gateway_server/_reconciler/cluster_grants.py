@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 from .._allocator import Decision, want_key, workers_to_recall
 from .._model import (
@@ -21,7 +22,7 @@ from .._registry import Registry, Transaction
 class ClusterGrants:
     def __init__(self, registry: Registry, rules: QuotaRules, term: int) -> None:
         self._registry, self._clusters = registry, registry.clusters
-        self._rules, self._term = rules, term
+        self.rules, self._term = rules, term
         self._watched = dict[str, None]()
         self._announced_at: dict[tuple[str, str], float] = {}
         """By cluster and group. Only time in which the gateway served counts as notice."""
@@ -32,7 +33,7 @@ class ClusterGrants:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._watched or self._registry.store.holds or self._rules.cohorts)
+        return bool(self._watched or self._registry.store.site.holds or self.rules.cohorts)
 
     def note_change(self, name: str) -> None:
         if (cluster := self._clusters.get_live(name)) and _waits(cluster):
@@ -50,16 +51,20 @@ class ClusterGrants:
                 await self._grant(cluster.name, grants)
         # An older replica that took the lead would never lift a hold.
         holds = {} if self._registry.replicas.has_older else decision.holds
-        if holds != self._registry.store.holds:
-            await self._registry.store.write(lambda one: setattr(one, "holds", holds), self._term)
-        await self._recall(workers_to_recall(self._rules, self._clusters.fleet(), decision.owed))
+
+        def store_holds(transaction: Transaction) -> None:
+            transaction.site = replace(transaction.site, holds=holds)
+
+        if holds != self._registry.store.site.holds:
+            await self._registry.store.write(store_holds, self._term)
+        await self._recall(workers_to_recall(self.rules, self._clusters.fleet(), decision.owed))
 
     async def _grant(self, name: str, grants: Mapping[str | None, int]) -> None:
         def edit(draft: Cluster, fleet: FleetView) -> None:
             if None in grants:
-                admit_from_line(draft, self._rules, without_holds(fleet))
+                admit_from_line(draft, self.rules, without_holds(fleet))
             for group, most in grants.items():
-                if group and grant_workers(draft, group, most, self._rules, without_holds(fleet)):
+                if group and grant_workers(draft, group, most, self.rules, without_holds(fleet)):
                     workers = draft.in_words(group, draft.target(group))
                     code = "adapted" if draft.groups[group].adaptive else "granted"
                     draft.note(time.time(), code, f"There is room now for {workers}.")
@@ -79,7 +84,7 @@ class ClusterGrants:
             for name, group in cluster.groups.items()
             if group.recall == "announced"
         }
-        notice = self._rules.fairness.recall_notice
+        notice = self.rules.fairness.recall_notice
         ripe = {key for key, since in self._announced_at.items() if now >= since + notice}
 
         def edit(transaction: Transaction) -> None:

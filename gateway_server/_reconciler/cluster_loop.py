@@ -12,6 +12,7 @@ from .._model import Cluster, FleetView, Phase, Policy
 from .._monitoring import RECONCILE_LAG
 from .._registry import Registry
 from .._tasks import Tasks, is_cancelled
+from ..backends import Backend
 from .executor import Executor
 from .observer import Observer
 from .planner import Action, Agenda, Facts, Outcome, Plan, Step, make_plan
@@ -26,6 +27,7 @@ _LOOK_AT_ALL_AFTER = 60
 
 @dataclass(frozen=True, slots=True)
 class BackendAccess:
+    backend: Backend
     executor: Executor
     observer: Observer
 
@@ -67,6 +69,10 @@ class ClusterLoop:
             self._agenda.add(member)
         self._woken_at = self._woken_at or time.monotonic()
         self._woken.set()
+
+    def wake_all(self) -> None:
+        self._agenda.add_all()
+        self.wake()
 
     async def run(self) -> None:
         """Return when the cluster has ended."""

@@ -21,6 +21,7 @@ from .._model import (
     JobLimits,
     Reason,
     Status,
+    cost_so_far,
     with_heard,
     without_holds,
 )
@@ -92,6 +93,14 @@ class Dispatcher:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_TICK if has_work else None):
                         await self._woken.wait()
+
+    def change_rules(self, limits: JobLimits) -> None:
+        """Take the quotas that the backends now have."""
+        self._quotas = self._cluster_grants.rules = next(
+            iter(self._backends.values())
+        ).policy.quotas
+        self._line.change_rules(self._quotas, limits.running)
+        self._woken.set()
 
     def _on_job_change(self, key: str) -> None:
         self._job_reader.forget(key)
@@ -232,7 +241,7 @@ class Dispatcher:
             elif existing and (used := transaction.draft(self._clusters, existing.name)):
                 # Dask logs the arguments of a task that fails.
                 used.secrets = with_heard(used.secrets, secrets)
-            _sync_with_run(draft, run, cluster, now)
+            self._sync_with_run(draft, run, cluster, now)
 
         await self._writer.commit(job, begin, needed)
         return None
@@ -263,7 +272,9 @@ class Dispatcher:
             stop = {cluster.name: lambda draft: draft.stop(now, released)}
             if not await self._writer.change(job, lambda _: None, stop):
                 return
-        await self._writer.change(job, lambda one: _sync_with_run(one, run, cluster, now), edits)
+        await self._writer.change(
+            job, lambda one: self._sync_with_run(one, run, cluster, now), edits
+        )
 
     def _reason_to_stop(self, job: Job, run: Cluster, cluster: Cluster | None) -> Reason | None:
         if job.items and maps.is_needless(job.items, run):
@@ -287,11 +298,13 @@ class Dispatcher:
         allowed = plan.OVERTIME + (plan.TIME_FOR_OUTPUTS if job.spec.outputs else 0)
         return served - self._overtime_began.setdefault(job.key, served) > allowed
 
-
-def _sync_with_run(
-    job: Job, run: Cluster, cluster: Cluster | None, now: float
-) -> list[ItemEnd] | None:
-    if job.items:
-        return maps.sync_with_run(job, run, cluster, now)
-    plan.sync_with_run(job, run, cluster, now)
-    return None
+    def _sync_with_run(
+        self, job: Job, run: Cluster, cluster: Cluster | None, now: float
+    ) -> list[ItemEnd] | None:
+        if run.ended_at is not None and any(one.run == run.name for one in job.all_under_way):
+            own = [run, cluster] if cluster and plan.is_made_for(job, cluster) else [run]
+            job.spent += sum(cost_so_far(self._registry.store.site.prices, one, now) for one in own)
+        if job.items:
+            return maps.sync_with_run(job, run, cluster, now)
+        plan.sync_with_run(job, run, cluster, now)
+        return None

@@ -47,6 +47,11 @@ class Leadership:
                     await replicas.term_other_than(term)
                 self._reconciler = None
 
+    def change_rules(self, limits: JobLimits) -> None:
+        self._limits = limits
+        if self._reconciler:
+            self._reconciler.change_rules(limits)
+
     def hint(self, backend: str, member: str) -> None:
         if self._reconciler:
             self._reconciler.hint(backend, member)

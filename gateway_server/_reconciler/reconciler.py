@@ -58,6 +58,18 @@ class Reconciler:
         finally:
             await self._tasks.close()
 
+    def change_rules(self, limits: JobLimits) -> None:
+        """Follow a reload, which has changed the mapping of backends."""
+        self._policies.cache_clear()
+        self._dispatcher.change_rules(limits)
+        for name, configured in list(self._backends.items()):
+            access = self._accesses.get(name)
+            if access and access.backend is not configured.backend:  # It was a stand-in.
+                del self._accesses[name]
+            self._access(name)
+        for loop in self._loops.values():
+            loop.wake_all()
+
     def hint(self, backend: str, member: str) -> None:
         if access := self._accesses.get(backend):
             access.observer.request(member)
@@ -81,7 +93,7 @@ class Reconciler:
             self._tasks.repeat(
                 f"sweep {name}", configured.backend.stray_grace_period, sweeper.sweep
             )
-            self._accesses[name] = BackendAccess(executor, observer)
+            self._accesses[name] = BackendAccess(configured.backend, executor, observer)
         return self._accesses[name]
 
     def _policy(self, engine: str, backend: str) -> Policy:

@@ -3,6 +3,7 @@
 from .audit import AuditEntry, AuditFilter, StoredEntry
 from .blobs import Blob, Content, Stored, Upload
 from .database import Database, DatabaseUrl, Work, rescued_copy
+from .failures import FailureCount
 from .inspection import inspect_database
 from .job_data import FILES, uploaded_file
 from .job_outputs import MOST_OUTPUTS, Output
@@ -10,12 +11,13 @@ from .kinds.clusters import RequestKey
 from .kinds.schedules import Template
 from .map_items import EndedItem
 from .registry import Registry
-from .replicas import LONGEST_VACANCY, Profile
+from .replicas import LONGEST_VACANCY, ConfigState, Profile
 from .sealing import Sealer
 from .storage import SMALLEST_BLOB
 from .store import Kind, Record, Transaction
 from .tokens import Token
 from .usage import DAY, Ledger
+from .use_histories import StoredHistory
 from .user_secrets import StoredSecret
 
 __all__ = [
@@ -27,10 +29,12 @@ __all__ = [
     "AuditEntry",
     "AuditFilter",
     "Blob",
+    "ConfigState",
     "Content",
     "Database",
     "DatabaseUrl",
     "EndedItem",
+    "FailureCount",
     "Kind",
     "Ledger",
     "Output",
@@ -41,6 +45,7 @@ __all__ = [
     "Sealer",
     "Stored",
     "StoredEntry",
+    "StoredHistory",
     "StoredSecret",
     "Template",
     "Token",

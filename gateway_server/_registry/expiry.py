@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from . import tables
 from .database import Database
 
-_clusters, _members = tables.clusters.c, tables.members.c
+_clusters, _members, _histories = tables.clusters.c, tables.members.c, tables.use_histories.c
 # Runs are kept for as long as their jobs, and count toward those.
 _IS_HISTORY = _clusters.ended_at.is_not(None), tables.IS_LISTED_CLUSTER
 _BYTES_OF_AN_EVENT = 200
@@ -35,7 +35,10 @@ async def trim_clusters(database: Database, limit: int) -> None:
     """Of each owner's ended clusters, keep the newest that fit in `limit` bytes."""
     logs = sa.select(sa.func.coalesce(sa.func.sum(sa.func.length(_members.sealed_log)), 0))
     logs = logs.where(_members.cluster == _clusters.name)
-    size = (sa.func.length(_clusters.sealed) + logs.scalar_subquery()).label("size")
+    use = sa.select(sa.func.coalesce(sa.func.sum(sa.func.length(_histories.message)), 0))
+    use = use.where(_histories.cluster == _clusters.name)
+    parts = sa.func.length(_clusters.sealed) + logs.scalar_subquery() + use.scalar_subquery()
+    size = parts.label("size")
     position = sa.tuple_(_clusters.created_at, _clusters.name)
     newest = (
         sa.select(

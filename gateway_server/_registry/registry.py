@@ -18,6 +18,7 @@ from .audit import Audit, AuditEntry
 from .blobs import Blobs
 from .builds import Builds
 from .database import Database
+from .failures import FailureCount, count_failures
 from .job_data import JobData
 from .job_outputs import JobOutputs
 from .kinds.clusters import StoredClusters
@@ -31,6 +32,7 @@ from .sealing import Sealer
 from .store import Store, Transaction
 from .tokens import TokenStore
 from .upgrade import reseal, upgrade
+from .use_histories import UseHistories
 from .user_secrets import StoredSecrets
 
 _LONGEST_UPGRADE = 600
@@ -67,6 +69,7 @@ class Registry:
         self.notifications = StoredNotifications(self.store, sealer)
         self.secrets = StoredSecrets(database, sealer)
         self.audit = Audit(database)
+        self.use_histories = UseHistories(database)
         self.logs = SavedLogs(database, self.blobs.contents)
 
     @classmethod
@@ -149,13 +152,13 @@ class Registry:
 
     @property
     def drains(self) -> Mapping[str, Drain]:
-        return self.store.drains
+        return self.store.site.drains
 
     async def set_drain(self, backend: str, drain: Drain | None, entry: AuditEntry) -> None:
         def edit(transaction: Transaction) -> None:
-            drains = {**transaction.drains, backend: drain}
-            if drain != transaction.drains.get(backend):
-                transaction.drains = {name: one for name, one in drains.items() if one}
+            if drain != (site := transaction.site).drains.get(backend):
+                drains = {**site.drains, backend: drain}
+                transaction.site = replace(site, drains={k: v for k, v in drains.items() if v})
                 transaction.audit(entry)
 
         await self.store.write(edit)
@@ -166,6 +169,14 @@ class Registry:
         return await self._database.read(lambda connection: look(connection, name))
 
     async def usage(self, days: range, owner: str | None) -> usage.Ledger:
+        prices = self.store.site.prices
         return await self._database.read(
-            lambda connection: usage.load(connection, days, owner, time.time())
+            lambda connection: usage.load(connection, days, owner, time.time(), prices)
         )
+
+    async def tags_used_today(self, owner: str) -> list[dict[str, str]]:
+        today = int(time.time() // usage.DAY)
+        return await self._database.read(lambda one: usage.tags_of_day(one, today, owner))
+
+    async def failures(self, since: float) -> list[FailureCount]:
+        return await self._database.read(lambda connection: count_failures(connection, since))

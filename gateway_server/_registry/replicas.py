@@ -10,6 +10,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -33,6 +34,22 @@ _replicas = tables.replicas
 
 
 @dataclass(frozen=True, slots=True)
+class ConfigState:
+    """How a replica's latest reading of its config went."""
+
+    digests: dict[str, str]
+    """Of the settings in force that replicas must share, keyed so that they give away no value."""
+    loaded_at: float
+    changed: list[str] = field(default_factory=list)
+    needs_restart: list[str] = field(default_factory=list)
+    sealed_problem: str | None = None
+    """Why the latest reading was refused. It is encrypted, since it may quote a password."""
+    request: int = 0
+    """The number of the latest request to all replicas that this one has followed."""
+    requested_by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Profile:
     """What replicas must know of each other. Versions mix, so a new field needs a default."""
 
@@ -47,6 +64,7 @@ class Profile:
     """The newest migration that the replica knows. The first release does not say."""
     own_url: str = ""
     """Where other replicas find this one, and no other."""
+    config: ConfigState | None = None
 
     def conflict_with(self, other: "Profile") -> str | None:
         if self.keys[0] not in other.keys or other.keys[0] not in self.keys:
@@ -117,6 +135,18 @@ class Replicas:
                 raise StartupError(membership.conflict)
             await asyncio.sleep(HEARTBEAT_PERIOD)
         self._adopt(membership)
+
+    def check_places(self, places: dict[str, str]) -> None:
+        """Raise `StartupError` if this replica would no longer fit with the others."""
+        profile = replace(self._profile, places=places)
+        for other in self.alive.values():
+            if conflict := profile.conflict_with(other):
+                raise StartupError(conflict)
+
+    def amend(self, **changes: Any) -> None:
+        """Change this replica's profile. The others learn of it at its next heartbeat."""
+        self._profile = replace(self._profile, **changes)
+        self.alive = self.alive | {self.own_name: self._profile}
 
     async def heartbeat(self) -> None:
         membership = await self._database.write(self._renew)

@@ -48,7 +48,7 @@ head = sa.Table(
     sa.Column("term", sa.BigInteger, nullable=False),
     sa.Column("leader", sa.Text),
     sa.Column("drains", sa.JSON, nullable=False),
-    sa.Column("holds", sa.JSON, nullable=False, server_default="{}"),
+    sa.Column("site", sa.JSON, nullable=False, server_default="{}"),
 )
 
 replicas = sa.Table(
@@ -78,6 +78,8 @@ clusters = sa.Table(
     sa.Column("lease_renewed_at", sa.Double),
     sa.Column("shares", sa.JSON, nullable=False),
     sa.Column("owner_groups", sa.JSON, nullable=False),
+    sa.Column("tags", sa.JSON, nullable=False, server_default="{}"),
+    sa.Column("spent", sa.Double, nullable=False, server_default="0"),
     sa.Column("job", sa.Text),
     sa.Column("drives", sa.Text),  # This is `Cluster.driver_of`, by its released name.
     sa.Column("is_held", sa.Boolean, nullable=False),
@@ -215,6 +217,20 @@ events = sa.Table(
     sa.Column("request_id", sa.Text),
 )
 
+# What each cluster's workers, or each run's driver, have used.
+use_histories = sa.Table(
+    "use_histories",
+    metadata,
+    _cluster_key(),
+    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Column("unused_core_seconds", sa.Double, nullable=False),
+    sa.Column("unused_byte_seconds", sa.Double, nullable=False),
+    # By backend: the cores and the bytes in use at the latest reading.
+    sa.Column("latest", sa.JSON, nullable=False),
+    # The member's own JSON, once it has been checked.
+    sa.Column("message", sa.Text, nullable=False),
+)
+
 # The result of each build that has succeeded.
 builds = sa.Table(
     "builds",
@@ -262,6 +278,7 @@ jobs = sa.Table(
     sa.Column("output_warning", sa.Text),
     sa.Column("items", sa.JSON(none_as_null=True)),
     sa.Column("steps", sa.JSON(none_as_null=True)),
+    sa.Column("spent", sa.Double, nullable=False, server_default="0"),
     # The bytes that it keeps in rows, and that count toward its owner's storage: its spec, saved
     # logs, items and list of outputs, and its files once it has ended.
     sa.Column("kept_size", sa.BigInteger, nullable=False, server_default="0"),
@@ -467,5 +484,7 @@ usage = sa.Table(
     sa.Column("core_seconds", sa.Double, nullable=False),
     sa.Column("byte_seconds", sa.Double, nullable=False),
     sa.Column("gpu_seconds", sa.Double, nullable=False),
+    sa.Column("tags", sa.Text, nullable=False, server_default="{}"),
+    sa.Column("cost", sa.Double, nullable=False, server_default="0"),
     sa.Index("ix_usage_day", "day", "owner"),
 )

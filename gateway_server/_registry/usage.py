@@ -1,18 +1,18 @@
-"""What members have held, by day in UTC. A member is added in the transaction that ends it."""
+"""What members have held and cost, by day in UTC. The transaction that ends a member adds it."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from .._model import Cluster, MemberRecord, Phase
+from .._model import Cluster, MemberRecord, Phase, PriceHistory, Tags, cost_of
 from ..backends import Resources
 from . import tables
 
 DAY = 86400
-_AMOUNTS = "core_seconds", "byte_seconds", "gpu_seconds"
+_AMOUNTS = "core_seconds", "byte_seconds", "gpu_seconds", "cost"
 
 _usage, _members, _clusters = tables.usage.c, tables.members.c, tables.clusters.c
 
@@ -24,19 +24,23 @@ class Account(NamedTuple):
     groups: str
     """The owner's groups, as a JSON list."""
     backend: str
+    tags: str
+    """As a JSON object."""
 
 
 Ledger: TypeAlias = defaultdict[Account, list[float]]
-"""Seconds times cores, bytes and GPUs."""
+"""Seconds times cores, bytes and GPUs, and the cost."""
 
 
-def save_ended(connection: sa.Connection, ended: Iterable[tuple[Cluster, MemberRecord]]) -> None:
+def save_ended(
+    connection: sa.Connection, ended: Iterable[tuple[Cluster, MemberRecord]], prices: PriceHistory
+) -> None:
     ledger = _empty()
     for cluster, member in ended:
-        if began := member.launched_at or member.joined_at:
-            payer = cluster.owner, json.dumps(cluster.owner_groups), member.backend
+        if began := member.held_since:
+            payer = _account(cluster.owner, cluster.owner_groups, member.backend, cluster.tags)
             held = cluster.spec.member(member.group).resources
-            _enter(ledger, payer, held, began, member.phase_since)
+            _enter(ledger, payer, held, began, member.phase_since, prices)
     for account, amounts in ledger.items():
         added = dict(zip(_AMOUNTS, amounts, strict=True))
         this_row = (_usage[name] == value for name, value in account._asdict().items())
@@ -45,14 +49,17 @@ def save_ended(connection: sa.Connection, ended: Iterable[tuple[Cluster, MemberR
             connection.execute(tables.usage.insert(), account._asdict() | added)
 
 
-def load(connection: sa.Connection, days: range, owner: str | None, now: float) -> Ledger:
+def load(
+    connection: sa.Connection, days: range, owner: str | None, now: float, prices: PriceHistory
+) -> Ledger:
     """Return the usage of these days, with what running members have held until `now`."""
-    past = tables.usage.select().where(_usage.day >= days.start, _usage.day < days.stop)
+    past = sa.select(*(_usage[name] for name in (*Account._fields, *_AMOUNTS)))
+    past = past.where(_usage.day >= days.start, _usage.day < days.stop)
     began = sa.func.coalesce(_members.launched_at, _members.joined_at)
     # The first release stored no backend with a member.
     backends = sa.func.coalesce(_members.backend, _clusters.backend)
     running = sa.select(
-        *(_clusters.owner, _clusters.owner_groups, backends),
+        *(_clusters.owner, _clusters.owner_groups, backends, _clusters.tags),
         *(_members.cores, _members.memory, _members.gpus, began),
     ).where(
         _members.cluster == _clusters.name,
@@ -64,11 +71,21 @@ def load(connection: sa.Connection, days: range, owner: str | None, now: float) 
         past, running = past.where(_usage.owner == owner), running.where(_clusters.owner == owner)
     ledger = _empty()
     for row in connection.execute(past):
-        ledger[Account(*row[:4])] = list(row[4:])
-    for name, groups, backend, cores, memory, gpus, since in connection.execute(running):
+        ledger[Account(*row[:5])] = list(row[5:])
+    for name, groups, backend, tags, cores, memory, gpus, since in connection.execute(running):
         span = max(since, days.start * DAY), min(now, days.stop * DAY)
-        _enter(ledger, (name, json.dumps(groups), backend), Resources(cores, memory, gpus), *span)
+        payer = _account(name, groups, backend, tags)
+        _enter(ledger, payer, Resources(cores, memory, gpus), *span, prices)
     return ledger
+
+
+def tags_of_day(connection: sa.Connection, day: int, owner: str) -> list[dict[str, str]]:
+    query = sa.select(_usage.tags).where(_usage.day == day, _usage.owner == owner).distinct()
+    return list(map(json.loads, connection.scalars(query)))
+
+
+def _account(owner: str, groups: Iterable[str], backend: str, tags: Tags) -> Account:
+    return Account(0, owner, json.dumps(groups), backend, json.dumps(tags, sort_keys=True))
 
 
 def _empty() -> Ledger:
@@ -76,17 +93,13 @@ def _empty() -> Ledger:
 
 
 def _enter(
-    ledger: Ledger, payer: tuple[str, str, str], held: Resources, start: float, end: float
+    ledger: Ledger, payer: Account, held: Resources, start: float, end: float, prices: PriceHistory
 ) -> None:
-    for day, seconds in _by_day(start, end):
-        amounts = ledger[Account(day, *payer)]
-        for index, amount in enumerate((held.cores, held.memory, held.gpus)):
-            amounts[index] += amount * seconds
-
-
-def _by_day(start: float, end: float) -> Iterator[tuple[int, float]]:
     while start < end:
         day = int(start // DAY)
         until = min(end, (day + 1) * DAY)
-        yield day, until - start
+        amounts = ledger[payer._replace(day=day)]
+        for index, amount in enumerate((held.cores, held.memory, held.gpus)):
+            amounts[index] += amount * (until - start)
+        amounts[-1] += cost_of(prices, payer.backend, held, start, until)
         start = until

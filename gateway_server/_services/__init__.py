@@ -5,10 +5,12 @@ from .admission import Admission
 from .agent_reports import AgentReport
 from .agents import AgentLink, Agents
 from .backends import Backends
+from .budget_watch import BudgetWatch
 from .builders import BuildEnding, Builders
 from .builds import BuildAndResult, Builds
 from .cluster_requests import CreateRequest, GroupRequest, variables
 from .clusters import Changed, Clusters
+from .costs import Cost, Costs
 from .deliveries import Deliveries
 from .drivers import Drivers
 from .endings import Ending
@@ -30,7 +32,9 @@ from .notifications import NotificationRules, NotificationSender
 from .offers import Offers
 from .options_handler import MistakeInOptions
 from .origins import Origins, RealLogin
+from .overview import Overview, Waste
 from .permissions import require_admin
+from .reloads import Loaded, Reloads
 from .schedule_owners import ScheduleOwners
 from .schedules import ChangedSchedule, ScheduleRequest, Schedules
 from .sharing import Sharing
@@ -41,9 +45,11 @@ from .software_requests import SoftwareAdmission, SoftwareRequest
 from .specs import cluster_spec
 from .ticker import Ticker
 from .tokens import METRICS_PREFIX, TOKEN_PREFIX, TokenRequest, Tokens, TokenStatus
+from .true_use import LARGEST_HISTORY, Dated, Findings, TrueUse
 from .user_secrets import Secrets
 
 __all__ = [
+    "LARGEST_HISTORY",
     "METRICS_PREFIX",
     "TOKEN_PREFIX",
     "Accounting",
@@ -53,6 +59,7 @@ __all__ = [
     "AgentReport",
     "Agents",
     "Backends",
+    "BudgetWatch",
     "BuildAndResult",
     "BuildEnding",
     "Builders",
@@ -60,11 +67,15 @@ __all__ = [
     "Changed",
     "ChangedSchedule",
     "Clusters",
+    "Cost",
+    "Costs",
     "CreateRequest",
+    "Dated",
     "Deliveries",
     "Drivers",
     "Ending",
     "Exchange",
+    "Findings",
     "GroupRequest",
     "Indexes",
     "JobAdmission",
@@ -75,6 +86,7 @@ __all__ = [
     "JobRetries",
     "Jobs",
     "Joins",
+    "Loaded",
     "Logs",
     "Machine",
     "MapItems",
@@ -86,8 +98,10 @@ __all__ = [
     "Offers",
     "Origins",
     "OutputList",
+    "Overview",
     "PlatformFacts",
     "RealLogin",
+    "Reloads",
     "ScheduleOwners",
     "ScheduleRequest",
     "Schedules",
@@ -101,10 +115,12 @@ __all__ = [
     "TokenRequest",
     "TokenStatus",
     "Tokens",
+    "TrueUse",
     "Usage",
     "Wait",
     "Waiter",
     "Waiters",
+    "Waste",
     "cluster_spec",
     "require_admin",
     "variables",

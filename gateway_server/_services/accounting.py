@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 
 from .._errors import Invalid
+from .._model import MOST_TAGS, tag_name
 from .._registry import AuditFilter, Ledger, Registry, StoredEntry
 from .._text import is_one_line, listed, normal_name, shown
 from ..models import User
+from .costs import Costs
 from .permissions import require_admin
 
 _PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "year": "%Y"}
 _DIMENSIONS = ("user", "group", "backend", *_PERIODS)
+_TAG = "tag:"
 _USUAL_DAYS = 30
 _EPOCH = date(1970, 1, 1)
 
@@ -25,11 +28,12 @@ class Usage:
     until: date
     columns: list[str]
     rows: list[list[str | float]]
+    currency: str | None
 
 
 class Accounting:
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self, registry: Registry, costs: Costs) -> None:
+        self._registry, self._costs = registry, costs
 
     async def usage(
         self, user: User, of: str | None, by: str, since: date | None, until: date | None
@@ -45,9 +49,10 @@ class Accounting:
             raise Invalid(f"since ({since}) must not be after until ({until}).")
         days = range((since - _EPOCH).days, (until - _EPOCH).days + 1)
         rows = await asyncio.to_thread(_summed, await self._registry.usage(days, owner), dimensions)
-        return Usage(
-            since, until, [*dimensions, "core_hours", "memory_gib_hours", "gpu_hours"], rows
-        )
+        columns = [*dimensions, "core_hours", "memory_gib_hours", "gpu_hours"]
+        if not self._costs.are_known:
+            return Usage(since, until, columns, [row[:-1] for row in rows], None)
+        return Usage(since, until, [*columns, "cost"], rows, self._costs.rules.currency)
 
     async def audit(
         self, user: User, asked: AuditFilter, before: int | None, limit: int
@@ -66,17 +71,22 @@ def _summed(ledger: Ledger, dimensions: list[str]) -> list[list[str | float]]:
     def labels(day: int) -> dict[str, str]:
         return {name: (_EPOCH + timedelta(day)).strftime(form) for name, form in _PERIODS.items()}
 
-    groups_of = functools.cache(json.loads)
-    totals = defaultdict[tuple[str, ...], list[float]](lambda: [0, 0, 0])
-    for account, (cores, memory, gpus) in ledger.items():
+    parsed = functools.cache(json.loads)
+    totals = defaultdict[tuple[str, ...], list[float]](lambda: [0, 0, 0, 0])
+    for account, (cores, memory, gpus, cost) in ledger.items():
         named = {**labels(account.day), "user": account.owner, "backend": account.backend}
-        for group in ("group" in dimensions and groups_of(account.groups)) or [""]:
+        named |= {_TAG + name: value for name, value in parsed(account.tags).items()}
+        for group in ("group" in dimensions and parsed(account.groups)) or [""]:
             named["group"] = group
-            total = totals[tuple(map(named.__getitem__, dimensions))]
-            total[:] = total[0] + cores, total[1] + memory, total[2] + gpus
+            total = totals[tuple(named.get(name, "") for name in dimensions)]
+            total[:] = total[0] + cores, total[1] + memory, total[2] + gpus, total[3] + cost
     return [
-        [*key, *(round(seconds / 3600, 6) for seconds in (cores, memory / 2**30, gpus))]
-        for key, (cores, memory, gpus) in sorted(totals.items())
+        [
+            *key,
+            *(round(seconds / 3600, 6) for seconds in (cores, memory / 2**30, gpus)),
+            round(cost, 6),
+        ]
+        for key, (cores, memory, gpus, cost) in sorted(totals.items())
     ]
 
 
@@ -95,8 +105,18 @@ def _text(field: str, text: str) -> str:
 
 
 def _dimensions(text: str) -> list[str]:
-    words = text.lower().replace(",", " ").split()
-    for word in words:
-        if word not in _DIMENSIONS:
-            raise Invalid(f"by takes any of {listed(_DIMENSIONS)}, not {shown(word)}.")
-    return list(dict.fromkeys(words))
+    words = list(dict.fromkeys(map(_dimension, text.lower().replace(",", " ").split())))
+    if sum(word.startswith(_TAG) for word in words) > MOST_TAGS:
+        raise Invalid(f"by takes up to {MOST_TAGS} tags.")
+    return words
+
+
+def _dimension(word: str) -> str:
+    if word in _DIMENSIONS:
+        return word
+    if not word.startswith(_TAG):
+        raise Invalid(f"by takes any of {listed([*_DIMENSIONS, 'tag:NAME'])}, not {shown(word)}.")
+    try:
+        return _TAG + tag_name(word.removeprefix(_TAG))
+    except ValueError as error:
+        raise Invalid(f"by {error}.") from None

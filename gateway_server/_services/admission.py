@@ -182,9 +182,9 @@ class Admission:
             names = self._open_to(user)
         backends = [self._backends[name] for name in names]
         for configured in backends:
-            if engine in configured.backend.engines:
+            if engine in configured.latest.engines:
                 return configured.for_engine(engine)
-        offered = dict.fromkeys(name for one in backends for name in one.backend.engines)
+        offered = dict.fromkeys(name for one in backends for name in one.latest.engines)
         raise Invalid(f"engine takes one of {listed(offered)} here, not {shown(engine)}.")
 
     async def _values_and_config(
@@ -258,7 +258,7 @@ class Admission:
         except ValueError as error:
             raise Invalid(str(error)) from None
         if not configured.is_open_to(user):
-            groups = listed(configured.backend.allowed_groups)
+            groups = listed(configured.latest.allowed_groups)
             raise Forbidden(f"The backend {configured.name!r} is for these groups only: {groups}.")
         return configured.name
 

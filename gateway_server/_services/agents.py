@@ -120,6 +120,7 @@ class AgentLink:
                 "news": news_for_clients(cluster),
                 "dials_out": cluster.spec.dials_out,
                 "spans_networks": any(one.network for one in cluster.spec.groups.values()),
+                "wants_use": True,
             }
 
         def has_news(cluster: Cluster) -> bool:
@@ -199,6 +200,8 @@ def _group_orders(
             "members": _together(members),
             "retire": _together(retiring),
             "overflow": list(members[1:]),
+            "cores": spec.resources.cores,
+            "gpus": spec.resources.gpus,
             "processes": spec.processes,
             "threads": spec.threads,
             "memory": spec.resources.memory // spec.processes,

@@ -17,10 +17,12 @@ from .._model import (
     Reason,
 )
 from .._registry import AuditEntry, Registry
-from .._text import counted, shown, suggestion
+from .._text import counted, shown, storable, suggestion
 from ..models import User
 from .clusters import Clusters
 from .permissions import LONGEST_REMARK, remark, require_admin
+
+_CONFIG = "(config)"
 
 
 class Backends:
@@ -65,6 +67,18 @@ class Backends:
         entry = AuditEntry(user.name, "undrain", f"The backend {configured.name} takes work again.")
         await self._registry.set_drain(configured.name, None, entry)
         return configured
+
+    async def apply_configured_drains(self) -> None:
+        """A drain that an admin has asked for stays, whatever the config says."""
+        for name, configured in self._backends.items():
+            wanted, drain = configured.latest.drained, self._registry.drains.get(name)
+            reason = storable(wanted.strip()) if isinstance(wanted, str) else ""
+            if wanted and (drain is None or (drain.by == _CONFIG and drain.reason != reason)):
+                entry = AuditEntry(None, "drain", f"The config drains the backend {name}. {reason}")
+                await self._registry.set_drain(name, Drain(reason, _CONFIG, time.time()), entry)
+            elif drain and drain.by == _CONFIG and not wanted:
+                entry = AuditEntry(None, "undrain", f"The backend {name} takes work again.")
+                await self._registry.set_drain(name, None, entry)
 
     async def _evict_guests(self, cluster: Cluster, backend: str, why: str, user: User) -> None:
         """Stop the cluster's workers on a drained backend. Their groups turn to their others."""

@@ -36,6 +36,7 @@ class CreateRequest:
     software: SoftwareRequest | None = None
     secrets: tuple[SecretUse, ...] = ()
     wait_in_line: bool = False
+    tags: dict[str, str] = field(default_factory=dict)
 
     def digest(self) -> str:
         return hashlib.sha256(as_json(cluster_request_form(fields_of(self))).encode()).hexdigest()

@@ -13,6 +13,7 @@ from .._errors import Conflict, Damaged, Invalid, NotFound, OverQuota, Unavailab
 from .._model import (
     DAMAGED_CLUSTER,
     THE_GATEWAY,
+    Blueprint,
     Claimant,
     Cluster,
     Endpoint,
@@ -26,6 +27,7 @@ from .._model import (
     firm_part,
     is_releasing,
     new_dashboard_secret,
+    payer_of,
 )
 from .._registry import AuditEntry, Registry, RequestKey
 from .._text import is_one_line, shown
@@ -33,6 +35,7 @@ from .._tls import Credentials
 from ..models import User
 from .admission import Admission
 from .cluster_requests import GENERATED_NAME, CreateRequest, folded
+from .costs import Cost, Costs
 from .line import join_line_if_need_be, require_line
 from .permissions import remark, require_right
 from .sizing import Size, Sizing, group_named, workers_for
@@ -57,7 +60,9 @@ class Clusters:
         admission: Admission,
         software: SoftwareAdmission,
         quotas: QuotaRules,
+        costs: Costs,
     ) -> None:
+        self._costs = costs
         self._registry = registry
         self._admission = admission
         self._software = software
@@ -117,10 +122,7 @@ class Clusters:
         ):
             return Changed(repeated)
         await self._registry.refresh()
-        own = {name: group.options for name, group in groups.items()}
-        admitted = await self._admission.admit(
-            user, request.options, own, request.engine, request.engine_arguments
-        )
+        admitted = await self._admit(user, request)
         software = await self._software.admit(user.name, request.software, admitted.engine)
         values = await secret_values(self._registry, user, request.secrets)
         if alias and (held := await self._holder(user, alias)):
@@ -135,15 +137,18 @@ class Clusters:
                 differing.append("software")
             if values and set(values) != {one for one in held.secrets if one.use}:
                 differing.append("secrets")
+            if request.tags and request.tags != held.tags:
+                differing.append("tags")
             warning = f"{alias!r} already exists and keeps its own {', '.join(differing)}."
             return Changed(held, warning if differing else None)
         try:
             cluster = admitted.build(secrets.token_hex(8), user.name, user.groups, time.time())
-            cluster.alias, cluster.secrets = alias, values
+            cluster.alias, cluster.secrets, cluster.tags = alias, values, request.tags
             cluster.give_software(software)
             cluster.lease_renewed_at = cluster.created_at if request.lease else None
             if created := await self._add(cluster, request, request_key, admitted.warning):
-                return created
+                warnings = created.warning, self._costs.warning(user, request.tags)
+                return replace(created, warning=" ".join(filter(None, warnings)) or None)
         except OverQuota:
             repeats = request_key and await self._registry.clusters.by_request(
                 user.name, request_key
@@ -151,6 +156,14 @@ class Clusters:
             if not (repeats or (alias and await self._holder(user, alias))):
                 raise
         return await self.create(user, request, key)  # A twin request won the race; return its.
+
+    async def price(self, user: User, request: CreateRequest) -> Cost | None:
+        """Return what such a cluster would cost an hour, with all the workers that it asks for."""
+        await self._registry.refresh()
+        admitted = await self._admit(user, request)
+        room = {name: admitted.spec.chain_room(name).workers for name in admitted.spec.chains}
+        counts = {name: min(count, room[name]) for name, count in request.counts().items()}
+        return self._costs.hourly_price(admitted, counts)
 
     async def scale(
         self,
@@ -238,6 +251,13 @@ class Clusters:
             (await self.get(user, name, right)).name, guarded
         )
 
+    async def _admit(self, user: User, request: CreateRequest) -> Blueprint:
+        await self._costs.check_tags(user, request.tags)
+        own = {name: group.options for name, group in request.checked_groups().items()}
+        return await self._admission.admit(
+            user, request.options, own, request.engine, request.engine_arguments
+        )
+
     def _live_with_builds(self) -> list[Cluster]:
         """Jobs' runs are left out, since they stop with their jobs."""
         live = self._registry.clusters.live(with_runs=True)
@@ -255,7 +275,7 @@ class Clusters:
         def admit(draft: Cluster, fleet: FleetView) -> Changed:
             if self._is_closing:
                 raise Unavailable("The gateway is shutting down.")
-            whose, firm = (draft.owner, draft.owner_groups, draft.backend), firm_part(draft.spec)
+            whose, firm = (payer_of(draft), draft.backend), firm_part(draft.spec)
             if request.wait_in_line:
                 for group, count in counts.items():
                     draft.groups[group].requested = min(count, draft.chain_room(group).workers)

@@ -30,6 +30,7 @@ from ..models import User
 from .admission import Admission
 from .cluster_requests import folded
 from .clusters import Clusters
+from .costs import Costs
 from .job_requests import JobRequest
 from .map_requests import admit_map
 from .notifications import NotificationRules
@@ -49,7 +50,9 @@ class JobAdmission:
         clusters: Clusters,
         quotas: QuotaRules,
         notifications: NotificationRules,
+        costs: Costs,
     ) -> None:
+        self.costs = costs
         self._registry, self._engines = registry, engines
         self._admission, self._software, self._clusters = admission, software, clusters
         self._quotas, self._notifications = quotas, notifications
@@ -68,7 +71,8 @@ class JobAdmission:
             keys = {one.id: one.key for one in steps.values()}
             try:
                 after = {other: keys[other] for other in step.needed()}
-                steps[name] = await self._job(user, step, files, after, digest)
+                tagged = replace(step, tags=request.tags | step.tags)
+                steps[name] = await self._job(user, tagged, files, after, digest)
             except Refusal as refusal:
                 refusal.args = (f"In the step {name!r}: {refusal}",)
                 raise
@@ -94,6 +98,7 @@ class JobAdmission:
             request.failed_runs,
             request.failed_submissions,
             steps=graph,
+            tags=request.tags,
             subscription=self._notifications.subscription(request.notify, request.notify_on),
         )
         return Job(
@@ -144,7 +149,8 @@ class JobAdmission:
     ) -> tuple[JobSpec, ClusterSpec]:
         """Also return the spec of the job's cluster, or of the one that it could have had."""
         cluster: OwnCluster | str | None
-        lasting = FleetView()
+        await self.costs.check_tags(user, request.tags)
+        lasting = FleetView(alerts=self._registry.store.site.alerts)
         if request.without_cluster:
             driver, cluster_spec = await self._without_cluster(user, request)
             cluster = None
@@ -176,6 +182,7 @@ class JobAdmission:
             request.run_if or "done",
             subscription=self._notifications.subscription(request.notify, request.notify_on),
             priority=request.priority,
+            tags=request.tags,
         )
         if both := program.environment.keys() & {use.variable for use in spec.secrets}:
             raise Invalid(f"{min(both)} is both in environment and a secret.")

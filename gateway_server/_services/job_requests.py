@@ -63,6 +63,7 @@ class JobRequest:
     notify: tuple[str, ...] = ()
     notify_on: tuple[Outcome, ...] = ()
     priority: int = 0
+    tags: dict[str, str] = field(default_factory=dict)
 
     @property
     def needs_upgraded_replicas(self) -> bool:

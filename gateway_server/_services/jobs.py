@@ -69,6 +69,8 @@ class Jobs:
             )
             async with self.file_intake.storing(user.name, checked) as rows:
                 job = await self._jobs.add(new, self.adding(jobs, rows, entry))
+            warnings = warning, self.admission.costs.warning(user, request.tags)
+            warning = " ".join(filter(None, warnings)) or None
         if job is not new and (job.digest != digest or job.ended_at is not None):
             warning = _exists_already(job, is_same_request=job.digest == digest)
         return Submitted(job, job is new, warning)

@@ -119,7 +119,7 @@ def join_line_if_need_be(new: Cluster, quotas: QuotaRules, fleet: FleetView) -> 
     """Put a new cluster or build in line unless all of it fits now. Raise if it never could."""
     if not (why := quotas.refusal(claimant := claimant_of(new), fleet)):
         return
-    if lasting := quotas.lasting_refusal(claimant, FleetView()):
+    if lasting := quotas.lasting_refusal(claimant, FleetView(alerts=fleet.alerts)):
         raise OverQuota(lasting)
     own = (one for one in fleet.clusters() if one.owner == new.owner and not one.stop_reason)
     if sum(one.is_in_line for one in own) >= _MOST_IN_LINE:

@@ -28,9 +28,9 @@ class Offers:
         self._runner = HandlerRunner()
 
     async def options(self, configured: ConfiguredBackend, user: User) -> Options:
-        if not callable(configured.backend.cluster_options):
+        if not callable(configured.latest.cluster_options):
             return _fixed_options(configured)
-        async with self._runner.turn(configured.backend, user) as call:
+        async with self._runner.turn(configured.latest, user) as call:
             return await _options(configured, user._copy(), call)
 
     async def values_and_config(
@@ -40,7 +40,7 @@ class Offers:
         complete: Callable[[Options], dict[str, Any]],
     ) -> tuple[dict[str, Any], ClusterConfig]:
         """Return the values that `complete` picks from the offer, and the config they lead to."""
-        source = configured.backend.cluster_options
+        source = configured.latest.cluster_options
         user = user._copy()
         if not (callable(source) or (source and source.handler)):
             with explained():
@@ -48,14 +48,14 @@ class Offers:
                 return values, _cluster_config(
                     configured, offer, offer.get_configuration(values, user)
                 )
-        async with self._runner.turn(configured.backend, user) as call:
+        async with self._runner.turn(configured.latest, user) as call:
             values = complete(offer := await _options(configured, user, call))
             settings = await call(offer.get_configuration, values, user)
             return values, _cluster_config(configured, offer, settings)
 
 
 async def _options(configured: ConfiguredBackend, user: User, call: Call) -> Options:
-    if not callable(source := configured.backend.cluster_options):
+    if not callable(source := configured.latest.cluster_options):
         return _fixed_options(configured)
     if not isinstance(offer := await call(source, user), Options):
         raise Invalid(f"The site's cluster_options returned {type(offer).__name__}, not Options.")
@@ -63,9 +63,9 @@ async def _options(configured: ConfiguredBackend, user: User, call: Call) -> Opt
 
 
 def _fixed_options(configured: ConfiguredBackend) -> Options:
-    if isinstance(offer := configured.backend.cluster_options, Options):
+    if isinstance(offer := configured.latest.cluster_options, Options):
         return offer
-    return _builtin_options(configured) if configured.backend.builtin_options else Options()
+    return _builtin_options(configured) if configured.latest.builtin_options else Options()
 
 
 def _cluster_config(

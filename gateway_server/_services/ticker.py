@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from .._errors import Conflict, Refusal, Unavailable
 from .._model import Job, Reason, Schedule, TickRecord, Topic
@@ -18,7 +18,8 @@ _PATIENCE = 600
 
 
 class Ticker:
-    def __init__(self, registry: Registry, jobs: Jobs, runs: ScheduleRuns) -> None:
+    def __init__(self, registry: Registry, jobs: Jobs, runs: Callable[[], ScheduleRuns]) -> None:
+        """`runs` returns those of the config that is in force."""
         self._registry, self._schedules = registry, registry.schedules
         self._jobs, self._runs = jobs, runs
         self._failing_since: dict[str, float] = {}
@@ -64,7 +65,7 @@ class Ticker:
         job_id = schedule.job_id(tick)
         if await self._registry.jobs.by_id(schedule.owner, job_id):
             raise Conflict(f"The job {job_id} exists already.")
-        job, add = await self._runs.prepare(schedule, tick, job_id, None)
+        job, add = await self._runs().prepare(schedule, tick, job_id, None)
 
         def edit(transaction: Transaction) -> None:
             draft = self._if_still_first(transaction, schedule)

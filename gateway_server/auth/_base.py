@@ -79,10 +79,14 @@ class Authenticator(LoggingConfigurable):
     ).tag(config=True)
 
     async def setup(self, app: web.Application) -> None:
-        """Prepare for requests. The gateway calls this once, before it listens."""
+        """Prepare for requests. The gateway calls this once, before this instance gets any.
+
+        A reload that changes the authenticator's settings makes a new instance. That reload is
+        refused if this adds anything to `app`, which only a restart can do.
+        """
 
     async def cleanup(self) -> None:
-        """Release what `setup` acquired. The gateway calls this once, as it shuts down."""
+        """Release what `setup` acquired. The gateway calls this once, when it is done with this."""
 
     async def authenticate(self, request: web.Request) -> User | tuple[User, Any]:
         """Return the user who sent the request.

@@ -111,6 +111,11 @@ class Backend(LoggingConfigurable):
     allowed_groups = Names(
         help="Only members of these groups may create clusters here. By default everybody may."
     ).tag(config=True)
+    drained = Union(
+        [Bool(), Unicode()],
+        default_value=False,
+        help="True, or a reason that users read, drains the backend as `gateway drain` does.",
+    ).tag(config=True)
     api_url = Unicode(
         help="The gateway's URL as schedulers reach it, with any prefix. "
         "By default it follows from `Proxy.address`."
@@ -180,9 +185,9 @@ class Backend(LoggingConfigurable):
     ).tag(config=True, positive=True)
 
     async def setup(self, context: BackendContext) -> None:
-        """Get ready to serve. The gateway calls this once, as it starts.
+        """Get ready to serve. The gateway calls this once, as it starts or as a reload adds this.
 
-        A `BackendError` stops the gateway's start, and the admin sees its message.
+        A `BackendError` stops the start or the reload, and the admin sees its message.
         """
 
     async def cleanup(self) -> None:

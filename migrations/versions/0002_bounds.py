@@ -23,6 +23,8 @@ def upgrade() -> None:
     op.create_index("ix_jobs_storage", "jobs", ["owner", "ended_at", "result_size", "kept_size"])
     _count_saved_logs()
     _add_line()
+    _add_costs()
+    _add_use_histories()
     _add_blobs()
     _describe_members()
     _add_software()
@@ -74,11 +76,34 @@ def _describe_members() -> None:
 
 
 def _add_line() -> None:
-    op.add_column("head", sa.Column("holds", sa.JSON, nullable=False, server_default="{}"))
+    op.add_column("head", sa.Column("site", sa.JSON, nullable=False, server_default="{}"))
     op.add_column("worker_groups", sa.Column("recall", sa.Text))
     for table in ("clusters", "worker_groups"):
         column = sa.Column("is_in_line", sa.Boolean, nullable=False, server_default=sa.false())
         op.add_column(table, column)
+
+
+def _add_costs() -> None:
+    for table, type_ in (("clusters", sa.JSON), ("usage", sa.Text)):
+        op.add_column(table, sa.Column("tags", type_, nullable=False, server_default="{}"))
+    for table, name in (("clusters", "spent"), ("jobs", "spent"), ("usage", "cost")):
+        op.add_column(table, sa.Column(name, sa.Double, nullable=False, server_default="0"))
+
+
+def _add_use_histories() -> None:
+    op.create_table(
+        "use_histories",
+        sa.Column("cluster", sa.Text, nullable=False),
+        sa.Column("received_at", sa.Double, nullable=False),
+        sa.Column("unused_core_seconds", sa.Double, nullable=False),
+        sa.Column("unused_byte_seconds", sa.Double, nullable=False),
+        sa.Column("latest", sa.JSON, nullable=False),
+        sa.Column("message", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("cluster", name="pk_use_histories"),
+        sa.ForeignKeyConstraint(
+            ["cluster"], ["clusters.name"], name="fk_use_histories_cluster", ondelete="CASCADE"
+        ),
+    )
 
 
 def _count_saved_logs() -> None:

@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 import aiohttp
@@ -128,8 +128,11 @@ class Simulation:
         c.Backend.cluster_status_period = c.Backend.worker_status_period = 0.05
 
     async def start(self):
+        def read():
+            return build_site(self.config.copy())
+
         self.server = await self._running.enter_async_context(
-            serving(build_site(self.config.copy()))
+            serving(replace(read(), read_again=read))
         )
         self.url, self.registry = self.server.url, self.server.registry
         self.is_started = True

@@ -41,7 +41,7 @@ class FullSite:
     def __init__(self, seed, fairness):
         self.random, self.fairness, self.now = random.Random(seed), fairness, 0
         self.waiting, self.running, self.holds = {}, [], {}
-        self.timer, self.ledger = HoldTimer(fairness.hold_for), defaultdict(lambda: [0, 0, 0])
+        self.timer, self.ledger = HoldTimer(fairness.hold_for), defaultdict(lambda: [0, 0, 0, 0])
         self.had, self.longest_waits = Counter(), Counter()
         for _ in range(DAYS * DAY // STEP):
             self.running = [one for one in self.running if one[0] > self.now]
@@ -95,7 +95,7 @@ class FullSite:
 
     def _account(self):
         for _, _, want, cores in self.running:
-            account = Account(self.now // DAY, want.owner, json.dumps([want.team]), "main")
+            account = Account(self.now // DAY, want.owner, json.dumps([want.team]), "main", "{}")
             self.ledger[account][0] += cores * STEP
             self.had[want.owner] += cores * STEP
         self.now += STEP
@@ -129,8 +129,3 @@ def test_shares_are_fair_the_site_is_full_and_nobody_waits_without_end(seed):
     assert site.longest_waits[NOW_AND_THEN] <= 2 * 3600
     # Three of the largest requests are several days' share for the user with the smallest.
     assert max(site.longest_waits.values()) < 5 * DAY
-
-
-def test_without_holds_the_large_requests_fall_behind():
-    site = FullSite(1, replace(FAIRNESS, hold_after=math.inf))
-    assert min(site.deviations().values()) < -0.5

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ..._model import Level, Phase, Right, Status
+from ..._services import CreateRequest, GroupRequest
 from .common import AS_DURATION, Count, Cursor, PageSize, Position, Reply, Request
+from .costs import CostReport, NewTags
 from .engines import ClusterEngine
 from .secrets import WithSecrets
 from .software import NewSoftware, SoftwareReport
@@ -31,6 +33,23 @@ class Create(WithSecrets, ClusterEngine):
     software: NewSoftware | None = None
     wait_in_line: bool = False
     """If it does not fit with all its workers, stay `pending` until it does."""
+    tags: NewTags = Field(default_factory=dict)
+    """Such as `{"project": "apollo"}`, by which usage can be split. Letter case does not count."""
+
+    def request(self) -> CreateRequest:
+        return CreateRequest(
+            self.options,
+            self.alias,
+            self.workers,
+            self.lease,
+            {name: GroupRequest(one.options, one.workers) for name, one in self.groups.items()},
+            self.engine,
+            self.all_engine_arguments(),
+            self.software.request() if self.software else None,
+            self.secret_uses(),
+            self.wait_in_line,
+            self.tags,
+        )
 
 
 class Scale(Request):
@@ -234,6 +253,9 @@ class ClusterReport(Reply):
     """Null if the cluster has only what the site provides."""
     secrets: list[str]
     """The names of the secrets that its members have."""
+    tags: dict[str, str]
+    cost: CostReport | None
+    """Null if the site has no prices."""
 
 
 class ChangeReport(ClusterReport):

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from ..._model import JobStatus, Outcome, ResultFormat, RunIf
 from .clusters import NewGroup, ReasonReport, WatchQuery
 from .common import Count, Cursor, PageSize, Position, Reply, Request
+from .costs import CostReport, NewTags
 from .engines import JobEngine
 from .secrets import WithSecrets
 from .software import NewSoftware
@@ -80,6 +81,8 @@ class NewStep(WithSecrets, JobEngine):
     groups: dict[str, NewGroup] = Field(default_factory=dict)
     priority: Annotated[int, Field(ge=-1000, le=1000)] = 0
     """Among your own jobs that wait for room, the highest goes first."""
+    tags: NewTags = Field(default_factory=dict)
+    """As for a cluster. A pipeline's steps get its tags too."""
     time_limit: float | str = 0
     """How long each run of the program may take, in seconds or as text. 0 means no limit."""
     retries: _Retries = 0
@@ -118,7 +121,7 @@ class NewJob(NewStep):
     """More files, as the SHA-256 of finished uploads of yours. They arrive byte for byte."""
     steps: dict[str, NewStep] = Field(default_factory=dict)
     """The jobs of a pipeline, by name. Each gets all of the files. Beside them, give only `id`,
-    `title`, `notify` and `notify_on`."""
+    `title`, `tags`, `notify` and `notify_on`."""
 
 
 class JobQuery(Request):
@@ -207,6 +210,9 @@ class JobReport(Reply):
     place: int | None
     """Its place in line, from 1, while it waits for room."""
     priority: int
+    tags: dict[str, str]
+    cost: CostReport | None
+    """Of its drivers and its own clusters. Null if the site has no prices."""
     cluster: str | None
     """The cluster of the latest attempt."""
     exit_code: int | None

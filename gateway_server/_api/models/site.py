@@ -107,6 +107,8 @@ class BackendReport(Reply):
     """Empty if it is for everybody."""
     clusters: int
     drain: DrainReport | None
+    price: dict[str, float] | None
+    """What an hour costs of one `core`, one GiB of `memory` and one `gpu`. Null if it is free."""
 
 
 class BackendList(Reply):
@@ -115,7 +117,7 @@ class BackendList(Reply):
 
 class UsageQuery(Request):
     by: str = "user"
-    """Any of user, group, backend, day, week, month and year, separated by commas."""
+    """Any of user, group, backend, day, week, month, year and `tag:NAME`, separated by commas."""
     since: date | None = None
     """The first day, in UTC. By default so that 30 days are covered."""
     until: date | None = None
@@ -129,7 +131,9 @@ class UsageReport(Reply):
     since: date
     until: date
     items: list[dict[str, str | float]]
-    """Each has what `by` names, `core_hours`, `memory_gib_hours` and `gpu_hours`."""
+    """Each has what `by` names, `core_hours`, `memory_gib_hours` and `gpu_hours`. If the site has
+    prices, it has `cost` too."""
+    currency: str | None
 
 
 class AuditQuery(Request):

@@ -2,6 +2,8 @@
 
 from . import (
     clusters,
+    config,
+    costs,
     engines,
     history,
     identity,
@@ -15,6 +17,7 @@ from . import (
     site,
     software,
     uploads,
+    use,
 )
 
 ROUTES = [
@@ -33,6 +36,9 @@ ROUTES = [
         uploads,
         engines,
         line,
+        costs,
+        use,
         site,
+        config,
     )
 ]

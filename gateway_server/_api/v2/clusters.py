@@ -7,15 +7,16 @@ from aiohttp import web
 
 from ..._errors import Conflict, Invalid
 from ..._model import Cluster, Right, Status, statuses_in
-from ..._services import Changed, CreateRequest, GroupRequest, Size
+from ..._services import Changed, Size
 from ..._text import normal_name
 from ..._tls import SERVER_NAME_PREFIX
 from ...models import User
 from .. import paging
+from ..context import Context
 from ..models import clusters as models
 from ..report_cache import ReportCache
 from ..reports import cluster_report
-from ..routing import Context, Routes, json_reply, reply
+from ..routing import Routes, json_reply, reply
 
 routes = Routes("/api/v2")
 _reports = ReportCache()
@@ -59,21 +60,7 @@ async def create_cluster(
     key = request.headers.get("Idempotency-Key")
     if key is not None and not re.fullmatch(r"[ -~]{1,200}", key):
         raise Invalid("Idempotency-Key takes 1 to 200 printable ASCII characters.")
-    groups = {name: GroupRequest(one.options, one.workers) for name, one in body.groups.items()}
-    engine = body.engine, body.all_engine_arguments()
-    software = body.software.request() if body.software else None
-    asked = CreateRequest(
-        body.options,
-        body.alias,
-        body.workers,
-        body.lease,
-        groups,
-        *engine,
-        software,
-        body.secret_uses(),
-        body.wait_in_line,
-    )
-    changed = await context.clusters.create(user, asked, key)
+    changed = await context.clusters.create(user, body.request(), key)
     return reply(_change_report(context, user, changed), 201 if changed.is_new else 200)
 
 
@@ -88,9 +75,9 @@ async def get_cluster(
             cluster = await context.registry.clusters.wait_for(
                 cluster.name, lambda seen: seen.revision > after, query.wait
             )
-    # Logs and places in line change while the record does not.
+    # Logs, places in line and costs change while the record does not.
     varies = (one.problem or one.is_in_line or one.limited for one in cluster.groups.values())
-    if not (cluster.stop_reason or cluster.is_in_line or any(varies)):
+    if not (cluster.stop_reason or cluster.is_in_line or any(varies) or context.costs.are_known):
         body = _reports.body(
             cluster, user, lambda: cluster_report(context, cluster, user).model_dump_json()
         )

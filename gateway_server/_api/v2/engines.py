@@ -1,8 +1,9 @@
 """The engines on offer."""
 
 from ...models import User
+from ..context import Context
 from ..models.engines import EngineList, EngineReport
-from ..routing import Context, Routes
+from ..routing import Routes
 
 routes = Routes("/api/v2")
 
@@ -15,7 +16,7 @@ async def list_engines(context: Context, user: User) -> EngineList:
         EngineReport(
             name=engine.name,
             title=engine.title,
-            backends=[one.name for one in backends if engine.name in one.backend.engines],
+            backends=[one.name for one in backends if engine.name in one.latest.engines],
             several_groups=engine.takes_several_groups,
             spans_backends=engine.spans_backends,
             connect=engine.connect_example(is_for_job=False),

@@ -8,9 +8,10 @@ from aiohttp import web
 from ..._errors import Invalid
 from ..._model import Cluster, Right
 from ...models import User
+from ..context import Context
 from ..models import clusters as models
 from ..reports import event_report, member_report
-from ..routing import Context, Routes, stream
+from ..routing import Routes, stream
 
 routes = Routes("/api/v2")
 

@@ -6,9 +6,10 @@ from ..._login import TOKEN, logged_in_with
 from ..._registry import Token
 from ..._services import TokenRequest, TokenStatus
 from ...models import User
+from ..context import Context
 from ..models import site as models
 from ..models.common import moment
-from ..routing import Context, Routes, reply
+from ..routing import Routes, reply
 
 routes = Routes("/api/v2")
 

@@ -4,10 +4,11 @@ from aiohttp import web
 
 from ..._errors import Forbidden
 from ...models import User
+from ..context import Context
 from ..job_contents import item_index, item_page, output_page
 from ..models import job_contents as models
 from ..models.jobs import JobQuery
-from ..routing import Context, Routes
+from ..routing import Routes
 from ..transfers import AS_ATTACHMENT, BYTES, RESUMING, download
 
 routes = Routes("/api/v2")

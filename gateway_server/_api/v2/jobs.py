@@ -2,14 +2,15 @@
 
 from aiohttp import web
 
-from ..._model import Job, JobStatus, statuses_in
+from ..._model import JobStatus, statuses_in
 from ..._text import normal_name
 from ...models import User
 from .. import paging
+from ..context import Context
 from ..job_reports import job_report
 from ..job_requests import job_request
 from ..models import jobs as models
-from ..routing import Context, Routes, reply, stream
+from ..routing import Routes, reply, stream
 from ..transfers import AS_ATTACHMENT, BYTES, RESUMING, download
 
 routes = Routes("/api/v2")
@@ -27,7 +28,7 @@ async def list_jobs(context: Context, user: User, query: models.JobListQuery) ->
     )
     page = found[: query.limit]
     return models.JobPage(
-        items=[_report(context, job) for job in page],
+        items=[job_report(context, job) for job in page],
         next=paging.cursor(page[-1].created_at, page[-1].key) if found != page else None,
     )
 
@@ -42,7 +43,9 @@ async def submit_job(context: Context, request: web.Request, user: User) -> web.
     """
     async with context.job_bodies.reading(request, user.name, models.NewJob) as (body, files):
         submitted = await context.jobs.submit(user, job_request(body, files), files)
-    report = models.SubmitReport(**dict(_report(context, submitted.job)), warning=submitted.warning)
+    report = models.SubmitReport(
+        **dict(job_report(context, submitted.job)), warning=submitted.warning
+    )
     return reply(report, 201 if submitted.is_new else 200)
 
 
@@ -56,7 +59,7 @@ async def get_job(
         found = await context.registry.jobs.wait_for(
             found.key, lambda seen: seen.revision > after, query.wait
         )
-    report = _report(context, found)
+    report = job_report(context, found)
     if found.reason and report.reason:
         report.reason.log_tail = await context.job_logs.evidence(user.name, found.reason)
     return report
@@ -68,7 +71,7 @@ async def stop_job(
 ) -> models.JobReport:
     """Stop a job with all its processes, without waiting for it to end."""
     found = await context.jobs.get(user, job, query.owner)
-    return _report(context, await context.jobs.stop(user, found, query.reason))
+    return job_report(context, await context.jobs.stop(user, found, query.reason))
 
 
 @routes.add("POST", "/jobs/{job}/retry")
@@ -80,7 +83,7 @@ async def retry_job(
     Of a map only the items that are not done run again, and of a pipeline only such steps.
     """
     found = await context.jobs.get(user, job, query.owner)
-    return _report(context, await context.job_retries.retry(user, found, query.revision))
+    return job_report(context, await context.job_retries.retry(user, found, query.revision))
 
 
 @routes.add("DELETE", "/jobs/{job}")
@@ -90,7 +93,7 @@ async def delete_job(
     """Delete a job that has ended, with all that it has kept. Its id can then be used again."""
     found = await context.jobs.get(user, job, query.owner)
     await context.jobs.delete(user, found)
-    return _report(context, found)
+    return job_report(context, found)
 
 
 @routes.add("GET", "/jobs/{job}/logs", {200: "text/plain"})
@@ -111,7 +114,3 @@ async def get_job_result(
     found = await context.jobs.get(user, job, query.owner)
     headers = {"Content-Type": _MEDIA_TYPES.get(str(found.result_format), BYTES), **AS_ATTACHMENT}
     return await download(request, await context.jobs.result(user, found), headers)
-
-
-def _report(context: Context, job: Job) -> models.JobReport:
-    return job_report(job, context.waiters.of_job(job))

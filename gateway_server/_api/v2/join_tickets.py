@@ -8,9 +8,10 @@ from ..._engines import join_script
 from ..._login import is_https
 from ..._model import JoinTicket
 from ...models import User
+from ..context import Context
 from ..models import joins as models
 from ..models.common import moment
-from ..routing import Context, Routes, reply
+from ..routing import Routes, reply
 
 routes = Routes("/api/v2/clusters/{name}/join-tickets")
 

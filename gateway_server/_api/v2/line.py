@@ -5,8 +5,9 @@ import math
 from ..._services import Waiter
 from ...models import User
 from .. import paging
+from ..context import Context
 from ..models import line as models
-from ..routing import Context, Routes
+from ..routing import Routes
 
 routes = Routes("/api/v2")
 
@@ -40,7 +41,7 @@ def _report(context: Context, waiter: Waiter) -> models.WaiterReport:
         kind=waiter.kind,
         name=waiter.name,
         group=waiter.group,
-        owner=claimant.owner,
+        owner=claimant.payer.owner,
         backend=claimant.backend,
         place=wait.place,
         waiting=wait.why,

@@ -4,9 +4,10 @@ from ..._model import Notification, NotificationStatus
 from ..._services.notifications import signing_key
 from ...models import User
 from .. import paging
+from ..context import Context
 from ..models import notifications as models
 from ..models.common import moment
-from ..routing import Context, Routes
+from ..routing import Routes
 
 routes = Routes("/api/v2")
 

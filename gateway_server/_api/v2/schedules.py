@@ -11,12 +11,13 @@ from ..._model import Schedule
 from ..._services import ChangedSchedule, ScheduleRequest
 from ...models import User
 from .. import paging
+from ..context import Context
 from ..job_reports import job_report
 from ..job_requests import job_request
 from ..models import schedules as models
 from ..models.common import moment
 from ..models.jobs import JobReport
-from ..routing import Context, Routes, reply
+from ..routing import Routes, reply
 
 routes = Routes("/api/v2")
 
@@ -85,7 +86,7 @@ async def run_schedule(
     """Submit the schedule's job now, even if it is paused or has a run that has not ended."""
     found = await context.schedules.get(user, schedule, query.owner)
     job = await context.schedules.run_now(user, found, query.id)
-    return job_report(job, context.waiters.of_job(job))
+    return job_report(context, job)
 
 
 @routes.add("POST", "/schedules/{schedule}/backfill")

@@ -5,10 +5,11 @@ from aiohttp import web
 from ..._registry import StoredSecret
 from ...models import User
 from .. import paging
+from ..context import Context
 from ..models import secrets as models
 from ..models.common import moment
 from ..parsing import read_bytes
-from ..routing import Context, Routes
+from ..routing import Routes
 from ..transfers import BYTES
 
 routes = Routes("/api/v2")

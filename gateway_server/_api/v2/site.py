@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
-from ..._model import ConfiguredBackend
+from ..._model import ConfiguredBackend, present_price
 from ..._registry import AuditFilter
 from ..._services import Usage
 from ...models import User
+from ..context import Context
 from ..models import site as models
-from ..routing import Context, Routes, reply
+from ..routing import Routes, reply
 
 routes = Routes("/api/v2")
 
@@ -62,7 +63,11 @@ async def get_usage(context: Context, user: User, query: models.UsageQuery) -> w
             text=_csv(usage), content_type="text/csv", headers={"Content-Disposition": saved}
         )
     items = [dict(zip(usage.columns, row, strict=True)) for row in usage.rows]
-    return reply(models.UsageReport(since=usage.since, until=usage.until, items=items))
+    return reply(
+        models.UsageReport(
+            since=usage.since, until=usage.until, items=items, currency=usage.currency
+        )
+    )
 
 
 @routes.add("GET", "/audit")
@@ -86,14 +91,16 @@ def _seconds(moment: datetime | None) -> float | None:
 
 def _backend_report(context: Context, configured: ConfiguredBackend) -> models.BackendReport:
     drain = context.registry.drains.get(configured.name)
+    price = present_price(context.registry.store.site.prices, configured.name)
     return models.BackendReport(
         name=configured.name,
         kind=configured.backend.kind,
-        allowed_groups=configured.backend.allowed_groups,
+        allowed_groups=configured.latest.allowed_groups,
         clusters=sum(
             configured.name in cluster.backends for cluster in context.registry.clusters.live()
         ),
         drain=models.DrainReport(**asdict(drain)) if drain else None,
+        price=price._asdict() if any(price) else None,
     )
 
 

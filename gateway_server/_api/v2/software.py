@@ -5,10 +5,11 @@ from aiohttp import web
 from ..._errors import NotFound
 from ...models import User
 from ..build_reports import build_report, build_summary
+from ..context import Context
 from ..models import software as models
 from ..models.clusters import BuildLogQuery, SoftwareChangeQuery, SoftwareChangeReport, WatchQuery
 from ..reports import cluster_report
-from ..routing import Context, Routes, stream
+from ..routing import Routes, stream
 
 routes = Routes("/api/v2")
 

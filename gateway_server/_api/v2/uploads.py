@@ -7,8 +7,9 @@ from aiohttp import web
 from ..._blobs import CHUNK_SIZE
 from ..._proxy import connection_of
 from ...models import User
+from ..context import Context
 from ..models import uploads as models
-from ..routing import Context, Routes
+from ..routing import Routes
 from ..transfers import BYTES, body_pieces
 
 routes = Routes("/api/v2")

@@ -9,6 +9,7 @@ import { JobPage } from "./pages/job/page.js";
 import { JobsPage } from "./pages/jobs.js";
 import { LinePage } from "./pages/line.js";
 import { NotificationsPage } from "./pages/notifications.js";
+import { OverviewPage } from "./pages/overview.js";
 import { NewSchedulePage } from "./pages/schedules/create.js";
 import { SchedulesPage } from "./pages/schedules/list.js";
 import { SchedulePage } from "./pages/schedules/page.js";
@@ -35,6 +36,7 @@ const ROUTES = [
   { route: "secrets", page: SecretsPage, label: "Secrets" },
   { route: "software", page: BuildsPage, label: "Software" },
   { route: "software/:id", page: BuildPage, under: "software" },
+  { route: "overview", page: OverviewPage, label: "Overview", forAdmins: true },
   { route: "backends", page: BackendsPage, label: "Backends", forAdmins: true },
   { route: "usage", page: UsagePage, label: "Usage" },
   { route: "audit", page: AuditPage, label: "Audit" },

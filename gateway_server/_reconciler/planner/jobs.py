@@ -99,6 +99,7 @@ def new_run(
     credentials = cluster.credentials.for_driver() if cluster else None
     run = job.spec.driver.build(attempt.run, job.owner, job.owner_groups, now, credentials)
     run.job, run.driver_of, run.secrets = job.id, cluster.name if cluster else "", secrets
+    run.tags = job.spec.tags
     if cluster is None:
         run.give_software(job.spec.software)
         return run, None
@@ -115,7 +116,7 @@ def new_run(
 def _new_cluster(job: Job, own: OwnCluster, attempt: Attempt) -> Cluster:
     now = attempt.began_at
     cluster = own.blueprint.build(str(attempt.cluster), job.owner, job.owner_groups, now)
-    cluster.job = job.id
+    cluster.job, cluster.tags = job.id, job.spec.tags
     cluster.give_software(job.spec.software)
     message = f"Created for the job {job.id} on the backend {cluster.backend}."
     cluster.note(now, "created", message, Level.INFO, by=job.owner)

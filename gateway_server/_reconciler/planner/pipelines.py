@@ -6,6 +6,7 @@ from . import jobs
 
 def sync_with_steps(pipeline: Job, steps: list[Job], now: float) -> None:
     pipeline.steps = {step.id: step.status for step in steps}
+    pipeline.spent = sum(step.spent for step in steps)
     if all(step.ended_at is not None for step in steps):
         jobs.end(pipeline, pipeline.stop_reason or _outcome(steps), now)
     elif any(attempt.started_at for step in steps for attempt in step.attempts):

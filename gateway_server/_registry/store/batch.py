@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic
 
-from ..._model import Drain, Hold
+from ..._model import SiteState
 from ..audit import AuditEntry
 from ..database import Work
 from .rows import Change, R
@@ -47,14 +47,10 @@ class Batch:
     """The database as one SQL transaction finds it, and what its edits have changed so far."""
 
     def __init__(
-        self,
-        kinds: Iterable["Kind[Any]"],
-        sequence: int,
-        term: int,
-        drains: Mapping[str, Drain],
-        holds: Mapping[str, Hold],
+        self, kinds: Iterable["Kind[Any]"], sequence: int, term: int, site: SiteState
     ) -> None:
-        self.sequence, self.term, self.drains, self.holds = sequence, term, drains, holds
+        self.sequence, self.term, self.site = sequence, term, site
+        self.stored_site = site
         self.pending = {kind: kind.new_pending() for kind in kinds}
         self.entries: list[AuditEntry] = []
         self.steps: list[Work[None]] = []

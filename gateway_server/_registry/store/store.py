@@ -7,21 +7,20 @@ latest state of every record, and needs no retry. Edits that queue up are commit
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
 from ..._errors import DamagedPage, NoRoom, StorageUnavailable, Unavailable
-from ..._model import Drain, Hold
+from ..._model import SiteState
 from ..._request_id import REQUEST_ID
 from ..._tasks import is_cancelled
 from .. import tables
 from ..audit import save_entries
 from ..database import Database, Result
-from ..head import read_head
+from ..head import read_head, site_columns, site_in
 from .batch import Batch
 from .catch_up import compare_all, load_since
 from .transaction import Transaction
@@ -36,8 +35,6 @@ _COMPARE_ALL_EVERY = 60
 _LONGEST_WRITE_ALONE = 120
 # After one of these nothing has been committed, and the database still takes other edits.
 _PARTIAL_OUTAGES = DamagedPage, NoRoom, StorageUnavailable
-_DRAINS: TypeAdapter[Mapping[str, Drain]] = TypeAdapter(Mapping[str, Drain])
-_HOLDS: TypeAdapter[Mapping[str, Hold]] = TypeAdapter(Mapping[str, Hold])
 _UPDATE_HEAD = tables.head.update()
 
 
@@ -80,8 +77,7 @@ class _Request:
 class Store:
     def __init__(self, database: Database, gateway_id: str) -> None:
         self.database = database
-        self.drains: Mapping[str, Drain] = {}
-        self.holds: Mapping[str, Hold] = {}
+        self.site = SiteState()
         self.has_failed = False
         """Whether the latest attempt to save something failed."""
         self._gateway_id = gateway_id
@@ -169,7 +165,7 @@ class Store:
                     await self._serve([request])
         else:
             self._sequence, self._term = batch.sequence, batch.term
-            self.drains, self.holds = batch.drains, batch.holds
+            self.site = batch.site
             for kind, pending in batch.pending.items():
                 for key, record in pending.newer.items():
                     kind.publish(key, record)
@@ -188,7 +184,7 @@ class Store:
                 timeout,
             )
         else:
-            batch = Batch(self._kinds, self._sequence, self._term, self.drains, self.holds)
+            batch = Batch(self._kinds, self._sequence, self._term, self.site)
             if self._may_be_behind:
                 batch = await self.database.read(self._caught_up)
             if edited(batch).has_changes:
@@ -202,8 +198,8 @@ class Store:
         if batch.has_changes:
             self.has_failed = True  # It counts as failed until it has been committed.
             batch.sequence += 1
-            head = {"sequence": batch.sequence, "drains": _DRAINS.dump_python(batch.drains)}
-            connection.execute(_UPDATE_HEAD, head | {"holds": _HOLDS.dump_python(batch.holds)})
+            site = {} if batch.site is batch.stored_site else site_columns(batch.site)
+            connection.execute(_UPDATE_HEAD, {"sequence": batch.sequence, **site})
             save_entries(connection, *batch.entries)
             for kind, pending in batch.pending.items():
                 if pending.changes:
@@ -215,10 +211,7 @@ class Store:
 
     def _caught_up(self, connection: sa.Connection) -> Batch:
         head = read_head(connection, self.database, self._gateway_id)
-        drains, now = _DRAINS.validate_python(head.drains), time.monotonic()
-        batch = Batch(
-            self._kinds, head.sequence, head.term, drains, _HOLDS.validate_python(head.holds)
-        )
+        batch, now = Batch(self._kinds, head.sequence, head.term, site_in(head)), time.monotonic()
         # Sequence numbers say nothing of a database that was set back, or edited by hand.
         is_due = self._compared_at is None or now > self._compared_at + _COMPARE_ALL_EVERY
         if is_due or head.sequence < self._sequence:

@@ -1,10 +1,9 @@
 """What one edit reads and changes. All of it is committed, or none of it."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import Conflict
-from ..._model import Drain, Hold
+from ..._model import SiteState
 from ..audit import AuditEntry
 from ..database import Work
 from .batch import Batch, Pending
@@ -18,10 +17,8 @@ class Transaction:
     """One edit's reads and changes. It sees the latest state of every live record."""
 
     def __init__(self, batch: Batch) -> None:
-        self.drains: Mapping[str, Drain] = batch.drains
-        """By backend. Assign another mapping to change them."""
-        self.holds: Mapping[str, Hold] = batch.holds
-        """By quota, and changed in the same way."""
+        self.site: SiteState = batch.site
+        """Assign another to change it."""
         self._batch = batch
         self._changes: dict[tuple[Kind[Any], str], Change[Any]] = {}
         self._entries: list[AuditEntry] = []
@@ -79,8 +76,7 @@ class Transaction:
                 kind.prepare(change)
                 batch.pending[kind].apply(key, change)
                 batch.has_changes = True
-        is_head_changed = self.drains is not batch.drains or self.holds is not batch.holds
-        if self._entries or self._steps or is_head_changed:
+        if self._entries or self._steps or self.site is not batch.site:
             batch.entries += self._entries
             batch.steps += self._steps
-            batch.drains, batch.holds, batch.has_changes = self.drains, self.holds, True
+            batch.site, batch.has_changes = self.site, True

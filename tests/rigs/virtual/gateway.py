@@ -9,6 +9,7 @@ from gateway_server._services import (
     Admission,
     Agents,
     Clusters,
+    Costs,
     Drivers,
     JobAdmission,
     JobOutputs,
@@ -105,7 +106,8 @@ class Gateway(Owner):
         self.agents = Agents(self.registry, backends)
         admission, limits = Admission(backends, built.engines, 1000), built.job_limits
         software = SoftwareAdmission(self.registry, built.engines, built.software)
-        self.clusters = Clusters(self.registry, admission, software, built.quotas)
+        costs = Costs(self.registry, built.costs)
+        self.clusters = Clusters(self.registry, admission, software, built.quotas, costs)
         job_admission = JobAdmission(
             self.registry,
             built.engines,
@@ -114,6 +116,7 @@ class Gateway(Owner):
             self.clusters,
             built.quotas,
             built.notifications,
+            costs,
         )
         self.jobs = Jobs(self.registry, built.engines, job_admission, limits)
         self.drivers = Drivers(self.registry, built.engines, limits)
@@ -124,7 +127,7 @@ class Gateway(Owner):
         )
         owners = ScheduleOwners(self.registry, Origins(built.authenticators, "secret"))
         self.schedules = Schedules(self.registry, self.jobs, owners, 10)
-        self.spawn(Ticker(self.registry, self.jobs, self.schedules.runs).run())
+        self.spawn(Ticker(self.registry, self.jobs, lambda: self.schedules.runs).run())
         self.spawn(FaultySender(self.registry, built.notifications, site).run())
         self._is_ready = True
         await Leadership(self.registry, backends, built.engines, limits, built.software).run()

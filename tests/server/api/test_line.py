@@ -90,7 +90,7 @@ async def test_room_is_held_for_a_large_job_against_jobs_creates_and_scales(star
     await sim.submit("early", user="bob", cluster=False)
     await begun(sim, 1)
     await sim.submit("large", workers=2)
-    await eventually(lambda: sim.registry.store.holds)
+    await eventually(lambda: sim.registry.store.site.holds)
     await sim.submit("small", user="carol", cluster=False)
     await sim.restart()
     with pytest.raises(QuotaError, match="2 cores in use and 4 cores held back for a request"):
@@ -102,7 +102,7 @@ async def test_room_is_held_for_a_large_job_against_jobs_creates_and_scales(star
     assert await begun(sim, 1) == [("alice", "large")]
     await finish(sim, "alice", "large")
     await finish(sim, "carol", "small")
-    await eventually(lambda: not sim.registry.store.holds)
+    await eventually(lambda: not sim.registry.store.site.holds)
 
 
 async def test_a_job_that_ends_in_time_passes_the_one_that_room_is_held_for(start):
@@ -110,7 +110,7 @@ async def test_a_job_that_ends_in_time_passes_the_one_that_room_is_held_for(star
     await sim.submit("early", user="bob", cluster=False, time_limit="2h")
     await begun(sim, 1)
     await sim.submit("large", workers=1)
-    await eventually(lambda: sim.registry.store.holds)
+    await eventually(lambda: sim.registry.store.site.holds)
     for name, limit in (("open", 0), ("long", "3h"), ("short", "1h")):
         await sim.submit(name, user="carol", cluster=False, time_limit=limit)
     assert sorted(await begun(sim, 2)) == [("bob", "early"), ("carol", "short")]
@@ -120,7 +120,7 @@ async def test_a_hold_that_is_never_met_lapses(start):
     sim = await start(3, hold_after=0, hold_for=1)
     await sim.running(user="bob")
     await sim.submit("large", workers=1)
-    await eventually(lambda: sim.registry.store.holds)
+    await eventually(lambda: sim.registry.store.site.holds)
     await sim.submit("small", user="carol", cluster=False)
     await finish(sim, "carol", "small")
 

@@ -1,4 +1,5 @@
 {{- $gateway := dict "backend_class" "kubernetes" "state_directory" "/var/lib/gateway/state" "log_level" .Values.gateway.logLevel }}
+{{- $_ := set $gateway "reload_on_change" (list "/etc/gateway" "/etc/gateway-tls") }}
 {{- $proxy := dict "address" ":8000" "prefix" .Values.gateway.prefix }}
 {{- if .Values.gateway.tlsSecret }}
 {{- $proxy = merge $proxy (dict "tls_cert" "/etc/gateway-tls/tls.crt" "tls_key" "/etc/gateway-tls/tls.key") }}
@@ -14,7 +15,7 @@
 {{- $_ := set $clusters "security_context" $context }}
 {{- end }}
 {{- $settings := include "gateway.loginSettings" . | fromJson }}
-{{- $_ := set $settings "DaskGateway" (merge $gateway ($settings.DaskGateway | default dict)) }}
+{{- $_ = set $settings "DaskGateway" (merge $gateway ($settings.DaskGateway | default dict)) }}
 {{- $_ = set (set (set $settings "Proxy" $proxy) "KubeBackend" $backend) "KubeClusterConfig" $clusters }}
 # A Secret, since environments and extra config often hold some.
 apiVersion: v1

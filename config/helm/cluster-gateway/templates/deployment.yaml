@@ -30,7 +30,7 @@ spec:
       {{- end }}
       labels: {{ toJson $labels }}
       annotations:
-        checksum/config: {{ print (include (print .Template.BasePath "/config.yaml") .) (include "gateway.password" .) | sha256sum }}
+        checksum/config: {{ include "gateway.needsNewPod" . | sha256sum }}
         {{- with .Values.gateway.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ include "gateway.serviceAccount" . }}

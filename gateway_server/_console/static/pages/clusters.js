@@ -2,13 +2,14 @@
 
 import { html } from "../html.js";
 import { Field, Filters } from "../parts/form.js";
-import { age, joined } from "../parts/format.js";
+import { age, joined, money } from "../parts/format.js";
 import { Card, Loaded, Title, badge } from "../parts/layout.js";
 import { clusterLink } from "../parts/links.js";
 import { ShowOlder, Table, prose } from "../parts/table.js";
 import { useFilters } from "../state/address.js";
 import { path } from "../state/api.js";
 import { getPages, paged, useQuery } from "../state/query.js";
+import { Budgets } from "./budgets.js";
 import { DashboardLink, MadeFor, StopButton, remarks, status } from "./cluster/common.js";
 import { DEFAULT_ENGINE } from "./engines.js";
 import { Quotas } from "./quotas.js";
@@ -26,7 +27,8 @@ export function MyClustersPage() {
     <${Card}><${List} query=${mine} filters=${filters} empty="You have no clusters${filters.values.ended ? "" : " running"}." /><//>
     ${(shared.data?.items.length > 0 || (shared.error && !shared.data)) && html`
       <${Card} heading="Shared with you"><${List} query=${shared} filters=${filters} withOwners /><//>`}
-    <${Quotas} />`;
+    <${Quotas} />
+    <${Budgets} />`;
 }
 
 export function AllClustersPage() {
@@ -76,6 +78,7 @@ function List({ query, filters, withOwners, empty }) {
     Backend: (cluster) => cluster.backend,
     Workers: (cluster) => !cluster.reason && cluster.groups.map(workers).join(", "),
     Age: (cluster) => age(cluster.created_at),
+    Cost: query.data?.items.some(({ cost }) => cost) && (({ cost }) => cost && money(cost.amount, cost.currency)),
     Note: hasRemarks && ((cluster) => remarks(cluster).map(({ tone, text }) => prose(text, tone === "bad" ? "cause" : "quiet"))),
   };
   const actions = (cluster) => html`<${DashboardLink} cluster=${cluster} /><${StopButton} cluster=${cluster} />`;

@@ -1,9 +1,9 @@
-// Hours over time as a chart, and in total as a table.
+// Hours and cost over time as a chart, and in total as a table.
 
 import { html } from "../html.js";
 import { BarChart, sum } from "../parts/chart.js";
 import { ActionButton, Field, Filters } from "../parts/form.js";
-import { hours } from "../parts/format.js";
+import { hours, money } from "../parts/format.js";
 import { Card, Loaded, Notice, Quiet, Title, save } from "../parts/layout.js";
 import { Table } from "../parts/table.js";
 import { useFilters } from "../state/address.js";
@@ -19,35 +19,41 @@ const PERIOD = 60_000;
 // Without this mark, Excel reads a file in the system's own encoding and not in UTF-8.
 const BYTE_ORDER_MARK = "\ufeff";
 
+const formatOf = (measure) => (measure === "cost" ? money : hours);
 const dayOf = (moment) => new Date(moment).toISOString().slice(0, 10);
 
 export function UsagePage() {
   const { admin } = useUser();
-  const splits = { ...(admin && { user: "User" }), backend: "Backend", group: "Group" };
-  const filters = useChoices(Object.keys(splits));
-  const { measure, by, since, until } = filters.values;
+  const splits = { ...(admin && { user: "User" }), backend: "Backend", group: "Group", tag: "Tag" };
+  const currency = useQuery((get) => get("/usage", { by: "", since: dayOf(Date.now()) }), [], { every: PERIOD }).data?.currency;
+  const measures = { ...MEASURES, ...(currency && { cost: `Cost, ${currency}` }) };
+  const filters = useChoices(Object.keys(splits), Object.keys(measures));
+  const { measure, since, until } = filters.values;
+  const tag = filters.values.tag.trim().toLowerCase() || "project";
+  const [by, heading] = filters.values.by === "tag" ? [`tag:${tag}`, tag] : [filters.values.by, splits[filters.values.by]];
   return html`
     <${Title} text=${admin ? "Usage" : "Your usage"} />
     <${Filters} filters=${filters}>
-      <${Field} name="measure" label="Show" options=${Object.entries(MEASURES)} />
+      <${Field} name="measure" label="Show" options=${Object.entries(measures)} />
       <${Field} name="by" label="By" options=${Object.entries(splits)} />
+      ${filters.values.by === "tag" && html`<${Field} name="tag" label="Tag’s name" placeholder="project" />`}
       <${Field} name="days" label="Over" options=${SPANS} />
       <${Field} name="since" label="From" type="date" min=${EARLIEST} max=${LATEST} />
       <${Field} name="until" label="To" type="date" min=${EARLIEST} max=${LATEST} />
     <//>
     ${EARLIEST <= since && since <= until && until <= LATEST && !Number.isNaN(new Date(until) - new Date(since))
-      ? html`<${Report} measure=${measure} by=${by} heading=${splits[by]} since=${since} until=${until} />`
+      ? html`<${Report} measures=${measures} measure=${measure} by=${by} heading=${heading} since=${since} until=${until} />`
       : html`<${Notice} tone="warn" text="Choose two dates in this century, the earlier one first." />`}`;
 }
 
 // A span sets both dates, and a change of either date ends the span.
-function useChoices(splits) {
-  const { values, set } = useFilters({ measure: "core_hours", by: splits[0], days: "30", since: "", until: "" });
+function useChoices(splits, measures) {
+  const { values, set } = useFilters({ measure: "core_hours", by: splits[0], tag: "", days: "30", since: "", until: "" });
   const offered = (name, choices) => (choices.includes(values[name]) ? values[name] : choices[0]);
   const days = offered("days", ["30", ...SPANS.map(([value]) => value)]);
   const { since, until } = days === "dates" ? values : { since: dayOf(Date.now() - (days - 1) * DAY), until: dayOf(Date.now()) };
   return {
-    values: { measure: offered("measure", Object.keys(MEASURES)), by: offered("by", splits), days, since, until },
+    values: { measure: offered("measure", measures), by: offered("by", splits), tag: values.tag, days, since, until },
     set(changes) {
       const isDated = changes.days === "dates" || "since" in changes || "until" in changes;
       set(isDated ? { since, until, days: "dates", ...changes } : changes);
@@ -55,7 +61,7 @@ function useChoices(splits) {
   };
 }
 
-function Report({ measure, by, heading, since, until }) {
+function Report({ measures, measure, by, heading, since, until }) {
   const { unit, slots } = slotsOf(since, until);
   const query = useQuery(async (get) => {
     const [parts, whole] = await Promise.all([`${unit},${by}`, unit].map((split) => get("/usage", { by: split, since, until })));
@@ -68,7 +74,7 @@ function Report({ measure, by, heading, since, until }) {
   const total = (items, key) => sum(items.map((item) => item[key]));
   const columns = {
     [heading]: (row) => (row.isTotal ? html`<strong>${row.name}</strong>` : row.name),
-    ...Object.fromEntries(Object.entries(MEASURES).map(([key, label]) => [label, (row) => hours(total(row.items, key))])),
+    ...Object.fromEntries(Object.entries(measures).map(([key, label]) => [label, (row) => formatOf(key)(total(row.items, key))])),
   };
 
   function draw({ parts, whole }) {
@@ -82,10 +88,10 @@ function Report({ measure, by, heading, since, until }) {
       const bySlot = Map.groupBy(items, (item) => item[unit]);
       return { name, values: slots.map((slot) => total(bySlot.get(slot) ?? [], measure)) };
     });
-    const label = `${MEASURES[measure]} by ${unit}, in UTC`;
+    const label = `${measures[measure]} by ${unit}, in UTC`;
     return html`
       <${Card} heading=${label}>
-        <${BarChart} label="${label}. The table below has the totals." slots=${slots} series=${series} isStacked=${isStacked} format=${hours} />
+        <${BarChart} label="${label}. The table below has the totals." slots=${slots} series=${series} isStacked=${isStacked} format=${formatOf(measure)} />
         ${!isStacked && html`
           <${Quiet}>
             A user’s hours count in full for each of their groups. So the bars stand side by side, and the total counts each hour once.

@@ -4,7 +4,7 @@ import { html, useEffect, useRef, useState } from "../html.js";
 
 const [HEIGHT, LEFT, BOTTOM, TOP] = [260, 52, 24, 10];
 const ROOM_FOR_A_TICK = 84;
-const AXIS = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 3 });
+export const AXIS = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 3 });
 
 // `slots` are the labels along the bottom. Each of `series` has a `name`, and `values` for the slots.
 // Series that overlap must not be stacked, and stand side by side instead.
@@ -41,7 +41,7 @@ export function BarChart({ label, slots, series, isStacked, format }) {
 
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
-function useWidth() {
+export function useWidth() {
   const element = useRef();
   const [width, setWidth] = useState(0);
   useEffect(() => {
@@ -52,7 +52,7 @@ function useWidth() {
   return [element, width];
 }
 
-function roundStep(least) {
+export function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(Math.max(least || 1, 0.001)));
   return [1, 1.5, 2, 3, 4, 5, 6, 8, 10].map((factor) => factor * power).find((step) => step >= least);
 }

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import sqlalchemy as sa
 
 from ...._errors import Conflict
-from ...._model import Claims, Cluster, Event, FleetView, Status, hide_secrets
+from ...._model import Claims, Cluster, Event, FleetView, Status, hide_secrets, member_cost
 from ...._monitoring import record_event
 from ...._request_id import REQUEST_ID
 from ...._tasks import notify
@@ -17,6 +17,7 @@ from ...database import Result, reading_rows_of
 from ...expiry import forget_clusters, trim_clusters
 from ...sealing import Sealer
 from ...store import Change, ListedKind, Pending, Position, Store, Transaction
+from .member_rows import ended_members
 from .rows import ClusterRows, load_events, shares_in
 
 Edit: TypeAlias = Callable[[Cluster, FleetView], Result]
@@ -48,7 +49,7 @@ class StoredClusters(ListedKind[Cluster]):
     live_statuses = frozenset({Status.PENDING, Status.RUNNING, Status.STOPPING})
 
     def __init__(self, store: Store, sealer: Sealer) -> None:
-        super().__init__(store, "cluster", ClusterRows(sealer))
+        super().__init__(store, "cluster", ClusterRows(sealer, lambda: store.site.prices))
         self._claims = Claims()
 
     # Reading
@@ -59,12 +60,11 @@ class StoredClusters(ListedKind[Cluster]):
     def fleet(self, transaction: Transaction | None = None) -> FleetView:
         """Return all that quotas depend on. It is sure to be the latest only in a transaction."""
         if transaction is None:
-            return FleetView(
-                self.cached.values, self._store.drains, self._claims, self._store.holds
-            )
-        pending = transaction.records(self)
+            site = self._store.site
+            return FleetView(self.cached.values, site.drains, self._claims, site.holds, site.alerts)
+        pending, site = transaction.records(self), transaction.site
         assert isinstance(pending, _PendingClusters)
-        return FleetView(pending.values, transaction.drains, pending.claims, transaction.holds)
+        return FleetView(pending.values, site.drains, pending.claims, site.holds, site.alerts)
 
     async def by_alias(self, owner: str, alias: str) -> Cluster | None:
         """Return the owner's cluster that holds this alias or, if none does, the last that did."""
@@ -191,6 +191,9 @@ class StoredClusters(ListedKind[Cluster]):
             hide_secrets(change.old, change.new)
         if change.old:  # An earlier edit of the same batch may have left events.
             change.new.unsaved_events[:0] = change.old.unsaved_events
+        if change.old and (prices := self._store.site.prices):
+            for member in ended_members(change.old, change.new):
+                change.new.spent += member_cost(prices, change.new, member, member.phase_since)
 
     def new_pending(self) -> Pending[Cluster]:
         return _PendingClusters(self.cached, self._claims)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from ...._model import Cluster, MemberId, MemberRecord, Members, Phase
-from ... import tables, usage
+from ... import tables
 
 _MEMBER = TypeAdapter(MemberRecord)
 _FIELDS = [field.name for field in fields(MemberRecord)]
@@ -57,8 +57,10 @@ def load_changes(connection: sa.Connection, cluster: Cluster, known: Cluster, co
             members.remove(name)
 
 
-def save(connection: sa.Connection, changes: Iterable[tuple[Cluster | None, Cluster]]) -> None:
-    """Write the members that differ between each old and new state, and charge those that ended."""
+def save(
+    connection: sa.Connection, changes: Iterable[tuple[Cluster | None, Cluster]]
+) -> list[tuple[Cluster, MemberRecord]]:
+    """Write the members that differ between each old and new state, and return those that ended."""
     added, removed, ended = [], [], []
     # One statement can update many rows only if they set the same columns.
     changed_by_columns = defaultdict(list)
@@ -72,17 +74,26 @@ def save(connection: sa.Connection, changes: Iterable[tuple[Cluster | None, Clus
             else:
                 columns = _changed_columns(before, after) | {"revision": new.revision}
                 changed_by_columns[tuple(columns)].append(columns | key)
-            if before and before.phase is not Phase.ENDED:
-                if after is None:
-                    # When many workers end together, some records are dropped in the same pass.
-                    ended.append((new, replace(before, phase_since=time.time())))
-                elif after.phase is Phase.ENDED:
-                    ended.append((new, after))
+            if last := _if_ended(before, after):
+                ended.append((new, last))
     updates = [(_UPDATE, rows) for rows in changed_by_columns.values()]
     for statement, rows in ((_INSERT, added), *updates, (_DELETE, removed)):
         if rows:
             connection.execute(statement, rows)
-    usage.save_ended(connection, ended)
+    return ended
+
+
+def ended_members(old: Cluster, new: Cluster) -> Iterator[MemberRecord]:
+    changes = _differences(old.members, new.members)
+    return filter(None, (_if_ended(before, after) for _, before, after in changes))
+
+
+def _if_ended(before: MemberRecord | None, after: MemberRecord | None) -> MemberRecord | None:
+    if before is None or before.phase is Phase.ENDED:
+        return None
+    if after is None:  # When many workers end together, some records are dropped in the same pass.
+        return replace(before, phase_since=time.time())
+    return after if after.phase is Phase.ENDED else None
 
 
 def _differences(

@@ -1,7 +1,7 @@
 """Turns a `Cluster` into rows and back."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,6 +13,7 @@ from ...._model import (
     Cluster,
     Event,
     Group,
+    PriceHistory,
     Reason,
     SecretValue,
     Share,
@@ -21,7 +22,7 @@ from ...._model import (
     unknown_cluster_spec,
 )
 from ...._tls import Credentials, KeyPair
-from ... import tables
+from ... import tables, usage
 from ...audit import AuditEntry, save_entries
 from ...database import reading_rows_of
 from ...endpoint_columns import endpoint_columns, stored_endpoints
@@ -70,7 +71,7 @@ _PLAIN_FIELDS = [f.name for f in fields(Cluster) if f.name in tables.clusters.c]
 _PLAIN_FIELDS.remove("software_status")
 # These columns never change, so updates leave them out. SQLite rewrites each index on a column
 # that an update names, even if the value stays the same.
-_FIXED_AND_INDEXED = ("owner", "alias", "created_at")
+_FIXED = ("owner", "alias", "created_at", "tags")
 _UPDATE_CLUSTER = tables.clusters.update().where(tables.clusters.c.name == sa.bindparam("key"))
 _groups = tables.groups.c
 _UPDATE_GROUP = tables.groups.update().where(
@@ -83,9 +84,9 @@ _DELETE_OLD_EVENTS = tables.events.delete().where(
 
 
 class ClusterRows(Rows[Cluster]):
-    def __init__(self, sealer: Sealer) -> None:
+    def __init__(self, sealer: Sealer, prices: Callable[[], PriceHistory]) -> None:
         super().__init__(tables.clusters)
-        self._sealer = sealer
+        self._sealer, self._prices = sealer, prices
 
     @reading_rows_of(tables.clusters)
     def load(
@@ -129,7 +130,7 @@ class ClusterRows(Rows[Cluster]):
                 added.append({**row, **_NO_REQUEST, **change.columns, "sealed": self._seal(new)})
                 continue
             row["key"] = row.pop("name")
-            for column in _FIXED_AND_INDEXED:
+            for column in _FIXED:
                 del row[column]
             changed.append(row)
             if _SealedPart.of(old) != _SealedPart.of(new) and not new.is_damaged:
@@ -142,7 +143,8 @@ class ClusterRows(Rows[Cluster]):
         work_column.save(connection, changes)
         ticket_column.save(connection, changes)
         _save_groups(connection, changes)
-        member_rows.save(connection, ((change.old, change.new) for change in changes))
+        ended = member_rows.save(connection, ((change.old, change.new) for change in changes))
+        usage.save_ended(connection, ended, self._prices())
         _save_events(connection, [change.new for change in changes if change.new.unsaved_events])
 
     def _seal(self, cluster: Cluster) -> bytes:

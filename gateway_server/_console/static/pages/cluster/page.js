@@ -2,7 +2,7 @@
 
 import { html } from "../../html.js";
 import { Field, Filters } from "../../parts/form.js";
-import { joined, time } from "../../parts/format.js";
+import { costText, joined, tagsText, time } from "../../parts/format.js";
 import { Card, Copyable, Loaded, Notice, Quiet, Title, badge } from "../../parts/layout.js";
 import { buildLink } from "../../parts/links.js";
 import { Log } from "../../parts/log.js";
@@ -12,6 +12,7 @@ import { ADDRESS, path } from "../../state/api.js";
 import { useQuery } from "../../state/query.js";
 import { useUser } from "../../state/session.js";
 import { getEngines } from "../engines.js";
+import { Use } from "../use.js";
 import { DashboardLink, MadeFor, StopButton, nameOf, remarks, status } from "./common.js";
 import { Joining } from "./joining.js";
 import { Sharing } from "./sharing.js";
@@ -39,6 +40,7 @@ export function ClusterPage({ name }) {
           <${Sharing} cluster=${cluster} />
         </div>
       </div>
+      <${Use} route=${path`/clusters/${cluster.name}`} status=${cluster.status} />
       <${Joining} cluster=${cluster} engine=${engine} />
       <${Events} name=${cluster.name} />
       ${members.length > 0 && html`<${MemberLog} cluster=${cluster} members=${members} />`}`}
@@ -55,6 +57,8 @@ function Summary({ cluster }) {
     cluster.job && html`<${MadeFor} cluster=${cluster} />`,
     cluster.software?.build && ["software ", buildLink(cluster.software.build)],
     cluster.secrets?.length > 0 && `secrets ${cluster.secrets.join(", ")}`,
+    tagsText(cluster.tags),
+    costText(cluster.cost),
   ];
   return html`
     <div>

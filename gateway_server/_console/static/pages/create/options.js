@@ -34,7 +34,7 @@ export function readOptions(options, prefix, values) {
   return Object.fromEntries(options.map(({ field, label, spec }) => [field, kindOf(spec).read(values[prefix + field], label)]));
 }
 
-function mapping(text, label) {
+export function mapping(text, label) {
   if (text.trim().startsWith("{")) {
     try {
       return JSON.parse(text);

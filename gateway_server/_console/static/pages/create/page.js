@@ -10,7 +10,8 @@ import { useDraft } from "../../state/drafts.js";
 import { useQuery } from "../../state/query.js";
 import { getEngines, orIfOlder } from "../engines.js";
 import { BackendFields, backendEntries, chosenBackends, optionsOf } from "./backends.js";
-import { OptionFields, lines, optionEntries, readOptions } from "./options.js";
+import { OptionFields, lines, mapping, optionEntries, readOptions } from "./options.js";
+import { Price } from "./price.js";
 
 export function CreatePage() {
   const site = useQuery(async (get, previous) => {
@@ -34,7 +35,7 @@ async function getOffer(get) {
 const getOptions = async (get, backend) => (await get("/options", { backend })).fields.filter(({ field }) => field !== "backend");
 
 function CreateForm({ backends, fields, engines, software }) {
-  const entries = useDraft("new cluster", { alias: "", groups: [0], software: "", pip: "", secrets: "" });
+  const entries = useDraft("new cluster", { alias: "", groups: [0], software: "", pip: "", secrets: "", tags: "" });
   const { typed } = entries;
   const engine = engines.find(({ name }) => name === typed.engine) ?? engines[0];
 
@@ -62,16 +63,16 @@ function CreateForm({ backends, fields, engines, software }) {
   );
 
   const create = useCreate();
-  function submit(tools) {
+  function makeBody() {
     if (!offer.data || !groups.every(optionsFor)) throw new Error("The options have not been loaded yet.");
     const read = groups.map((id) => ({ id, backends: backendsOf(id), options: readOptions(optionsFor(id), `${id}.options.`, values) }));
-    return create(tools, requestFor(values, others.length ? acrossBackends(read, typed, chosen, offer.data) : onOneBackend(read)));
+    return requestFor(values, others.length ? acrossBackends(read, typed, chosen, offer.data) : onOneBackend(read));
   }
   return html`
     ${usable.filter(({ drain }) => drain).map(({ name, drain }) => html`
       <${Notice} tone=${name === backend.name ? "bad" : "warn"} text="The backend ${name} is being drained, and takes no new clusters. ${drain.reason}" />`)}
     <${Card}>
-      <${Form} class="stack" draft=${{ ...entries, values }} submit=${submit}>
+      <${Form} class="stack" draft=${{ ...entries, values }} submit=${(tools) => create(tools, makeBody())}>
         <${Field} name="alias" label="Name" hint="optional" maxlength="100" autofocus />
         ${engines.length > 1 && html`<${Field} name="engine" label="Engine" options=${engines.map(({ name, title }) => [name, title])} />`}
         ${choice && usable.length > 1 && html`
@@ -89,7 +90,9 @@ function CreateForm({ backends, fields, engines, software }) {
           <button type="button" onClick=${() => entries.set({ groups: [...groups, Math.max(...groups) + 1] })}>Add a worker group</button>`}
         ${software.enabled && html`<${SoftwareFields} environments=${software.environments} />`}
         <${Field} name="secrets" label="Secrets" hint="optional" placeholder="DB_PASSWORD" />
+        <${Field} name="tags" label="Tags" hint="optional" placeholder="project=apollo" />
         <${Field} name="wait_in_line" label="If a quota is full, wait in line" type="checkbox" />
+        ${backends.some(({ price }) => price) && html`<${Price} makeBody=${makeBody} />`}
         <div class="row">
           <button class="primary">Create</button>
           <a class="button" href="#/" onClick=${entries.clear}>Cancel</a>
@@ -137,6 +140,7 @@ function requestFor(values, asked) {
     ...(groups.length > 1 || asked.spans ? { groups: Object.fromEntries(groups) } : { workers: first.workers }),
     ...((values.software || pip.length > 0) && { software: { environment: values.software || null, pip } }),
     ...(secrets.length > 0 && { secrets }),
+    ...(values.tags.trim() && { tags: mapping(values.tags.replace(/[\s,]+(?=[\w.-]+\s*=)/g, "\n"), "Tags") }),
     ...(values.wait_in_line && { wait_in_line: true }),
   };
 }

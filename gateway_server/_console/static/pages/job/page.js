@@ -3,7 +3,7 @@
 import { html } from "../../html.js";
 import { ConfirmButton } from "../../parts/dialog.js";
 import { ActionButton, Field, Filters } from "../../parts/form.js";
-import { joined, size, time } from "../../parts/format.js";
+import { costText, joined, size, tagsText, time } from "../../parts/format.js";
 import { Card, Loaded, Notice, Quiet, Title, badge, save } from "../../parts/layout.js";
 import { clusterLink, jobLink, scheduleLink } from "../../parts/links.js";
 import { Log } from "../../parts/log.js";
@@ -13,6 +13,7 @@ import { path } from "../../state/api.js";
 import { useQuery } from "../../state/query.js";
 import { useUser } from "../../state/session.js";
 import { StopButton } from "../jobs.js";
+import { Use } from "../use.js";
 import { Items } from "./items.js";
 import { Outputs } from "./outputs.js";
 import { Steps } from "./steps.js";
@@ -40,6 +41,7 @@ export function JobPage({ id, owner }) {
       ${job.result && html`<${Result} job=${job} />`}
       ${job.outputs.length > 0 && html`<${Outputs} job=${job} />`}
       ${job.steps.length > 0 ? html`<${Steps} job=${job} />` : html`<${Attempts} job=${job} />`}
+      ${job.attempts.length > 0 && html`<${Use} route=${path`/jobs/${job.id}`} query=${{ owner: job.owner }} status=${job.status} />`}
       ${job.attempts.length > 0 && html`<${AttemptLog} job=${job} />`}`}
     <//>`;
 }
@@ -54,6 +56,8 @@ function Summary({ job }) {
     job.pipeline && ["a step of ", jobLink(job.pipeline, job.owner)],
     job.schedule && ["submitted by ", scheduleLink(job.schedule, job.owner), job.tick && [" for ", time(job.tick)]],
     job.secrets.length > 0 && `secrets ${job.secrets.join(", ")}`,
+    tagsText(job.tags),
+    costText(job.cost),
   ];
   async function remove({ send, signal }) {
     await send("DELETE", path`/jobs/${job.id}`, { query: { owner: job.owner } });

@@ -1,0 +1,107 @@
+"""Joins a config that was read again with what a running gateway cannot change."""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
+
+from .._model import ConfiguredBackend
+from ..auth import Authenticator
+from .digests import digest_of, entry_setting
+from .safety import check_safety
+from .sections import DaskGateway
+from .site import Site
+
+RELOADED_OF_GATEWAY = (
+    *("backend_class", "backends", "authenticator_class", "authenticators", "allow_gateway_user"),
+    *("token_max_lifetime", "session_lifetime", "public_metrics", "allow_joining"),
+    *("max_workers_per_cluster", "max_running_jobs", "max_unfinished_jobs"),
+    *("max_schedules", "max_secrets"),
+)
+RELOADED_OF_BACKENDS = (
+    *("cluster_options", "builtin_options", "concurrent_options", "cluster_config_class"),
+    *("allowed_groups", "engines", "drained"),
+)
+RIGHTS = "admin_users", "admin_groups", "allowed_users", "allowed_groups", "groups"
+"""The settings of an authenticator that need no new instance."""
+
+_CERTIFICATE = "Proxy.tls_cert", "Proxy.tls_key"
+_FIXED_SECTIONS = "Proxy", "BlobStorage", "Software", "Notifications", "HttpClient"
+
+
+@dataclass(frozen=True, slots=True)
+class Reloaded:
+    site: Site
+    """It has the running site's backends and authenticators, wherever those can stay."""
+    changed: list[str]
+    needs_restart: list[str]
+
+
+def reloaded(running: Site, read: Site) -> Reloaded:
+    """Raise `StartupError` if the two together would be unsafe."""
+    names = running.digests.keys() | read.digests.keys()
+    differing = {name for name in names if running.digests.get(name) != read.digests.get(name)}
+    fixed = {name for name in differing if _is_fixed(name, running, read)}
+    backends, lost = dict(read.backends), []
+    for name, old in running.backends.items():
+        new, policy = backends.get(name), replace(old.policy, quotas=read.quotas)
+        if new and _is_same_class(old.backend, new.backend):
+            fixed |= differing.intersection(_fixed_settings(old))
+            backends[name] = replace(new, backend=old.backend, reread=new.backend, policy=policy)
+        else:
+            lost.append(f"the {'class' if new else 'removal'} of the backend {name}")
+            backends[name] = replace(old, policy=policy)
+            fixed |= {one for one in differing if one.startswith(entry_setting(name, "")[:-4])}
+    for name in DaskGateway.class_trait_names(config=True):
+        if name not in RELOADED_OF_GATEWAY:
+            setattr(read.gateway, name, getattr(running.gateway, name))
+    check_safety(read.gateway, running.address, read.authenticators.values(), backends.values())
+    digests = {name: one for name, one in read.digests.items() if name not in fixed}
+    site = replace(
+        running,
+        gateway=read.gateway,
+        https=running.https and (read.https or running.https),
+        authenticators={
+            name: _kept(running.authenticators.get(name), new, differing) or new
+            for name, new in read.authenticators.items()
+        },
+        quotas=read.quotas,
+        costs=read.costs,
+        backends=backends,
+        warnings=read.warnings,
+        digests=digests | {name: one for name, one in running.digests.items() if name in fixed},
+    )
+    return Reloaded(site, _in_words(differing - fixed), [*_in_words(fixed), *lost])
+
+
+def _is_fixed(setting: str, running: Site, read: Site) -> bool:
+    section, _, name = setting.partition("[")[0].partition(".")
+    if setting in _CERTIFICATE:
+        return not (running.https and read.https)
+    if section == "DaskGateway":
+        return name not in RELOADED_OF_GATEWAY
+    engines = (base.__name__ for engine in running.engines for base in type(engine).__mro__)
+    return section in (*_FIXED_SECTIONS, *engines)
+
+
+def _fixed_settings(configured: ConfiguredBackend) -> Iterator[str]:
+    backend = configured.backend
+    for name in set(backend.trait_names(config=True)).difference(RELOADED_OF_BACKENDS):
+        yield entry_setting(configured.name, name)
+        yield from (f"{section}.{name}" for section in backend.section_names())
+
+
+def _kept(
+    old: Authenticator | None, new: Authenticator, differing: Set[str]
+) -> Authenticator | None:
+    """An instance that stays keeps its caches, so logins go on while their provider is away."""
+    own = set(new.trait_names(config=True)).difference(RIGHTS)
+    settings = {f"{section}.{name}" for section in new.section_names() for name in own}
+    return old if _is_same_class(old, new) and settings.isdisjoint(differing) else None
+
+
+def _is_same_class(old: object, new: object) -> bool:
+    """A class that the config file defines is another object at each reading."""
+    return digest_of(type(old)) == digest_of(type(new))
+
+
+def _in_words(settings: Set[str]) -> list[str]:
+    return [f"c.{name}" for name in sorted(settings)]
