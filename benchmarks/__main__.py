@@ -15,6 +15,7 @@ from .relay import relay
 from .software import software
 from .tools import REPOSITORY
 from .transfers import transfers
+from .true_use import true_use
 from .turns import turns
 from .waiting import waiting
 
@@ -30,6 +31,7 @@ WORKS = {
         large,
         turns,
         allocation,
+        true_use,
         history,
         transfers,
         maps,

@@ -41,17 +41,17 @@ def fleet(rounds: int) -> None:
 
 
 @contextlib.contextmanager
-def simulated(config: str = "") -> Iterator[tuple[Running, Callable[[], int | None]]]:
-    """A gateway on a fleet of its own, and a function that counts the workers that run."""
+def simulated(config: str = "") -> Iterator[tuple[Running, Callable[..., int | None]]]:
+    """A gateway on a fleet of its own, and a function that asks the fleet for a number."""
     url = f"http://127.0.0.1:{(port := free_port())}"
     backend = (
         "c.DaskGateway.backend_class = 'benchmarks.fleet_backend.FleetBackend'\n"
         f"c.FleetBackend.url = {url!r}\n"
     )
 
-    def served() -> int | None:
+    def served(route: str = "served") -> int | None:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with contextlib.suppress(OSError), opener.open(f"{url}/served") as reply:
+        with contextlib.suppress(OSError), opener.open(f"{url}/{route}") as reply:
             return int(json.load(reply))
         return None
 

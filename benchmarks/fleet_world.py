@@ -3,16 +3,19 @@
 import asyncio
 import json
 import logging
+import random
 import resource
 import ssl
 import sys
 import tempfile
+import time
 
 from aiohttp import web
 
 from gateway_agent.agent import Agent, Status
 from gateway_agent.link import GatewayLink
 from gateway_agent.messages import Presence
+from gateway_agent.use_history import MEANS, MOST_SAMPLES, PEAKS, Reading, UseHistory
 
 members: dict[str, dict[str, str]] = {}
 """The name, role and cluster of each member that runs."""
@@ -26,13 +29,39 @@ class Scheduler(Agent):
         endpoints = {"scheduler": server.sockets[0].getsockname()[1]}
         super().__init__(link, {"endpoints": endpoints, "versions": {}})
         self.workers: dict[str, Presence] = {}
+        self._reporting: asyncio.Task[None] | None = None
         self._server, self._running = server, asyncio.create_task(self.run())
 
     def status(self) -> Status:
         return Status(dict(self.workers))
 
+    def measure(self, groups: object) -> Reading | None:
+        return _reading() if self._reporting else None
+
+    def report_use(self) -> None:
+        """Go on as a busy cluster does that has run for two hours, and so has a full history."""
+        ahead = [-7200.0]
+        self._use = UseHistory(lambda: time.monotonic() + ahead[0])
+        while ahead[0] < 0:
+            ahead[0] += 7200 / MOST_SAMPLES
+            self._use.add(_reading())
+
+        async def each_minute() -> None:
+            await asyncio.sleep(random.uniform(0, 60))
+            while True:
+                self.notify()
+                await asyncio.sleep(60.1)
+
+        self._reporting = asyncio.create_task(each_minute())
+
     def survey_period(self) -> float:
         return 3600  # Thousands of these share one process, and each is told of its changes.
+
+
+def _reading() -> Reading:
+    sample = {name: random.uniform(0, 50) for name in (*MEANS, "finished")}
+    sample |= {name: random.uniform(0, 2**35) for name in (*PEAKS, "memory_limit")}
+    return Reading(sample, {"default": {"cpu": 1, "memory": 2**30, "peak": 2**30}})
 
 
 async def _listen(files: dict[str, str]) -> asyncio.Server:
@@ -73,6 +102,14 @@ async def check(request: web.Request) -> web.Response:
 @routes.post("/list")
 async def list_members(_: web.Request) -> web.Response:
     return web.json_response(list(members.values()))
+
+
+@routes.get("/report-use")
+async def report_use(_: web.Request) -> web.Response:
+    for scheduler in schedulers.values():
+        scheduler.report_use()
+        await asyncio.sleep(0)
+    return web.json_response(len(schedulers))
 
 
 @routes.get("/served")

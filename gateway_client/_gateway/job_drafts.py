@@ -23,7 +23,7 @@ from .job_arguments import Files, JobArguments, outputs_of
 if TYPE_CHECKING:
     from .._jobs.pipeline_file import PipelineFile
 
-_OF_A_PIPELINE = "id", "title", "notify", "notify_on"
+_OF_A_PIPELINE = "id", "title", "tags", "notify", "notify_on"
 _NOT_FOR_PIPELINES = "args", "kwargs", "after", "run_if", "outputs_of", "map"
 
 
@@ -90,6 +90,7 @@ class _PipelineDraft(Draft):
         if odd := [name for name in _NOT_FOR_PIPELINES if getattr(given, name)]:
             raise GatewayRequestError(f"A pipeline takes no {odd[0]}. Give that to its steps.")
         own = {name: getattr(given, name) or file.own.get(name) for name in _OF_A_PIPELINE}
+        own["tags"] = {**file.own.get("tags", {}), **(given.tags or {})} or None
         self._own = JobArguments.of(given.program, own, is_from_python=False)
         self._places, self._steps = file.places, {}
         shared = {f.name: getattr(given, f.name) for f in fields(given) if f.name not in own}

@@ -19,17 +19,17 @@ _Terms = dict[str, Any]
 _PRICE_KEYS = {"core": "core", "cores": "core", "memory": "memory", "gpu": "gpu", "gpus": "gpu"}
 
 
-class _Prices(_ParsedDict[Price]):
+class _Prices(_ParsedDict[dict[str, float]]):
     info_text = "prices by backend"
 
-    def parse(self, value: object) -> dict[str, Price]:
+    def parse(self, value: object) -> dict[str, dict[str, float]]:
         if not (isinstance(value, Mapping) and all(isinstance(v, Mapping) for v in value.values())):
             example = "{'local': {'core': 0.04}}"
             raise ValueError(f"takes prices by backend, as in {example}, not {shown(value)}")
         prices = {}
         for name, given in value.items():
             own = _with_known_keys(given, _PRICE_KEYS)
-            price = Price(**{_PRICE_KEYS[key]: _money(one) for key, one in own.items()})
+            price = {_PRICE_KEYS[key]: _money(one) for key, one in own.items()}
             prices[str(name).strip().lower()] = price
         return prices
 
@@ -114,10 +114,11 @@ class Costs(Configurable):
         kinds = {"user": self.user_budgets, "group": self.group_budgets, "tag": self.tag_budgets}
         named = [self._budget(kind, *one) for kind, all in kinds.items() for one in all.items()]
         of_each = self._budget("user", "", self.user_budget) if self.user_budget else None
-        if (named or of_each) and not any(map(any, self.prices.values())):
+        prices = {name: Price(**price) for name, price in self.prices.items()}
+        if (named or of_each) and not any(map(any, prices.values())):
             raise StartupError("c.Costs has budgets but no prices, so nothing would count.")
         budgets = {budget.key: budget for budget in named}
-        return CostRules(self.currency.strip(), self.prices, budgets, of_each, self.check_period)
+        return CostRules(self.currency.strip(), prices, budgets, of_each, self.check_period)
 
     def _budget(self, kind: str, name: str, terms: _Terms) -> Budget:
         usual: _Terms = {"warn_at": self.warn_at, "stop_running": self.stop_running}

@@ -30,8 +30,8 @@ def setting_digests(config: Config) -> dict[str, str]:
     return {name: digest_of(value) for name, value in values.items()}
 
 
-def entry_setting(backend: str, name: str) -> str:
-    return f"DaskGateway.backends[{backend!r}][{name!r}]"
+def entry_of(backend: str) -> str:
+    return f"DaskGateway.backends[{backend!r}]"
 
 
 def digest_of(value: object) -> str:
@@ -41,7 +41,7 @@ def digest_of(value: object) -> str:
 def _entries(backends: Mapping[str, object]) -> Iterator[tuple[str, object]]:
     for backend, entry in backends.items():
         own = entry if isinstance(entry, Mapping) else {"backend_class": entry}
-        yield from ((entry_setting(backend, name), value) for name, value in own.items())
+        yield from ((f"{entry_of(backend)}[{name!r}]", value) for name, value in own.items())
 
 
 def _content(name: str) -> bytes | None:

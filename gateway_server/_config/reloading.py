@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from .._model import ConfiguredBackend
 from ..auth import Authenticator
-from .digests import digest_of, entry_setting
+from .digests import digest_of, entry_of
 from .safety import check_safety
 from .sections import DaskGateway
 from .site import Site
@@ -40,7 +40,7 @@ def reloaded(running: Site, read: Site) -> Reloaded:
     names = running.digests.keys() | read.digests.keys()
     differing = {name for name in names if running.digests.get(name) != read.digests.get(name)}
     fixed = {name for name in differing if _is_fixed(name, running, read)}
-    backends, lost = dict(read.backends), []
+    backends, lost, of_lost = dict(read.backends), [], set[str]()
     for name, old in running.backends.items():
         new, policy = backends.get(name), replace(old.policy, quotas=read.quotas)
         if new and _is_same_class(old.backend, new.backend):
@@ -49,12 +49,13 @@ def reloaded(running: Site, read: Site) -> Reloaded:
         else:
             lost.append(f"the {'class' if new else 'removal'} of the backend {name}")
             backends[name] = replace(old, policy=policy)
-            fixed |= {one for one in differing if one.startswith(entry_setting(name, "")[:-4])}
+            of_lost |= {one for one in differing if one.startswith(entry_of(name))}
     for name in DaskGateway.class_trait_names(config=True):
         if name not in RELOADED_OF_GATEWAY:
             setattr(read.gateway, name, getattr(running.gateway, name))
     check_safety(read.gateway, running.address, read.authenticators.values(), backends.values())
-    digests = {name: one for name, one in read.digests.items() if name not in fixed}
+    changed = differing - fixed - of_lost
+    digests = {name: one for name, one in running.digests.items() if name not in changed}
     site = replace(
         running,
         gateway=read.gateway,
@@ -67,9 +68,9 @@ def reloaded(running: Site, read: Site) -> Reloaded:
         costs=read.costs,
         backends=backends,
         warnings=read.warnings,
-        digests=digests | {name: one for name, one in running.digests.items() if name in fixed},
+        digests=digests | {name: one for name, one in read.digests.items() if name in changed},
     )
-    return Reloaded(site, _in_words(differing - fixed), [*_in_words(fixed), *lost])
+    return Reloaded(site, _in_words(changed), [*_in_words(fixed), *lost])
 
 
 def _is_fixed(setting: str, running: Site, read: Site) -> bool:
@@ -85,7 +86,7 @@ def _is_fixed(setting: str, running: Site, read: Site) -> bool:
 def _fixed_settings(configured: ConfiguredBackend) -> Iterator[str]:
     backend = configured.backend
     for name in set(backend.trait_names(config=True)).difference(RELOADED_OF_BACKENDS):
-        yield entry_setting(configured.name, name)
+        yield f"{entry_of(configured.name)}[{name!r}]"
         yield from (f"{section}.{name}" for section in backend.section_names())
 
 

@@ -14,7 +14,8 @@ def year_of_usage(shared_site):
     """josé, who is in two groups, held one core for 2 hours on each of the 365 days up to NOW."""
     today = int(NOW.timestamp() // 86400)
     shared_site.sql(
-        """INSERT INTO usage VALUES (?, 'josé', '["ml", "research"]', 'main', 7200, 0, 0)""",
+        """INSERT INTO usage
+        VALUES (?, 'josé', '["ml", "research"]', 'main', 7200, 0, 0, '{}', 0)""",
         *((today - ago,) for ago in range(365)),
     )
 

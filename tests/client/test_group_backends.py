@@ -45,7 +45,7 @@ async def test_reports_say_where_workers_run(sim):
     # A group pickles as the first release's did, with the backends added as plain values.
     assert b"GroupBackend" not in pickle.dumps(group)
     assert pickle.loads(pickle.dumps(group)) == group
-    (older := object.__new__(WorkerGroup)).__setstate__(group.__getstate__()[:-1])
+    (older := object.__new__(WorkerGroup)).__setstate__(group.__getstate__()[:-2])
     assert older == dataclasses.replace(group, backends=[])
 
 

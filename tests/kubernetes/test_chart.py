@@ -121,6 +121,12 @@ def test_replicas_https_a_prefix_a_node_port_and_another_namespace(namespace, sm
                 client = cluster.get_client()
                 future = client.submit(abs, -1)
                 before = {pod["metadata"]["name"] for pod in namespace.list("pods")}
+                values["gateway"]["extraConfig"] = "c.Quotas.user = {'clusters': 7}"
+                release.apply()
+                # Any change of a pod has the kubelet update its files now, and not in a minute.
+                namespace.kubectl("annotate", "pods", "--all", "seen=yes")
+                until(lambda: all(gateway.quotas()[0].limits for _ in range(20)), 180)
+                assert before == {pod["metadata"]["name"] for pod in namespace.list("pods")}
                 values["gateway"]["logLevel"] = "WARNING"
                 release.apply()
                 until(lambda: not before & {p["metadata"]["name"] for p in namespace.list("pods")})

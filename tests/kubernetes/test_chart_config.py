@@ -4,6 +4,7 @@ import traceback
 
 import pytest
 
+from gateway_server._config.reloading import RELOADED_OF_BACKENDS, RELOADED_OF_GATEWAY
 from gateway_server._errors import StartupError
 from tests.rigs.kubernetes.access import CHART, run
 from tests.rigs.kubernetes.chart import load_site, of_kind, render
@@ -136,3 +137,32 @@ def test_blocks_share_their_names_and_a_later_traceback_shows_their_text(load):
         load(extraConfig=blocks).backends["kubernetes"].backend.cluster_options(None)
     last = traceback.extract_tb(raised.tb)[-1]
     assert (last.filename, last.lineno, last.line) == ("gateway.extraConfig.10", 2, "return 1 / 0")
+
+
+@pytest.mark.parametrize(
+    ("values", "is_reloaded"),
+    [
+        ({"clusterConfig": {"image": "other", "worker_memory": "9 GiB"}}, True),
+        ({"backend": {"allowed_groups": ["ml"], "drained": True}}, True),
+        ({"gateway": {"auth": {"type": "simple"}}}, True),
+        ({"gateway": {"extraConfig": "c.Costs.update(user_budget=5)\nimport abc\nabc.ABC"}}, True),
+        ({"gateway": {"extraConfig": "c.Quotas.user = {}\nc.Proxy.max_headers = 99"}}, False),
+        ({"gateway": {"extraConfig": "c['Proxy'].max_headers = 99"}}, False),
+        ({"gateway": {"extraConfig": "import mine\nmine.configure(c)"}}, False),
+        ({"gateway": {"extraConfig": "c.DaskGateway.max_secrets_age = 1"}}, False),
+        ({"gateway": {"password": "other"}}, False),
+        ({"backend": {"parallelism": 3}}, False),
+    ],
+)
+def test_only_what_cannot_be_reloaded_replaces_the_pod(values, is_reloaded):
+    assert (pod_of(values) == pod_of({})) == is_reloaded
+
+
+def test_the_chart_knows_all_that_the_gateway_reloads():
+    lines = [f"c.DaskGateway.{name} = 1" for name in RELOADED_OF_GATEWAY]
+    lines += [f"c.KubeBackend.{name} = 1" for name in RELOADED_OF_BACKENDS]
+    assert pod_of({"gateway": {"extraConfig": "\n".join(lines)}}) == pod_of({})
+
+
+def pod_of(values):
+    return of_kind(render(values), "Deployment")["spec"]["template"]

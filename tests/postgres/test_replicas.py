@@ -37,6 +37,29 @@ async def test_a_follower_serves_the_api_the_proxy_and_agents(both):
     assert b"starts" in (await follower.call("GET", f"/api/v2/clusters/{name}/logs")).body
 
 
+async def test_one_request_reloads_all_replicas_and_those_that_disagree_are_reported(both):
+    leader, follower = both
+    await eventually(lambda: len(leader.registry.replicas.alive) == 2)
+    for replica in both:
+        replica.config.Costs.prices = {"simulated": {"core": 2}}
+        replica.config.Quotas.user = {"clusters": 1}
+    report = await follower.client(ADMIN).reload_config()
+    assert [one["changed"] for one in report["replicas"]] == [
+        ["c.Costs.prices", "c.Quotas.user"]
+    ] * 2
+    assert report["differences"] == []
+    assert await leader.client().get_price() == 2
+    await leader.running()
+    assert (await leader.call("POST", "/api/v2/clusters", {})).status == 409
+
+    follower.config.Quotas.user, leader.config.Quotas.user = {"clusters": 2}, {"clusters": "hush"}
+    report = await follower.client(ADMIN).reload_config()
+    assert report["differences"] == ["c.Quotas.user"]
+    [problem] = filter(None, (one["problem"] for one in report["replicas"]))
+    assert "not 'hush'" in problem
+    assert "hush" not in str(follower.registry.replicas.alive)
+
+
 async def test_a_follower_keeps_up_with_a_large_cluster_whose_old_workers_are_dropped(both):
     leader, follower = both
     name = await leader.running(workers=80)

@@ -147,6 +147,8 @@ class Scheduler:
         self.urls, self.only_url = self.link["urls"], None
         self.report = {"instance": uuid.uuid4().hex, "versions": {}, "demand": {}}
         self.orders = {"groups": {}}
+        self.messages = []
+        """Texts to send beside the reports."""
         self.retired = set()
         self.joined = set()
         """The connected workers that no backend runs."""
@@ -238,6 +240,8 @@ class Scheduler:
         while not self.is_silent:
             if (report := json.dumps(self.report | {"workers": self._workers()})) != sent:
                 await websocket.send_str(sent := report)
+            while self.messages:
+                await websocket.send_str(self.messages.pop(0))
             with contextlib.suppress(TimeoutError):
                 message = await websocket.receive(0.01)
                 if message.type is not aiohttp.WSMsgType.TEXT:

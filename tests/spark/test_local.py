@@ -122,6 +122,15 @@ class TestOneCluster:
         with pytest.raises(GatewayRequestError, match="Use get_spark_session"):
             cluster.get_client()
 
+    def test_what_executors_use_is_measured(self, server, cluster):
+        def is_measured():
+            history = server.client().get_use(cluster.name).workers
+            return history and all(any(history.series[n]) for n in ("cpu", "finished", "cores"))
+
+        cluster.scale(1)
+        assert remainders(cluster.get_spark_session())
+        until(is_measured, 120)
+
     def test_the_agent_sees_which_worker_computes(self, server, cluster, keys, tmp_path):
         def hold(row):
             until_released = f"until [ -e '{tmp_path}/go' ]; do sleep 0.1; done"

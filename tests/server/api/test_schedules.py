@@ -76,8 +76,9 @@ async def test_each_run_gets_its_tick_and_the_files_as_they_were(sim):
 
 
 async def test_a_tick_can_replace_the_run_before_it(sim):
-    first, *_ = await history(await create(sim, "@every 1s", overlap=" Replace"), 1)
-    assert (await sim.job_ends(first.job))["reason"]["code"] == "replaced"
+    await create(sim, "@every 1s", overlap=" Replace")
+    first, *_ = await eventually(sim.client().list_jobs)
+    assert (await sim.job_ends(first.id))["reason"]["code"] == "replaced"
 
 
 async def test_a_backfill_runs_each_past_tick_once_and_in_order_even_while_paused(sim):

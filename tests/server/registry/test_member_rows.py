@@ -27,7 +27,7 @@ from gateway_server.backends import Resources
 
 MEMBER = MemberSpec(Resources(1, 2**30), 1, ("dask",), {}, {})
 SPEC = ClusterSpec(MEMBER, {"default": MEMBER}, 1000, None, None, 0, 0, 1)
-ROWS = ClusterRows(Sealer([Sealer.new_key()]))
+ROWS = ClusterRows(Sealer([Sealer.new_key()]), dict)
 
 
 def member(role, number=0):
