@@ -72,8 +72,10 @@ nav:
           - how-to/users/create-a-cluster.md
           - how-to/users/software.md
           - how-to/users/scale.md
+          - how-to/users/wait-in-line.md
           - how-to/users/worker-groups.md
           - how-to/users/watch.md
+          - how-to/users/use-and-cost.md
           - how-to/users/share.md
           - how-to/users/other-tools.md
       - Workers elsewhere:
@@ -97,6 +99,7 @@ nav:
   - Administer:
       - Operations:
           - how-to/admins/deploy.md
+          - how-to/admins/reload.md
           - how-to/admins/monitor.md
           - how-to/admins/replicas.md
           - how-to/admins/storage.md
@@ -121,8 +124,11 @@ nav:
           - how-to/admins/oidc.md
           - how-to/admins/tokens.md
       - What they may have:
+          - how-to/admins/three-teams.md
           - how-to/admins/options.md
           - how-to/admins/quotas.md
+          - how-to/admins/fair-share.md
+          - how-to/admins/costs.md
           - how-to/admins/software.md
           - how-to/admins/manage-clusters.md
           - how-to/admins/usage-and-audit.md

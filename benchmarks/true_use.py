@@ -21,10 +21,10 @@ def true_use(rounds: int) -> None:
         until(lambda: ask() == _CLUSTERS * WORKERS, 600, 0.05)
         time.sleep(3)
         process = psutil.Process(gateway.process.pid)
-        silent = show("silent", [process.cpu_percent(_SECONDS)], "%")
+        show("silent", [process.cpu_percent(_SECONDS)], "%")
         ask("report-use")
         reporting = show("reporting", [process.cpu_percent(_SECONDS)], "%")
         for cluster in created[::50]:
             if not gateway.call("GET", f"/api/v2/clusters/{cluster['name']}/use")["workers"]:
                 raise RuntimeError("A history has not arrived.")
-        judge("percent of a core for the histories", reporting - silent, most=5)
+        judge("percent of a core for the whole gateway", reporting, most=5)

@@ -37,9 +37,9 @@ def fits(page):
 
 def test_the_form_shows_the_price_and_the_cost_follows_the_tags(site, visit, me):
     page = visit(me, "/new")
-    expect(page.get_by_role("status")).to_contain_text("2.50 EUR an hour")
+    expect(page.get_by_text("2.50 EUR an hour")).to_be_visible()
     page.get_by_label("Workers").fill("3")
-    expect(page.get_by_role("status")).to_contain_text("6.50 EUR an hour")
+    expect(page.get_by_text("6.50 EUR an hour")).to_be_visible()
     page.get_by_label("Tags").fill("Project = Big Dig, stage=test")
     fits(page)
     press(page, "Create")
@@ -103,7 +103,7 @@ def test_charts_and_advice_outlive_the_cluster(site, visit, me):
     site.sql("INSERT INTO use_histories VALUES (?, ?, 2880, 0, '{}', ?)", (name, time.time(), use))
     page = visit(me, f"/clusters/{name}")
     expect(page.get_by_role("img", name="Memory: at most 1.1 of 8 GiB")).to_be_visible()
-    expect(page.get_by_role("img", name="Tasks: 12 tasks finished")).to_be_visible()
+    expect(page.get_by_role("img", name="Tasks: 12 finished")).to_be_visible()
     expect(page.get_by_text("No task ran for 80%")).to_be_visible()
     fits(page)
     expect(row(visit(ADMIN, "/overview"), "etl")).to_contain_text("at most 1.1 of 8 GiB each")

@@ -2,7 +2,7 @@
 
 import { html } from "../html.js";
 import { Field, Filters } from "../parts/form.js";
-import { counted, gibibytes, number, rounded } from "../parts/format.js";
+import { counted, number, rounded, size } from "../parts/format.js";
 import { Card, Loaded, Quiet, Title, badge } from "../parts/layout.js";
 import { clusterLink } from "../parts/links.js";
 import { Table, prose } from "../parts/table.js";
@@ -17,8 +17,8 @@ const LOAD_COLUMNS = {
   Backend: (one) => one.name,
   "Cores held": held("cores", number),
   "Cores used": (one) => rounded(one.cpu),
-  "Memory held": held("memory", gibibytes),
-  "Memory used": (one) => `${rounded(one.memory / 2 ** 30)} GiB`,
+  "Memory held": held("memory", size),
+  "Memory used": (one) => size(Math.round(one.memory)),
   "GPUs held": held("gpus", number),
   "In line": (one) => (one.waiting ? html`<a href="#/line?everybody=true">${one.waiting}, for ${counted(one.waiting_cores, "core")}</a>` : "0"),
 };

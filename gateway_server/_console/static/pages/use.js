@@ -2,7 +2,7 @@
 
 import { html } from "../html.js";
 import { sum } from "../parts/chart.js";
-import { counted, rounded } from "../parts/format.js";
+import { rounded } from "../parts/format.js";
 import { Card, Loaded, Notice } from "../parts/layout.js";
 import { TimeChart } from "../parts/time_chart.js";
 import { useQuery } from "../state/query.js";
@@ -11,11 +11,11 @@ import { orIfOlder } from "./engines.js";
 const PERIOD = 5000;
 const GIB = 2 ** 30;
 const CHARTS = [
-  { title: "CPU", unit: "cores", area: ["cpu", "used"], line: ["cores", "held"] },
-  { title: "Memory", unit: "GiB", scale: GIB, area: ["memory", "used"], line: ["memory_limit", "held"] },
-  { title: "GPU", unit: "GPUs", area: ["gpu", "used"], line: ["gpus", "measured"] },
+  { title: "Cores", unit: "", area: ["cpu", "used"], line: ["cores", "held"] },
+  { title: "Memory", unit: " GiB", scale: GIB, area: ["memory", "used"], line: ["memory_limit", "held"] },
+  { title: "GPUs", unit: "", area: ["gpu", "used"], line: ["gpus", "measured"] },
   { title: "Tasks", area: ["running", "running"], line: ["waiting", "waiting"] },
-  { title: "Spilled to disk", unit: "GiB", scale: GIB, area: ["spilled", "spilled"], isRare: true },
+  { title: "Spilled to disk", unit: " GiB", scale: GIB, area: ["spilled", "spilled"], isRare: true },
 ];
 
 export function Use({ route, query = {}, status }) {
@@ -37,9 +37,9 @@ function History({ heading, began_at, series }) {
     const [area, line] = [part(parts.area), part(parts.line)];
     const most = ({ values }) => Math.max(0, ...values);
     if (!area || (isRare && !most(area))) return null;
-    const summary = unit
-      ? `at most ${rounded(most(area))}${line ? ` of ${rounded(most(line))}` : ""} ${unit}`
-      : `${counted(sum(series.finished ?? []), "task")} finished`;
+    const summary = unit !== undefined
+      ? `at most ${rounded(most(area))}${line ? ` of ${rounded(most(line))}` : ""}${unit}`
+      : `${sum(series.finished ?? []).toLocaleString()} finished`;
     return html`<${TimeChart} key=${title} title=${title} summary=${summary} beganAt=${began_at} seconds=${series.seconds} area=${area} line=${line} />`;
   }
   return html`<${Card} heading=${heading}><div class="charts">${CHARTS.map(chart)}</div><//>`;
