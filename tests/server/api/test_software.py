@@ -104,6 +104,20 @@ async def test_a_quota_that_fits_the_cluster_fits_its_first_build_but_not_a_seco
     assert (reply.json["code"], "The build needs 1 core" in reply.error) == ("over_quota", True)
 
 
+async def test_a_build_for_a_running_cluster_can_wait_in_line(simulation):
+    simulation.config.Quotas.user = {"cores": 2}
+    sim = await simulation.start()
+    name, other = await sim.running(), await sim.running()
+    sim.world.scheduler(name).report["software"] = {"applied": 0}
+    await sim.registry.clusters.wait_for(name, lambda c: c.software_status.applied == 0, 30)
+    await sim.call("PUT", f"/api/v2/clusters/{name}/software?wait_in_line=true", ZARR)
+    [waiting] = await eventually(sim.client().line)
+    assert (waiting.kind, waiting.place) == ("build", 1)
+    assert not sim.world.of(waiting.name, Role.SCHEDULER)
+    await stop(sim, other)
+    await (await Builder.named(sim, waiting.name)).finish()
+
+
 async def test_one_users_builds_are_bounded_and_hold_up_no_other_user(simulation):
     simulation.config.Software.max_running_builds = 1
     sim = await simulation.start()
