@@ -5,7 +5,7 @@
 
 from .decision import Decision, allocate
 from .holds import HoldTimer
-from .line import Line, Place
+from .line import Line
 from .loans import workers_to_recall
 from .recalls import Loan, recall
 from .survey import worker_claimant
@@ -17,7 +17,6 @@ __all__ = [
     "HoldTimer",
     "Line",
     "Loan",
-    "Place",
     "Pool",
     "Site",
     "Standing",

@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .._model import NOTHING, Amounts, Hold, add_up
-from .rooms import Free, Room, subtract, times_within
+from .rooms import Free, Room, is_within, subtract, times_within
 from .turns import Standing, Turns
 from .wants import Site, Want
+
+_NO_BORROWING = Hold("", NOTHING)
 
 
 @dataclass(slots=True)
@@ -44,13 +46,13 @@ class _Allocation:
 
     def decide(self, wants: Sequence[Want]) -> Decision:
         decision, holders = self._decision, {hold.want for hold in self._site.holds.values()}
-        for holder in (one for one in wants if one.key in holders):
+        for holder in _unless_outranked([one for one in wants if one.key in holders], wants):
             self._renew_holds(holder)
         turns = Turns(wants, self._standing)
         while want := turns.take():
             short = self._first_short(want)
             if short is not None:
-                self._wait(want, short, may_hold=want.key in holders)
+                self._wait(want, short, was_holder=want.key in holders)
             elif self._lacks_slot(want):
                 decision.waiting[want.key] = None
                 self._release(want, 0)
@@ -92,50 +94,65 @@ class _Allocation:
         for cohort, need in cohorts.items():
             cohort.take(want, need)
 
-    def _wait(self, want: Want, short: int, *, may_hold: bool) -> None:
+    def _wait(self, want: Want, short: int, *, was_holder: bool) -> None:
         key, need = want.needs[short]
         room, self._decision.waiting[want.key] = self._rooms[key], key
-        if may_hold:
-            self._release(want, short + 1)
-        if self._lacks_slot(want):
-            return self._release(want, 0) if may_hold else None
-        if short and key.startswith("backend:"):
-            self._note_debt(want, short)
-        if room.has_line or not room.could_ever_fit(need):
-            return None
-        if (key, want.key) in self._site.resting:
-            return None
+        lacks_slot = self._lacks_slot(want)
+        if was_holder:
+            self._release(want, 0 if lacks_slot else short + 1)
+        if lacks_slot:
+            return
+        is_owed = short > 0 and key.startswith("backend:") and self._note_debt(want, short)
+        if room.has_line or not (room.could_ever_fit(need) and self._may_hold(key, want)):
+            return
         room.has_line = True
         has_waited = self._site.now - want.since >= self._standing.fairness.hold_after
-        if has_waited and want.key not in self._decision.grants:
+        if (has_waited or is_owed) and want.key not in self._decision.grants:
             for narrower, taken in want.needs[: short + 1]:
-                if self._rooms[narrower].hold is None:
+                if self._rooms[narrower].hold is None and self._may_hold(narrower, want):
                     hold = Hold(want.key, taken)
                     self._rooms[narrower].keep_for(hold, self._site.endings(narrower))
-        return None
+
+    def _may_hold(self, pool: str, want: Want) -> bool:
+        return self._site.may_hold(pool, want.owner)
 
     def _release(self, want: Want, start: int) -> None:
         for key, _ in want.needs[start:]:
             if (hold := self._rooms[key].hold) and hold.want == want.key:
                 self._rooms[key].hold = None
 
-    def _note_debt(self, want: Want, short: int) -> None:
-        """If the want is within its group's own pool, borrowers must make way on its backend."""
-        narrower = want.needs[:short]
+    def _note_debt(self, want: Want, short: int) -> bool:
+        """Return whether borrowers must make way on the backend, for a want within its own pool."""
+        narrower, (backend, need) = want.needs[:short], want.needs[short]
         cohorts = {one for key, _ in narrower if (one := self._rooms[key].pool.cohort)}
-        if not (cohorts and self._rooms[want.needs[short][0]].could_ever_fit(want.needs[short][1])):
-            return
+        cohorts = {one for one in cohorts if self._could_recall(one, backend, need)}
+        if not cohorts:
+            return False
         for key, _ in narrower:
             self._unpromised.setdefault(key, dict(self._rooms[key].free))
         missing = want.count - self._decision.grants[want.key]
-        fitting = (times_within(need, self._unpromised[key]) for key, need in narrower)
+        fitting = (times_within(taken, self._unpromised[key]) for key, taken in narrower)
         if not (units := int(min(missing, *fitting))):
-            return
-        for key, need in narrower:
-            subtract(self._unpromised[key], need, units)
-        backend, need = want.needs[short]
+            return False
+        for key, taken in narrower:
+            subtract(self._unpromised[key], taken, units)
         for cohort in cohorts:
             owed = self._decision.owed.get((cohort, backend), NOTHING)
             more = Amounts._make(units * amount for amount in need)
             self._decision.owed[cohort, backend] = add_up([owed, more])
-            self._decision.holds[cohort] = Hold("", NOTHING)
+            self._decision.holds[cohort] = _NO_BORROWING
+        return True
+
+    def _could_recall(self, cohort: str, backend: str, need: Amounts) -> bool:
+        """Return whether the need would fit once the cohort's borrowers had made way."""
+        borrowed, free = self._site.borrowed(cohort, backend), dict(self._rooms[backend].free)
+        subtract(free, borrowed, -1)
+        return any(borrowed) and is_within(need, free)
+
+
+def _unless_outranked(holders: Sequence[Want], wants: Sequence[Want]) -> list[Want]:
+    """A hold must not keep its owner's own want of a higher priority waiting."""
+    first = {holder.owner: holder.rank[0] for holder in holders}
+    for want in (one for one in wants if one.owner in first):
+        first[want.owner] = min(first[want.owner], want.rank[0])
+    return [holder for holder in holders if holder.rank[0] == first[holder.owner]]

@@ -72,11 +72,12 @@ class Line:
         """`jobs` has, by key, how many attempts each could begin now."""
         fleet = self._registry.clusters.fleet()
         wants, now = self._survey.wants(jobs, clusters, fleet), time.monotonic()
-        holds, resting = self._timer.review(fleet.holds, self._survey.known, now)
+        holds = self._timer.review(fleet.holds, self._survey.known, now)
         if not wants:
             return Decision()
-        site = replace(self._survey.site(wants, fleet), holds=holds, resting=resting)
+        site = replace(self._survey.site(wants, fleet), holds=holds, may_hold=self._timer.may_hold)
         decision = allocate(wants, site, self.standing())
+        self._timer.note_grants(decision.grants)
         # The ledger is read seldom, and one user's quick jobs must not all go first meanwhile.
         for key, units in decision.grants.items():
             want = self._survey.known[key]

@@ -44,6 +44,19 @@ def workers_to_recall(
     return recall(loans, settled, owed)
 
 
+def borrowed_on(rules: QuotaRules, fleet: FleetView, cohort: str, backend: str) -> Amounts:
+    """Return the most that a recall in a cohort could free on a backend. Both are pools' keys."""
+    found, name = [], backend.removeprefix("backend:")
+    for group in rules.of("", rules.cohorts, ()):
+        if group.cohort and group.cohort.key == cohort and group.is_over(fleet):
+            own = (fleet.claims.of(one.name) for one in fleet.clusters() if group.covers(one))
+            there, use = add_up(one.get(name, NOTHING) for one in own), group.use(fleet)
+            surplus = {key: getattr(use, key) - limit for key, limit in group.limits.items()}
+            lesser = {key: min(n, getattr(there, key)) for key, n in surplus.items() if n > 0}
+            found.append(there._replace(**lesser))
+    return add_up(found)
+
+
 def _leaving(cluster: Cluster, fleet: FleetView) -> Mapping[str, Amounts]:
     """Return, by backend, what the cluster still claims but is sure to give back."""
     if cluster.stop_reason:

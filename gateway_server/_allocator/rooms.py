@@ -10,6 +10,7 @@ Free = dict[int, float]
 """By the position in `Amounts` of each field that is limited."""
 
 _ROUNDING = 1e-6
+_CLUSTERS = Amounts._fields.index("clusters")
 
 
 def free_of(pool: Pool, use: Amounts) -> Free:
@@ -56,7 +57,7 @@ class Room:
     def can_borrow(self, want: Want, need: Amounts) -> bool:
         if self.cohort is None or self.cohort.is_closed or self._would_delay_holder(want):
             return False
-        if need.clusters > self.free.get(0, math.inf) and need.clusters:
+        if need.clusters > self.free.get(_CLUSTERS, math.inf) and need.clusters:
             return False
         return is_within(want.firm, self.free_for_firm) and is_within(need, self.cohort.free)
 

@@ -4,11 +4,12 @@ import json
 import math
 from collections import defaultdict
 
-from .._model import Amounts, Fairness, FleetView, QuotaRules
+from .._model import Amounts, Fairness, FleetView, QuotaRules, finite
 from .._registry import DAY, Ledger
 
 _MEASURED = "cores", "memory", "gpus"
 _HALF_LIVES_READ = 6
+_NOMINAL_CORES = 1000
 
 Shares = dict[tuple[str, str], float]
 """By team and user."""
@@ -24,7 +25,10 @@ class Scale:
                 limits = [one[key] for one in shared.values() if 0 < one.get(key, 0) < math.inf]
                 if limits:
                     self._capacity.setdefault(Amounts._fields.index(key), sum(limits))
-        self._capacity = self._capacity or {Amounts._fields.index("cores"): 1}
+        # Where cores have no limit they still count, or work without GPUs could cost nothing.
+        pools = rules.backends or rules.group_pools
+        workers = sum(finite(one).get("workers", 0) for one in pools.values())
+        self._capacity.setdefault(Amounts._fields.index("cores"), workers or _NOMINAL_CORES)
 
     def share(self, amounts: tuple[float, ...]) -> float:
         return max(amounts[index] / capacity for index, capacity in self._capacity.items())

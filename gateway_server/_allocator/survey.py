@@ -1,5 +1,6 @@
 """Turns the registry's records into wants and pools."""
 
+import functools
 import math
 import time
 from collections import Counter
@@ -22,6 +23,7 @@ from .._model import (
     without_holds,
 )
 from .._registry import Registry
+from .loans import borrowed_on
 from .shares import Scale
 from .wants import Pool, Site, Want, job_key, want_key
 
@@ -36,35 +38,33 @@ class Survey:
         self.known: dict[str, Want] = {}
         """The wants of the latest survey, by key."""
         self._quotas: dict[str, Quota] = {}
-        self._has_new_rules = False
+        self._closures: object = None
+        """The drains and alerts of the latest survey, or None if the rules have changed since."""
 
     def change_rules(self, rules: QuotaRules, most_running: int) -> None:
         self._rules, self._most_running, self._scale = rules, most_running, Scale(rules)
-        self._has_new_rules = True
+        self._closures = None
 
     def wants(
         self, jobs: Mapping[str, int], clusters: list[Cluster], fleet: FleetView
     ) -> list[Want]:
+        closures = fleet.drains, fleet.alerts
+        reusable = self.known if closures == self._closures else {}
         found = [
-            self._of_job(job, count, fleet)
+            self._of_job(job, count, fleet, reusable.get(job_key(key)))
             for key, count in jobs.items()
             if (job := self._registry.jobs.get_live(key))
         ]
         found += [want for cluster in clusters for want in self._of_cluster(cluster, fleet)]
         self.known = {want.key: want for want in found if want}
-        self._has_new_rules = False
+        self._closures = closures
         return list(self.known.values())
 
-    def _of_job(self, job: Job, count: int, fleet: FleetView) -> Want | None:
+    def _of_job(self, job: Job, count: int, fleet: FleetView, known: Want | None) -> Want | None:
         key, spec, takes_slot = job_key(job.key), job.spec, not job.all_under_way
-        known = self.known.get(key)
         # Only where guests go depends on the others. The rest is kept, since a line may be long.
         has_guests = spec.own_cluster and spec.own_cluster.blueprint.spec.guest_caps
-        if (
-            known
-            and not (fleet.drains or fleet.alerts or has_guests or self._has_new_rules)
-            and (known.count, known.takes_slot) == (count, takes_slot)
-        ):
+        if known and not has_guests and (known.count, known.takes_slot) == (count, takes_slot):
             return known
         limit = spec.time_limit if spec.time_limit and not job.items else math.inf
         want = self._whole(key, job.claimant, (-spec.priority, job.created_at), fleet)
@@ -89,7 +89,9 @@ class Survey:
             return None
         placed: ByBackend = {claimant.backend: claimant.needs}
         if claimant.guests:
-            placed, _ = self._rules.place(claimant, without_holds(fleet))
+            placed, refusal = self._rules.place(claimant, without_holds(fleet))
+            if refusal:  # It waits for the room that it would take on an empty site.
+                placed, _ = self._rules.place(claimant, FleetView(drains=fleet.drains))
         if any(any(amounts) and backend in fleet.drains for backend, amounts in placed.items()):
             return None
         needs = []
@@ -114,7 +116,10 @@ class Survey:
         jobs = self._registry.jobs.cached.values()
         under_way = Counter(job.owner for job in jobs if job.all_under_way)
         slots = {want.owner: self._most_running - under_way[want.owner] for want in wants}
-        return Site(time.monotonic(), pools, slots, fleet.holds, endings=self._endings)
+        borrowed = functools.cache(functools.partial(borrowed_on, self._rules, fleet))
+        return Site(
+            time.monotonic(), pools, slots, fleet.holds, endings=self._endings, borrowed=borrowed
+        )
 
     def _endings(self, key: str) -> Iterator[tuple[float, Amounts]]:
         fleet, quota, now = self._registry.clusters.fleet(), self._quotas[key], time.time()

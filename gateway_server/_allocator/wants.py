@@ -1,7 +1,7 @@
 """What the allocator is told. It knows nothing of jobs, clusters or workers."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from .._model import NOTHING, Amounts, Hold, Limits
@@ -50,10 +50,11 @@ class Site:
     """How many more jobs each owner may have under way. One who is left out has no limit."""
     holds: Mapping[str, Hold] = field(default_factory=dict)
     """By pool: those of the last decision, if they may go on."""
-    resting: Container[tuple[str, str]] = ()
-    """The pairs of a pool and a want that have had their hold, and get no other for now."""
+    may_hold: Callable[[str, str], bool] = lambda pool, owner: True
     endings: Callable[[str], Iterable[tuple[float, Amounts]]] = lambda pool: ()
     """For a pool: within how many seconds each amount is sure to be given back."""
+    borrowed: Callable[[str, str], Amounts] = lambda cohort, backend: NOTHING
+    """For the pools of a cohort and a backend: the most that a recall could free there."""
 
 
 def job_key(key: str) -> str:

@@ -144,14 +144,17 @@ class Quota:
         return self.cohort
 
     def _lacks(self, needs: Amounts, use: Amounts, fleet: FleetView) -> str | None:
-        for key, limit in self.limits.items():
+        """Clusters come first, since they alone cannot be borrowed."""
+        for key, limit in sorted(self.limits.items(), key=lambda one: one[0] != "clusters"):
             taken, need = getattr(use, key) + self._held(key, fleet), getattr(needs, key)
             if need and _room(limit, taken, need) < 1:
                 return key
         return None
 
     def _held(self, key: str, fleet: FleetView) -> float:
-        return getattr(hold.amounts, key) if (hold := fleet.holds.get(self.key)) else 0
+        """A hold on a user's own quota orders only what waits. It refuses them nothing."""
+        hold = fleet.holds.get(self.key)
+        return getattr(hold.amounts, key) if hold and self.kind != "user" else 0
 
     def _explain(self, key: str, use: Amounts, fleet: FleetView) -> str:
         subject = {

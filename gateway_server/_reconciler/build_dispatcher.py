@@ -60,10 +60,10 @@ class BuildDispatcher:
         running = self._running_builds()
         for name in list(self._watched):
             cluster = self._clusters.get_live(name)
-            if cluster and _is_held(cluster) and not self._stays_in_line(cluster, running):
-                is_in_line = cluster.software_status.build is None
+            if cluster and _is_held(cluster) and not self._lacks_slot(cluster, running):
+                had_no_build = cluster.software_status.build is None
                 await self._advance(cluster)
-                running = self._running_builds() if is_in_line else running
+                running = self._running_builds() if had_no_build else running
         watched = list(filter(None, map(self._clusters.get_live, self._watched)))
         awaited = {one.software_status.build for one in watched if _is_held(one)}
         for build in watched:
@@ -80,8 +80,8 @@ class BuildDispatcher:
                 running.setdefault(build.owner, []).append(build.builds.digest)
         return running
 
-    def _stays_in_line(self, cluster: Cluster, running: dict[str, list[str]]) -> bool:
-        """This asks only memory, so that one user's long line costs the others nothing."""
+    def _lacks_slot(self, cluster: Cluster, running: dict[str, list[str]]) -> bool:
+        """This asks only memory, so that one user's many builds cost the others nothing."""
         status, digests = cluster.software_status, running.get(cluster.owner, [])
         if status.build or not status.waiting or len(digests) < self._most_running:
             return False
@@ -102,6 +102,8 @@ class BuildDispatcher:
             why = f"It waits for your other builds, of which {self._most_running} may run at once."
             return await self._explain(cluster, None, why)
         if (reason := build.stop_reason) is None:
+            if build.is_in_line:  # Another cluster has asked for it, and this one has room for it.
+                await self._edit(build, lambda draft: setattr(draft, "is_in_line", False))
             return await self._explain(cluster, build.name, progress_of(build))
         if reason.code == DONE:
             return await self._release(cluster, build.name)

@@ -28,7 +28,7 @@ class ClusterGrants:
         """By cluster and group. Only time in which the gateway served counts as notice."""
 
     @property
-    def has_line(self) -> bool:
+    def has_waiters(self) -> bool:
         return bool(self._watched)
 
     @property
@@ -75,8 +75,9 @@ class ClusterGrants:
         """Tell the clusters that must give workers back, and take those once the notice is over."""
         now, due = self._registry.uptime.seconds(), dict[tuple[str, str], dict[str, int]]()
         for (name, part), count in recalled.items():
-            group = self._clusters.cached[name].spec.shown_name(part)
-            due.setdefault((name, group), {})[part] = count
+            group = (cluster := self._clusters.cached[name]).spec.shown_name(part)
+            if cluster.groups[group].recall != "begun":  # The next recall gets its own notice.
+                due.setdefault((name, group), {})[part] = count
         self._announced_at = {key: self._announced_at.get(key, now) for key in due}
         told = {
             (cluster.name, name)

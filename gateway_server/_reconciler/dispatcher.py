@@ -110,7 +110,7 @@ class Dispatcher:
         cluster = self._clusters.get_live(name)
         self._cluster_grants.note_change(name)
         concerns_jobs = cluster is None or cluster.job or cluster.stop_reason
-        if (self._jobs.cached and concerns_jobs) or self._ready or self._cluster_grants.has_line:
+        if (self._jobs.cached and concerns_jobs) or self._ready or self._cluster_grants.has_waiters:
             self._woken.set()
 
     async def _pass(self) -> None:

@@ -36,7 +36,7 @@ from ..models import User
 from .admission import Admission
 from .cluster_requests import GENERATED_NAME, CreateRequest, folded
 from .costs import Cost, Costs
-from .line import join_line_if_need_be, require_line
+from .line import join_line_if_need_be, require_fit, require_line
 from .permissions import remark, require_right
 from .sizing import Size, Sizing, group_named, workers_for
 from .software_requests import SoftwareAdmission
@@ -303,7 +303,10 @@ class Clusters:
         self, user: User, name: str, group: str | None, edit: Callable[[Sizing], str | None]
     ) -> Changed:
         def resize(draft: Cluster, fleet: FleetView) -> str | None:
-            return edit(Sizing(draft, group_named(draft, group), user.name, self._quotas, fleet))
+            warning = edit(Sizing(draft, group_named(draft, group), user.name, self._quotas, fleet))
+            if draft.is_in_line:
+                require_fit(draft, self._quotas, fleet)
+            return warning
 
         return await self.change(user, name, Right.USE, resize)
 

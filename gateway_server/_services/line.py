@@ -91,6 +91,8 @@ class Waiters:
         return place.number if (place := self._line.place_of(waiter.key)) else None
 
     def wait(self, waiter: Waiter) -> Wait:
+        if lasting := self._quotas.lasting_refusal(waiter.claimant, FleetView()):
+            return Wait(None, f"{lasting} So it can start only if an admin raises that quota.")
         fleet, place = self._registry.clusters.fleet(), self._line.place_of(waiter.key)
         is_holder = place is not None and place.is_held_for
         why = self._quotas.refusal(waiter.claimant, without_holds(fleet) if is_holder else fleet)
@@ -115,12 +117,17 @@ def require_line(registry: Registry) -> None:
         raise OlderReplica("Waiting in line needs all of the gateway's replicas upgraded.")
 
 
+def require_fit(cluster: Cluster, quotas: QuotaRules, fleet: FleetView) -> None:
+    """Raise if waiting would not help the cluster or build."""
+    if refusal := quotas.lasting_refusal(claimant_of(cluster), FleetView(alerts=fleet.alerts)):
+        raise OverQuota(refusal)
+
+
 def join_line_if_need_be(new: Cluster, quotas: QuotaRules, fleet: FleetView) -> None:
     """Put a new cluster or build in line unless all of it fits now. Raise if it never could."""
-    if not (why := quotas.refusal(claimant := claimant_of(new), fleet)):
+    if not (why := quotas.refusal(claimant_of(new), fleet)):
         return
-    if lasting := quotas.lasting_refusal(claimant, FleetView(alerts=fleet.alerts)):
-        raise OverQuota(lasting)
+    require_fit(new, quotas, fleet)
     own = (one for one in fleet.clusters() if one.owner == new.owner and not one.stop_reason)
     if sum(one.is_in_line for one in own) >= _MOST_IN_LINE:
         raise OverQuota(f"{why} A user may have {_MOST_IN_LINE} clusters and builds in line.")

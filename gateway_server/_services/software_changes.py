@@ -93,9 +93,15 @@ class SoftwareChanges:
         new = new_build(secrets.token_hex(8), cluster, software, time.time())
 
         def admit(draft: Cluster, fleet: FleetView) -> None:
-            if wait_in_line:
+            claimant, alone = claimant_of(draft), FleetView()
+            alone.claims.note(cluster)
+            if spent := fleet.spent_budget(claimant.payer):
+                raise OverQuota(spent)
+            refusal = self._quotas.refusal(claimant, fleet)
+            # A build must not wait for room that only its own cluster could give.
+            if wait_in_line and not self._quotas.lasting_refusal(claimant, alone):
                 join_line_if_need_be(draft, self._quotas, fleet)
-            elif refusal := self._quotas.refusal(claimant_of(draft), fleet):
+            elif refusal:
                 raise OverQuota(f"{refusal} Scale the cluster down while it is built.")
 
         if not (build := await self._builds.start(new, self._rules.max_running, admit)):

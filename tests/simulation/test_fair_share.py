@@ -73,13 +73,14 @@ class FullSite:
         for _, _, want, cores in self.running:
             present[want.team, want.owner] += cores / CORES
         pool = Pool({"cores": CORES}, Amounts(cores=sum(one[3] for one in self.running)))
-        holds, resting = self.timer.review(self.holds, self.waiting, self.now)
-        site = Site(self.now, {POOL: pool}, {}, holds, resting, self._endings)
+        wants = {key: want for key, (want, _) in self.waiting.items()}
+        holds = self.timer.review(self.holds, wants, self.now)
+        site = Site(self.now, {POOL: pool}, {}, holds, self.timer.may_hold, self._endings)
         days = shares.days_to_read(self.fairness, self.now)
         ledger = {one: used for one, used in self.ledger.items() if one.day in days}
         recent = shares.recent_shares(ledger, SCALE, self.fairness, self.now)
-        wants = [want for want, _ in self.waiting.values()]
-        decision = allocate(wants, site, Standing(self.fairness, recent, present))
+        decision = allocate(list(wants.values()), site, Standing(self.fairness, recent, present))
+        self.timer.note_grants(decision.grants)
         self.holds = decision.holds
         for key, units in decision.grants.items():
             want, seconds = self.waiting.pop(key)

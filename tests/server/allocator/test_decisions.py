@@ -106,16 +106,34 @@ def test_what_could_never_fit_or_lacks_a_slot_holds_nothing():
     assert (decision.grants, decision.holds) == ({"c": 1}, {})
 
 
-def test_a_hold_lapses_rests_and_comes_back_for_twice_as_long():
-    timer, holds = HoldTimer(10), {BACKEND: Hold("a", cores(8))}
-    states = [
-        bool(timer.review(holds, {"a"}, now)[0]) for now in (0, 9, 10, 19, 20, 39, 40, 59, 60)
-    ]
-    assert states == [True, True, False, False, True, True, False, False, True]
-    resting = decide(
-        [want("a", 8, since=LONG_AGO), want("b")], pool(10, 5), resting={(BACKEND, "a")}
-    )
-    assert resting.grants == {"b": 1}
+def holders(wants_at, seconds):
+    """Return the owner who holds a pool that never empties in each second, or a dot."""
+    timer, holds, found = HoldTimer(3), {}, ""
+    for now in range(seconds):
+        wants = {key: want(key, 8, since=LONG_AGO) for key in wants_at(now)}
+        holds = timer.review(holds, wants, now)
+        site = {"holds": holds, "may_hold": timer.may_hold}
+        holds = decide(list(wants.values()), pool(10, 5), {"b": 1}, **site).holds
+        found += holds[BACKEND].want[0] if holds else "."
+    return found
+
+
+def test_a_hold_lapses_and_comes_back_for_twice_as_long_however_many_its_owner_has_waiting():
+    assert holders(lambda _: ["a1", "a2", "a3"], 22) == "aaaa....aaaaaaa......."
+
+
+def test_after_a_lapse_and_a_rest_the_next_owner_has_a_turn():
+    assert holders(lambda _: ["a", "b"], 18) == "aaaa...bbbb....aaa"
+
+
+def test_asking_anew_before_each_lapse_keeps_the_pool_closed_no_longer():
+    assert holders(lambda now: [f"a{now // 3}"], 30).count(".") >= 10
+
+
+def test_a_hold_makes_way_for_a_higher_priority_of_its_own_owner_only():
+    holder, holds = want("a1", 8, since=LONG_AGO), {BACKEND: Hold("a1", cores(8))}
+    assert decide([holder, want("a2", priority=1)], pool(10, 5), holds=holds).grants == {"a2": 1}
+    assert decide([holder, want("b", priority=1)], pool(10, 5), holds=holds).grants == {}
 
 
 def test_places_are_counted_for_each_pool_with_the_holder_first():
@@ -147,10 +165,18 @@ def test_a_group_borrows_what_is_unused_but_not_for_what_is_firm():
 def test_a_lender_is_never_refused_its_own_and_closes_the_cohort_while_it_waits():
     lender, borrower = want("b", pools=GEO, count=50), want("a", pools=ML, count=50)
     assert decide([lender], cohort(20, 0, 99)).grants == {"b": 10}
-    full = decide([lender, borrower], cohort(17, 3, 20))
+    full = decide([lender, borrower], cohort(17, 3, 20), borrowed=lambda *_: cores(7))
     assert full.owed == {("cohort", BACKEND): cores(7)}
     freed = decide([lender, borrower], cohort(15, 3, 20), {"b": 1}, holds=full.holds)
     assert freed.grants == {"b": 2}
+
+
+@pytest.mark.parametrize(("borrowed", "owed"), [(0, 0), (3, 0), (4, 4)])
+def test_borrowers_make_way_only_if_that_is_enough_and_the_room_is_then_held(borrowed, owed):
+    pools = cohort(10 + borrowed, 0) | {BACKEND: pool(30, 30)}
+    decision = decide([want("b", 4, pools=GEO)], pools, borrowed=lambda *_: cores(borrowed))
+    assert sum(one.cores for one in decision.owed.values()) == owed
+    assert set(decision.holds) == ({"cohort", *GEO} if owed else set())
 
 
 def loan(name, workers, pools, rank=0):

@@ -125,6 +125,37 @@ async def test_a_hold_that_is_never_met_lapses(start):
     await finish(sim, "carol", "small")
 
 
+async def test_a_hold_on_a_users_own_quota_refuses_them_nothing(start):
+    sim = await start(user={"cores": 4}, hold_after=0)
+    await sim.running()
+    await sim.submit("large", workers=2)
+    await eventually(lambda: sim.registry.store.site.holds)
+    await sim.running()
+
+
+async def test_shares_are_fair_where_only_workers_and_gpus_are_limited(start):
+    sim = await start(backends={"main": {"workers": 1, "gpus": 8}})
+    for number in range(5):
+        await sim.submit(f"sweep-{number}")
+    await begun(sim, 1)
+    await sim.submit("single", user="bob")
+    await report_when(sim, "jobs/single", lambda one: one["place"] == 1, "bob")
+
+
+async def test_what_could_never_fit_cannot_be_asked_for_in_line_or_is_told_so(start):
+    sim = await start(4)
+    await sim.running(user="bob", workers=3)
+    name = await sim.client().submit(n_workers=2, wait_in_line=True)
+    with pytest.raises(QuotaError, match="The cluster needs 51 cores"):
+        await sim.client().scale_cluster(name, 50)
+    with pytest.raises(QuotaError, match="The cluster needs 51 cores"):
+        await sim.client().adapt_cluster(name, 50)
+    sim.config.Quotas.backends = {"main": {"cores": 2}}
+    await sim.client(ADMIN).reload_config()
+    report = await sim.report(name)
+    assert report["place"] is None and "only if an admin raises" in report["waiting"]
+
+
 async def test_a_scale_waits_in_line_only_if_asked_to_and_grows_as_room_comes(start):
     sim = await start(6)
     theirs = await sim.running(user="bob", workers=3)
@@ -227,6 +258,25 @@ async def test_schedulers_and_drivers_are_never_borrowed(start):
         await sim.client("max").submit()
     with pytest.raises(QuotaError, match="shares a quota of 4 cores"):
         await sim.client("max").submit_job(["true"], n_workers=3)
+
+
+async def test_clusters_are_never_borrowed(start):
+    pools = {team: {"cores": 4, "clusters": 1} for team in ("ml", "geo")}
+    sim = await start(**TEAMS | {"group_pools": pools})
+    await sim.running(user="mia", workers=3)
+    with pytest.raises(QuotaError, match="a quota of 1 cluster"):
+        await sim.client("max").submit()
+
+
+async def test_nothing_is_recalled_for_a_lender_that_would_still_not_fit(start):
+    sim = await start(12, recall_notice=0, **TEAMS)
+    await sim.running(user="bob", workers=6)
+    borrower = await sim.running(user="mia", workers=4)
+    lender = await sim.create(user="gus", workers=3, wait_in_line=True)
+    await report_when(sim, f"clusters/{lender}", lambda one: one["place"])
+    await sim.some_checks_pass()
+    assert not sim.registry.store.site.holds
+    assert "recall" not in [one.code for one in await sim.client("mia").events(borrower)]
 
 
 @pytest.mark.parametrize(

@@ -100,8 +100,10 @@ async def test_a_quota_that_fits_the_cluster_fits_its_first_build_but_not_a_seco
     name, _ = await built(sim)
     sim.world.scheduler(name).report["software"] = {"applied": 1}
     await sim.registry.clusters.wait_for(name, lambda seen: seen.software_status.applied, 30)
-    reply = await sim.call("PUT", f"/api/v2/clusters/{name}/software", {"pip": ["other"]})
-    assert (reply.json["code"], "The build needs 1 core" in reply.error) == ("over_quota", True)
+    for query in ("", "?wait_in_line=true"):
+        reply = await sim.call("PUT", f"/api/v2/clusters/{name}/software{query}", {"pip": ["b"]})
+        assert reply.json["code"] == "over_quota"
+        assert "The build needs 1 core. Scale the cluster down" in reply.error
 
 
 async def test_a_build_for_a_running_cluster_can_wait_in_line(simulation):
