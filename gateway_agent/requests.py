@@ -50,14 +50,12 @@ class Gateway:
 
     def send(self, method: str, route: str, content: Path | bytes = b"") -> bytes:
         """Send a request, with a file or bytes as its body, and return the reply."""
+        return self._repeat(lambda: self._send_once(method, route, content))
 
-        def attempt() -> bytes:
-            body = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
-            size = content.stat().st_size if isinstance(content, Path) else len(content)
-            with body, self._request(method, route, {"Content-Length": str(size)}, body) as reply:
-                return reply.read()
-
-        return self._repeat(attempt)
+    def offer(self, method: str, route: str, content: bytes) -> None:
+        """Send what a later request will replace. A failure is neither repeated nor fatal."""
+        with contextlib.suppress(OSError, http.client.HTTPException, Refused):
+            self._send_once(method, route, content)
 
     def call(self, method: str, route: str, body: object) -> Any:
         """Send bytes as they are, or anything else as JSON. Return the reply's JSON."""
@@ -86,6 +84,12 @@ class Gateway:
 
         with path.open("wb") as file:
             self._repeat(attempt)
+
+    def _send_once(self, method: str, route: str, content: Path | bytes) -> bytes:
+        body = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+        size = content.stat().st_size if isinstance(content, Path) else len(content)
+        with body, self._request(method, route, {"Content-Length": str(size)}, body) as reply:
+            return reply.read()
 
     def _repeat(self, attempt: Callable[[], _Result]) -> _Result:
         began = self._last_contact = time.monotonic()

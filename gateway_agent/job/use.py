@@ -31,8 +31,10 @@ def reporting_use(gateway: Gateway) -> Iterator[None]:
         # A replica of the first release has no such route.
         with lock, contextlib.suppress(Refused):
             meter.read()
-            if is_last or meter.history.is_due:
+            if is_last:
                 gateway.send("PUT", "/use", meter.history.message().encode())
+            elif meter.history.is_due:  # Measuring must go on while the gateway is away.
+                gateway.offer("PUT", "/use", meter.history.message().encode())
 
     def keep_reporting() -> None:
         while not has_ended.wait(_PERIOD):

@@ -1,9 +1,11 @@
 """The work that goes on beside requests."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
 
+from .._errors import Unavailable
 from .._reconciler import Leadership
 from .._services import NotificationSender, Ticker
 from .._tasks import Tasks
@@ -15,6 +17,7 @@ _CHECK_STATE_EVERY = 2
 _CHECK_TOKENS_EVERY = 1
 _CHECK_LINE_EVERY = 5
 _CHECK_CONFIG_EVERY = 1
+_SHORTEST_BUDGET_PERIOD = 1
 _SAVE_USE_EVERY = 2
 
 
@@ -59,10 +62,13 @@ async def background_work(
     tasks.repeat("look for revoked tokens", _CHECK_TOKENS_EVERY, context.open_requests.end_revoked)
     tasks.repeat("read recent usage", _CHECK_LINE_EVERY, lambda: config.context.waiters.refresh())
     tasks.repeat("follow the config", _CHECK_CONFIG_EVERY, follow_config)
-    tasks.repeat("check budgets", _CHECK_CONFIG_EVERY, check_budgets)
+    tasks.repeat("check budgets", _SHORTEST_BUDGET_PERIOD, check_budgets)
     tasks.repeat("save histories of use", _SAVE_USE_EVERY, context.true_use.save)
     tasks.repeat("delete old records", site.gateway.db_cleanup_period, forget)
     try:
         yield
     finally:
         await tasks.close()
+        with contextlib.suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_SAVE_USE_EVERY):
+                await context.true_use.save()

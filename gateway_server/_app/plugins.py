@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sized
 
 from aiohttp import web
 
@@ -47,7 +47,7 @@ class Plugins:
                 if authenticator not in before:
                     await self._add_to_running(authenticator)
             yield
-        except Exception:
+        except BaseException:  # A timeout arrives as a cancellation.
             await self._clean_up([one for one in self._ready if one not in before])
             raise
 
@@ -65,9 +65,9 @@ class Plugins:
     async def _add_to_running(self, authenticator: Authenticator) -> None:
         """The real application is frozen by now, so this one only shows what `setup` would add."""
         app = web.Application()
+        before = _contents(app)
         await self.set_up_authenticator(authenticator, app)
-        hooks = app.middlewares, app.on_response_prepare, app.cleanup_ctx, app.on_shutdown
-        if len(app) or len(app.router.routes()) or any(hooks):
+        if _contents(app) != before:
             raise StartupError(
                 f"{type(authenticator).__name__} adds to the web application as it is set up, "
                 "so this change of it needs a restart."
@@ -78,3 +78,9 @@ class Plugins:
             for plugin in plugins:
                 self._ready.remove(plugin)
                 stack.push_async_callback(plugin.cleanup)
+
+
+def _contents(app: web.Application) -> list[int]:
+    hooks = app.on_startup, app.on_response_prepare, app.on_shutdown, app.on_cleanup
+    parts: list[Sized] = [app, app.router.routes(), app.middlewares, app.cleanup_ctx, *hooks]
+    return list(map(len, parts))

@@ -1,15 +1,16 @@
 """Tells which settings differ between two readings of a config, without keeping their values."""
 
+import functools
 import hashlib
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType, ModuleType
 
-from traitlets import TraitType
-from traitlets.config import Config
+from traitlets import EventHandler, TraitType
+from traitlets.config import Config, Configurable
 
 from ..options import Field, Options
 
@@ -22,7 +23,7 @@ def setting_digests(config: Config) -> dict[str, str]:
     for section, settings in config.items():
         for name, value in settings.items() if isinstance(settings, Config) else ():
             if (section, name) == ("DaskGateway", "backends") and isinstance(value, Mapping):
-                values |= _entries(value)
+                values |= {"DaskGateway.backends": list(value), **dict(_entries(value))}
             elif _NAMES_A_CERTIFICATE.search(name) and isinstance(value, str):
                 values[f"{section}.{name}"] = value, _content(value)
             else:
@@ -64,10 +65,10 @@ def _described(value: object, above: tuple[int, ...]) -> object:
             return sorted(ascii(inner(item)) for item in value)
         case list() | tuple():
             return list(map(inner, value))
-        case type() | FunctionType() if value.__module__ in sys.modules.keys() - {"builtins"}:
+        case type() | FunctionType() if _is_imported(value):
             return value.__module__, value.__qualname__
         case type():
-            own = {k: v for k, v in vars(value).items() if callable(v) or not k.startswith("_")}
+            own = {k: v for k, v in vars(value).items() if callable(v) or not _is_machinery(k)}
             return value.__qualname__, inner(value.__bases__), inner(own)
         case FunctionType():
             used = {name: value.__globals__.get(name) for name in _names_in(value.__code__)}
@@ -81,7 +82,37 @@ def _described(value: object, above: tuple[int, ...]) -> object:
             return type(value).__name__, inner(vars(value))
         case str() | bytes():
             return value
-    return re.sub(r" at 0x\w+", "", repr(value))
+    return inner(parts) if (parts := _parts(value)) else re.sub(r" at 0x\w+", "", repr(value))
+
+
+def _parts(value: object) -> list[object]:
+    """Return what is inside an object whose `repr` would hide it."""
+    match value:
+        case staticmethod() | classmethod():
+            return [value.__func__]
+        case MethodType():
+            return [value.__func__, value.__self__]
+        case property():
+            return [value.fget, value.fset]
+        case functools.partial():
+            return [value.func, value.args, value.keywords]
+        case functools.cached_property() | EventHandler():
+            return [value.func]
+        case _ if callable(value) and hasattr(value, "__wrapped__"):
+            return [value.__wrapped__]
+        case _ if hasattr(value, "__dict__") and not _is_imported(type(value)):
+            return [] if isinstance(value, ModuleType) else [type(value), vars(value)]
+    return []
+
+
+def _is_imported(value: type | FunctionType) -> bool:
+    """What the config file defines claims to be of `builtins`, or of no module that exists."""
+    return value.__module__ != "builtins" and value.__module__ in sys.modules
+
+
+def _is_machinery(attribute: str) -> bool:
+    """Python and traitlets add these to every class."""
+    return attribute.startswith("__") or (attribute[0] == "_" and attribute in vars(Configurable))
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from .._model import ConfiguredBackend
 from ..auth import Authenticator
-from .digests import digest_of, entry_of
+from .digests import entry_of
 from .safety import check_safety
 from .sections import DaskGateway
 from .site import Site
@@ -40,37 +40,64 @@ def reloaded(running: Site, read: Site) -> Reloaded:
     names = running.digests.keys() | read.digests.keys()
     differing = {name for name in names if running.digests.get(name) != read.digests.get(name)}
     fixed = {name for name in differing if _is_fixed(name, running, read)}
+    classes = running.class_digests | read.class_digests
+
+    def is_same_class(old: object, new: object) -> bool:
+        """A class that the config file defines is another object at each reading."""
+        return classes[type(old)] == classes[type(new)]
+
+    read = _with_terms_of_removed(running, read)
     backends, lost, of_lost = dict(read.backends), [], set[str]()
     for name, old in running.backends.items():
         new, policy = backends.get(name), replace(old.policy, quotas=read.quotas)
-        if new and _is_same_class(old.backend, new.backend):
+        if new and is_same_class(old.backend, new.backend):
             fixed |= differing.intersection(_fixed_settings(old))
             backends[name] = replace(new, backend=old.backend, reread=new.backend, policy=policy)
         else:
-            lost.append(f"the {'class' if new else 'removal'} of the backend {name}")
+            what = "class" if new else "removal"
+            lost.append(f"the {what} of the backend {name} (it keeps all its settings)")
             backends[name] = replace(old, policy=policy)
             of_lost |= {one for one in differing if one.startswith(entry_of(name))}
+    authenticators = dict(read.authenticators)
+    for name in running.authenticators.keys() & authenticators.keys():
+        # An instance that stays keeps its caches, so logins go on while their provider is away.
+        kept = running.authenticators[name]
+        if is_same_class(kept, authenticators[name]) and differing.isdisjoint(_own_settings(kept)):
+            authenticators[name] = kept
     for name in DaskGateway.class_trait_names(config=True):
         if name not in RELOADED_OF_GATEWAY:
             setattr(read.gateway, name, getattr(running.gateway, name))
     check_safety(read.gateway, running.address, read.authenticators.values(), backends.values())
     changed = differing - fixed - of_lost
     digests = {name: one for name, one in running.digests.items() if name not in changed}
+    plugged_in = [*authenticators.values(), *(one.backend for one in backends.values())]
     site = replace(
         running,
         gateway=read.gateway,
         https=running.https and (read.https or running.https),
-        authenticators={
-            name: _kept(running.authenticators.get(name), new, differing) or new
-            for name, new in read.authenticators.items()
-        },
+        authenticators=authenticators,
         quotas=read.quotas,
         costs=read.costs,
         backends=backends,
         warnings=read.warnings,
         digests=digests | {name: one for name, one in read.digests.items() if name in changed},
+        class_digests={type(one): classes[type(one)] for one in plugged_in},
     )
     return Reloaded(site, _in_words(changed), [*_in_words(fixed), *lost])
+
+
+def _with_terms_of_removed(running: Site, read: Site) -> Site:
+    """A removed backend serves until the restart, and must not be free and unlimited meanwhile."""
+    removed = running.backends.keys() - read.backends.keys()
+    limits = {name: one for name, one in running.quotas.backends.items() if name in removed}
+    prices = {name: one for name, one in running.costs.prices.items() if name in removed}
+    quotas = replace(read.quotas, backends={**read.quotas.backends, **limits})
+    backends = {
+        name: replace(one, policy=replace(one.policy, quotas=quotas))
+        for name, one in read.backends.items()
+    }
+    costs = replace(read.costs, prices={**read.costs.prices, **prices})
+    return replace(read, quotas=quotas, backends=backends, costs=costs)
 
 
 def _is_fixed(setting: str, running: Site, read: Site) -> bool:
@@ -90,18 +117,9 @@ def _fixed_settings(configured: ConfiguredBackend) -> Iterator[str]:
         yield from (f"{section}.{name}" for section in backend.section_names())
 
 
-def _kept(
-    old: Authenticator | None, new: Authenticator, differing: Set[str]
-) -> Authenticator | None:
-    """An instance that stays keeps its caches, so logins go on while their provider is away."""
-    own = set(new.trait_names(config=True)).difference(RIGHTS)
-    settings = {f"{section}.{name}" for section in new.section_names() for name in own}
-    return old if _is_same_class(old, new) and settings.isdisjoint(differing) else None
-
-
-def _is_same_class(old: object, new: object) -> bool:
-    """A class that the config file defines is another object at each reading."""
-    return digest_of(type(old)) == digest_of(type(new))
+def _own_settings(authenticator: Authenticator) -> Iterator[str]:
+    for name in set(authenticator.trait_names(config=True)).difference(RIGHTS):
+        yield from (f"{section}.{name}" for section in authenticator.section_names())
 
 
 def _in_words(settings: Set[str]) -> list[str]:

@@ -21,7 +21,7 @@ from . import compat, plugins
 from .backends import backend_entries, build_backend, check_backend
 from .blob_storage import BlobStorage
 from .costs import Costs
-from .digests import setting_digests
+from .digests import digest_of, setting_digests
 from .engines import build_engines
 from .names import check_names, sections_of
 from .notifications import Notifications
@@ -57,6 +57,8 @@ class Site:
     warnings: list[str]
     digests: dict[str, str]
     """Of the settings as they were read. A handler may write to `c` afterwards."""
+    class_digests: dict[type, str]
+    """Of the plug-ins' classes as they were read. Their code may change their data afterwards."""
     read_at: float
     read_again: "Callable[[], Site] | None" = None
     """It blocks."""
@@ -143,6 +145,7 @@ def _build_site(config: Config) -> Site:
         engines,
         notes,
         digests,
+        {type(one): digest_of(type(one)) for one in plugged_in},
         time.time(),
     )
 

@@ -25,13 +25,13 @@ def advice_for_workers(use: Use, cluster: Cluster) -> list[str]:
         )
     if sum(seconds for seconds, count in use.samples("workers") if count) < _LEAST_SECONDS:
         return found
-    idle = use.total("idle") / (use.total("workers") or 1)
+    idle = min(use.total("idle") / (use.total("workers") or 1), 1)
     if idle >= 0.5:
         found.append(
             f"No task ran for {math.floor(idle * 100)}% of its workers' time. A cluster that "
             "adapts gives workers back meanwhile."
         )
-    busy = [(s * (1 - unused / count), cores) for s, count, unused, cores in _with_workers(use)]
+    busy = list(_busy_samples(use))
     if (busy_seconds := sum(seconds for seconds, _ in busy)) >= _LEAST_SECONDS / 2:
         if not (spilled or cluster.work.crashes or cluster.work.loss):
             found += _workers_memory(use, cluster)
@@ -58,8 +58,11 @@ def advice_for_drivers(uses: Sequence[Use], held: Resources) -> list[str]:
     return found
 
 
-def _with_workers(use: Use) -> Iterator[tuple[float, ...]]:
-    return (row for row in use.samples("workers", "idle", "cores") if row[1])
+def _busy_samples(use: Use) -> Iterator[tuple[float, float]]:
+    """Yield the seconds in which the average worker ran tasks, with the cores of all."""
+    for seconds, workers, idle, cores in use.samples("workers", "idle", "cores"):
+        if workers > idle:
+            yield seconds * (1 - idle / workers), cores
 
 
 def _workers_memory(use: Use, cluster: Cluster) -> Iterator[str]:

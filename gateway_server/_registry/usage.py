@@ -1,7 +1,8 @@
 """What members have held and cost, by day in UTC. The transaction that ends a member adds it."""
 
 import json
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
@@ -72,10 +73,16 @@ def load(
     ledger = _empty()
     for row in connection.execute(past):
         ledger[Account(*row[:5])] = list(row[5:])
+    # Members are added up after their first day, so that the time does not grow with their age.
+    end, later = min(now, days.stop * DAY), Counter[tuple[Account, Resources, float]]()
     for name, groups, backend, tags, cores, memory, gpus, since in connection.execute(running):
-        span = max(since, days.start * DAY), min(now, days.stop * DAY)
-        payer = _account(name, groups, backend, tags)
-        _enter(ledger, payer, Resources(cores, memory, gpus), *span, prices)
+        payer, held = _account(name, groups, backend, tags), Resources(cores, memory, gpus)
+        midnight = max(math.ceil(since / DAY), days.start) * DAY
+        _enter(ledger, payer, held, max(since, days.start * DAY), min(midnight, end), prices)
+        later[payer, held, midnight] += 1
+    for (payer, held, midnight), count in later.items():
+        together = Resources(count * held.cores, count * held.memory, count * held.gpus)
+        _enter(ledger, payer, together, midnight, end, prices)
     return ledger
 
 

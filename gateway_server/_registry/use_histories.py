@@ -7,9 +7,20 @@ import sqlalchemy as sa
 
 from . import tables
 from .database import Database
+from .storage import count_toward_job
 from .store import in_lots
 
 _table, _histories, _clusters = tables.use_histories, tables.use_histories.c, tables.clusters.c
+_jobs = tables.jobs.c
+# A run is kept for as long as its job, so its history counts toward that job's storage.
+_IS_RUN_OF_JOB = (_jobs.owner == _clusters.owner) & (_jobs.id == _clusters.job)
+_SIZES = sa.select(
+    _clusters.name, _jobs.key, sa.func.coalesce(sa.func.length(_histories.message), 0).label("size")
+).select_from(
+    tables.clusters.outerjoin(_table, _histories.cluster == _clusters.name).outerjoin(
+        tables.jobs, _IS_RUN_OF_JOB & ~tables.IS_LISTED_CLUSTER
+    )
+)
 
 
 class StoredHistory(NamedTuple):
@@ -30,12 +41,14 @@ class UseHistories:
 
         def replace_rows(connection: sa.Connection) -> None:
             for names in in_lots(by_cluster):
+                kept = connection.execute(_SIZES.where(_clusters.name.in_(names))).all()
                 connection.execute(_table.delete().where(_histories.cluster.in_(names)))
-                kept = connection.scalars(
-                    sa.select(_clusters.name).where(_clusters.name.in_(names))
-                )
-                if rows := [by_cluster[name]._asdict() for name in kept]:
+                if rows := [by_cluster[one.name]._asdict() for one in kept]:
                     connection.execute(_table.insert(), rows)
+                for run in (one for one in kept if one.key):
+                    count_toward_job(
+                        connection, run.key, len(by_cluster[run.name].message) - run.size
+                    )
 
         await self._database.write(replace_rows)
 

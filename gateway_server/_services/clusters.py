@@ -252,7 +252,7 @@ class Clusters:
         )
 
     async def _admit(self, user: User, request: CreateRequest) -> Blueprint:
-        await self._costs.check_tags(user, request.tags)
+        await self._costs.check_payer(user, request.tags)
         own = {name: group.options for name, group in request.checked_groups().items()}
         return await self._admission.admit(
             user, request.options, own, request.engine, request.engine_arguments

@@ -1,14 +1,17 @@
 """What clusters and jobs cost, how much of each budget is spent, and who may use which tag."""
 
+import asyncio
 import json
+import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from .._errors import Forbidden, OlderReplica, OverQuota
+from .._errors import Forbidden, Invalid, OlderReplica, OverQuota
 from .._model import (
+    MOST_TAGS,
     Blueprint,
     Budget,
     Cluster,
@@ -28,6 +31,8 @@ from ..models import User
 
 _MOST_TAG_SETS_A_DAY = 500
 """Each has a row in the ledger, which is kept for ever."""
+_SHOWN_FOR_EACH_CLUSTER = 0.01
+"""Seconds for which a sum is shown again. It reads all members, and every console asks for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +45,8 @@ class Cost:
 class Costs:
     def __init__(self, registry: Registry, rules: CostRules) -> None:
         self.rules, self._registry, self._store = rules, registry, registry.store
+        self._shown: dict[Budget, float] = {}
+        self._shown_until, self._adding_up = -math.inf, asyncio.Lock()
 
     @property
     def are_known(self) -> bool:
@@ -85,14 +92,14 @@ class Costs:
         )
         return Cost(0, hourly, self.rules.currency) if self.are_known else None
 
-    async def spending(self, also: Iterable[str] = ()) -> dict[Budget, float]:
-        """Return this month's cost for all budgets that are named or in use, or `also` keyed."""
+    async def spending(self) -> dict[Budget, float]:
+        """Return this month's cost for all budgets that are named or in use."""
         if not self.rules.has_budgets:
             return {}
         now = time.time()
         today = int(now // DAY)
         days = range(today + 1 - datetime.fromtimestamp(now, UTC).day, today + 1)
-        spent = defaultdict(float, dict.fromkeys((*self.rules.budgets, *also), 0.0))
+        spent = defaultdict(float, dict.fromkeys(self.rules.budgets, 0.0))
         for account, (*_, cost) in (await self._registry.usage(days, None)).items():
             payer = Payer(account.owner, json.loads(account.groups), json.loads(account.tags))
             for key in payer.budget_keys():
@@ -102,23 +109,42 @@ class Costs:
     async def budgets(self, user: User) -> dict[Budget, float]:
         """Return those that concern the user or, for an admin, all."""
         await self._registry.refresh()
-        spending = await self.spending([f"user:{user.name}"])
+        async with self._adding_up:
+            if time.monotonic() >= self._shown_until:
+                self._shown = await self.spending()
+                lasts = _SHOWN_FOR_EACH_CLUSTER * len(self._registry.clusters.cached)
+                self._shown_until = time.monotonic() + lasts
+        spending = dict(self._shown)
+        if own := self.rules.budget(f"user:{user.name}"):
+            spending.setdefault(own, 0)
         return {one: spent for one, spent in spending.items() if user.admin or one.is_open_to(user)}
 
     def warning(self, user: User, tags: Tags) -> str | None:
         alert = worst_alert(self._store.site.alerts, Payer(user.name, user.groups, tags))
         return alert.message if alert else None
 
-    async def check_tags(self, user: User, tags: Tags) -> None:
-        if not tags:
-            return
+    async def check_payer(self, user: User, tags: Tags) -> None:
+        """Alerts stop all else. There is none for a user who has yet to run anything."""
+        own = self.rules.budget(f"user:{user.name}")
+        if own and (alert := own.alert(0, self.rules.currency)):
+            raise OverQuota(alert.message)
+        if tags:
+            await self._check_tags(user, tags)
+
+    async def _check_tags(self, user: User, tags: Tags) -> None:
         if self._registry.replicas.has_older:
             raise OlderReplica("Tags need all of the gateway's replicas upgraded.")
         for tag in (f"{name}={value}" for name, value in tags.items()):
             if (budget := self.rules.budget(f"tag:{tag}")) and not budget.is_open_to(user):
                 raise Forbidden(f"The tag {shown(tag)} has a budget that you may not use.")
-        used = await self._registry.tags_used_today(user.name)
-        if len(used) >= _MOST_TAG_SETS_A_DAY and tags not in used:
+        if len(tags) > MOST_TAGS:
+            raise Invalid(f"With those of its pipeline, it has more than {MOST_TAGS} tags.")
+        jobs, clusters = self._registry.jobs.cached, self._registry.clusters.cached
+        used: list[Tags] = [*await self._registry.tags_used_today(user.name)]
+        used += [one.spec.tags for one in jobs.values() if one.owner == user.name]
+        used += [one.tags for one in clusters.values() if one.owner == user.name]
+        sets = {frozenset(one.items()) for one in used if one}
+        if len(sets) >= _MOST_TAG_SETS_A_DAY and frozenset(tags.items()) not in sets:
             raise OverQuota(f"A user may use {_MOST_TAG_SETS_A_DAY} different sets of tags a day.")
 
     def _total(self, spent: float, clusters: list[Cluster]) -> Cost:

@@ -149,7 +149,7 @@ class JobAdmission:
     ) -> tuple[JobSpec, ClusterSpec]:
         """Also return the spec of the job's cluster, or of the one that it could have had."""
         cluster: OwnCluster | str | None
-        await self.costs.check_tags(user, request.tags)
+        await self.costs.check_payer(user, request.tags)
         lasting = FleetView(alerts=self._registry.store.site.alerts)
         if request.without_cluster:
             driver, cluster_spec = await self._without_cluster(user, request)

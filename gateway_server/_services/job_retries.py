@@ -99,6 +99,7 @@ class JobRetries:
             guests = own.blueprint.spec.guest_caps if isinstance(own, OwnCluster) else ()
             for backend in (job.spec.driver.backend, *guests):
                 self._admission.require_access(user, backend)
+            await self._jobs.admission.costs.check_payer(user, job.spec.tags)
             await self._registry.secrets.values(user.name, user.groups, job.spec.secrets)
 
 

@@ -1,6 +1,5 @@
 """Keeps the histories of use that agents and drivers send, and reads them with advice."""
 
-import asyncio
 import contextlib
 import time
 from collections import defaultdict
@@ -58,7 +57,6 @@ class TrueUse:
     def __init__(self, registry: Registry) -> None:
         self._registry, self._histories = registry, registry.use_histories
         self._unsaved: dict[str, tuple[Cluster, str, float]] = {}
-        self._saving = asyncio.Lock()
 
     def take(self, cluster: Cluster, message: str) -> None:
         """Only the latest is kept, so a member that floods the gateway has few of them parsed."""
@@ -66,13 +64,16 @@ class TrueUse:
             self._unsaved[cluster.name] = cluster, message, time.time()
 
     async def save(self) -> None:
-        async with self._saving:
-            taken, self._unsaved = list(self._unsaved.values()), {}
+        """If the database is away, the histories stay for the next call."""
+        taken = list(self._unsaved.items())
+        for start in range(0, len(taken), _SAVED_AT_ONCE):
+            lot = taken[start : start + _SAVED_AT_ONCE]
             with contextlib.suppress(NoRoom):  # The last room on a disk is for the records.
-                for start in range(0, len(taken), _SAVED_AT_ONCE):
-                    await self._registry.require_room()
-                    checked = (_checked(*one) for one in taken[start : start + _SAVED_AT_ONCE])
-                    await self._histories.save(list(filter(None, checked)))
+                await self._registry.require_room()
+                await self._histories.save(list(filter(None, (_checked(*one) for _, one in lot))))
+            for name, saved in lot:
+                if self._unsaved.get(name) is saved:
+                    del self._unsaved[name]
 
     async def of_cluster(self, cluster: Cluster) -> Findings:
         workers = (await self._read(cluster.name)).get(cluster.name)
@@ -100,8 +101,7 @@ class TrueUse:
         return Findings(found.get(own or ""), driver, advice)
 
     async def _read(self, *names: str) -> dict[str, Dated]:
-        async with self._saving:  # A history that is being saved is in neither place.
-            unsaved = [self._unsaved[name] for name in names if name in self._unsaved]
+        unsaved = [self._unsaved[name] for name in names if name in self._unsaved]
         stored = await self._histories.of(names)
         stored |= {one.cluster: one for one in filter(None, (_checked(*u) for u in unsaved))}
         return {name: dated(history) for name, history in stored.items()}

@@ -158,6 +158,14 @@ def test_only_what_cannot_be_reloaded_replaces_the_pod(values, is_reloaded):
     assert (pod_of(values) == pod_of({})) == is_reloaded
 
 
+def test_a_name_that_another_block_may_use_for_a_fixed_setting_replaces_the_pod():
+    def pod(number, use):
+        return pod_of({"gateway": {"extraConfig": {"a": f"N = {number}", "b": f"{use} = N"}}})
+
+    assert pod(98, "c.Proxy.max_headers") != pod(99, "c.Proxy.max_headers")
+    assert pod(98, "c.Costs.user_budget") == pod(99, "c.Costs.user_budget")
+
+
 def test_the_chart_knows_all_that_the_gateway_reloads():
     lines = [f"c.DaskGateway.{name} = 1" for name in RELOADED_OF_GATEWAY]
     lines += [f"c.KubeBackend.{name} = 1" for name in RELOADED_OF_BACKENDS]

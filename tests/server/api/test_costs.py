@@ -231,6 +231,23 @@ async def test_only_those_whom_the_admin_names_may_use_a_tag_with_a_budget(start
     assert await bob.budgets() == []
 
 
+async def test_a_retry_needs_the_right_to_its_tags(start):
+    sim = await start(tag_budgets={"project=apollo": {"amount": 10, "users": "alice"}})
+    await sim.submit("sum", cluster=False, tags=APOLLO)
+    await (await sim.driver("sum")).finish(1)
+    await sim.job_ends("sum")
+    sim.config.Costs.tag_budgets = {"project=apollo": {"amount": 10, "users": "bob"}}
+    await sim.client(ADMIN).reload_config()
+    assert (await sim.call("POST", "/api/v2/jobs/sum/retry")).status == 403
+
+
+async def test_a_budget_of_nothing_stops_a_user_who_has_never_run_anything(start):
+    sim = await start(user_budget=0, user_budgets={"alice": 10})
+    await sim.running()
+    with pytest.raises(QuotaError, match="is spent"):
+        await sim.client("bob").submit()
+
+
 @pytest.mark.parametrize(
     ("tags", "message"),
     [
@@ -258,6 +275,8 @@ async def test_a_tag_stays_text_in_a_spreadsheet_and_one_users_sets_are_bounded(
         await sim.client().submit(tags={"run": "2"})
     await sim.client().submit(tags={"run": "=cmd()"})
     await sim.client("bob").submit(tags={"run": "2"})
+    with pytest.raises(QuotaError, match="different sets of tags a day"):
+        await sim.client("bob").submit(tags={"run": "3"})
 
 
 @pytest.mark.parametrize(

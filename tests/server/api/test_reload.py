@@ -6,8 +6,8 @@ import textwrap
 
 import pytest
 
-from gateway_client import GatewayAuthError, GatewayRequestError, QuotaError
-from gateway_server._config import load_site
+from gateway_client import GatewayAuthError, GatewayRequestError, GatewayWarning, QuotaError
+from gateway_server._config import load_site, reloaded
 from gateway_server.auth import Authenticator, unauthorized
 from gateway_server.backends import PermanentError
 from gateway_server.models import User
@@ -30,6 +30,11 @@ class Header(Authenticator):
 class WithRoute(Header):
     async def setup(self, app):
         app.router.add_get("/mine", self.authenticate)
+
+
+class WithHook(Header):
+    async def setup(self, app):
+        app.on_startup.append(self.setup)
 
 
 class Unreachable(SimulatedBackend):
@@ -110,9 +115,16 @@ async def test_a_backend_is_added_drained_and_reopened(sim):
     set_backends(sim, more=SimulatedBackend)
     await reload(sim)
     assert list(sim.registry.drains) == ["simulated"]
+    sim.config.Quotas.backends = {"more": {"workers": 2}}
+    sim.config.Costs.prices = {"more": {"core": 50}}
+    await reload(sim)
     set_backends(sim)
-    assert (await reload(sim))["needs_restart"] == ["the removal of the backend more"]
-    await sim.client().scale_cluster(added, 2)
+    sim.config.Quotas.backends, sim.config.Costs.prices = {}, {}
+    [removal] = (await reload(sim))["needs_restart"]
+    assert removal.startswith("the removal of the backend more")
+    assert await sim.client().get_price(backend="more") == 50
+    with pytest.warns(GatewayWarning, match="Using 2 workers instead of 3"):
+        await sim.client().scale_cluster(added, 3)
     await sim.has_workers(added, 2)
     await sim.has_workers(old, 1)
 
@@ -153,6 +165,7 @@ async def test_what_needs_a_restart_is_named_each_time_and_stays_as_it_was(sim):
         ("Quotas", {"usr": {}}, "There is no setting c.Quotas.usr"),
         ("Proxy", {"address": "nowhere"}, "takes 'host:port'"),
         ("DaskGateway", {"authenticators": ["simple", WithRoute]}, "needs a restart"),
+        ("DaskGateway", {"authenticators": ["simple", WithHook]}, "needs a restart"),
         (
             "DaskGateway",
             {"backends": {"simulated": SimulatedBackend, "far": Unreachable}},
@@ -211,7 +224,22 @@ CODE = """
     def handler(chosen):
         return {"worker_cores": cores(chosen.size)}
 
+    class Rule:
+        def __init__(self, level):
+            self.level = level
+
     class Site(SimpleAuthenticator):
+        _KEYS = {"k1": "nina"}
+        rule = Rule(10)
+
+        @staticmethod
+        def is_banned(name):
+            return name == "eve"
+
+        @property
+        def realm(self):
+            return "here"
+
         async def authenticate(self, request):
             return await super().authenticate(request)
 
@@ -228,6 +256,10 @@ CODE = """
         ("* 2", "* 3", ["Backend.cluster_options"]),
         ('"small", "large"', '"large", "small"', ["Backend.cluster_options"]),
         ("(request)\n", "(request) or None\n", ["DaskGateway.authenticator_class"]),
+        *(
+            (old, "'x'", ["DaskGateway.authenticator_class"])
+            for old in ('"k1"', "10", '"eve"', '"here"')
+        ),
     ],
 )
 def test_code_in_the_file_counts_as_changed_only_if_it_does_otherwise(tmp_path, old, new, changed):
@@ -237,3 +269,11 @@ def test_code_in_the_file_counts_as_changed_only_if_it_does_otherwise(tmp_path, 
 
     before, after = digests(text := textwrap.dedent(CODE)), digests(text.replace(old, new))
     assert [name for name in before if before[name] != after[name]] == changed
+
+
+def test_a_class_that_has_changed_its_own_data_is_still_the_same(tmp_path):
+    (tmp_path / "config.py").write_text(textwrap.dedent(CODE))
+    running = load_site(tmp_path / "config.py")
+    running.authenticators["site"]._KEYS["cached"] = "omar"
+    site = reloaded(running, load_site(tmp_path / "config.py")).site
+    assert site.authenticators["site"] is running.authenticators["site"]

@@ -1,11 +1,13 @@
 """Histories of use, with the advice and the overview that follow from them."""
 
+import functools
 import json
 import time
 
 import pytest
 
 from gateway_client import GatewayRequestError
+from gateway_server._registry.storage import storage_left
 from tests.rigs.simulation import ADMIN
 from tests.rigs.waiting import eventually
 
@@ -39,6 +41,7 @@ async def measured(sim, text, user="alice"):
         (message([BUSY] * 5, peak=GIB, seconds=5), None),
         (message([BUSY, *[BUSY | {"idle": 2, "cpu": 0}] * 4]), "No task ran for 80% of"),
         (message([BUSY | {"idle": 2, "cpu": 0}] * 4, peak=GIB), "No task ran for 100% of"),
+        (message([BUSY | {"workers": 1e-300, "idle": 1e18}]), "No task ran for 100% of"),
         (message([BUSY | {"spilled": 40 * GIB}], peak=GIB), "It spilled up to 40 GiB to disk."),
         (message([BUSY | {"cpu": 1}] * 5), "While tasks ran, workers used 1.0 of 8 cores"),
         (message([BUSY, *[BUSY | {"cpu": 0.1}] * 9]), None),
@@ -111,6 +114,23 @@ async def test_a_job_that_is_done_gets_advice_for_its_driver(sim, exit_status, c
     assert (use.workers, use.driver.series["memory_limit"]) == (None, [8 * GIB])
     with pytest.raises(GatewayRequestError, match="has had 1 attempt"):
         await job.get_use(2)
+
+
+async def test_a_drivers_history_counts_toward_its_owners_storage(sim):
+    await sim.submit("sum", cluster=False)
+    driver, histories = await sim.driver("sum"), sim.registry.use_histories
+
+    async def room():
+        return await sim.registry.store.database.read(lambda one: storage_left(one, "alice", 0))
+
+    async def has(text):
+        return [one.message for one in (await histories.of([driver.run])).values()] == [text]
+
+    before = await room()
+    for count in (9, 3):
+        await driver.call("PUT", "/use", text := message([{"cpu": 1, "memory": 1}] * count))
+        await eventually(functools.partial(has, text))
+        assert before - await room() == len(text)
 
 
 async def test_the_overview_has_load_waste_and_failures(simulation):
