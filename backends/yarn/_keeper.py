@@ -49,6 +49,7 @@ def _start(spec: dict[str, Any], given: dict[str, str]) -> int:
     files = Path("cluster-gateway").absolute()
     files.mkdir(0o700)
     for name, content in spec["files"].items():
+        (files / name).touch(0o600)
         (files / name).write_bytes(base64.b64decode(content))
     memory_mb, cores = _granted()
     variables = {

@@ -97,7 +97,7 @@ class JobApi:
                 if report.items and report.attempts:
                     progress.show_bar(_bar(report, report.items))
                 elif report.ended_at is None:
-                    progress.show(_describe(report))
+                    progress.show(_describe(report), is_in_line=report.place is not None)
                 yield report
                 if report.ended_at is not None:
                     return

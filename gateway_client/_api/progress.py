@@ -16,6 +16,7 @@ class Progress:
 
     def __init__(self, choice: bool | Callable[[str], object] | None) -> None:
         self._silent_until = time.monotonic() + (_SILENT_FOR if choice is None else 0)
+        self._is_default = choice is None
         if choice is None:
             choice = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self._output = choice if callable(choice) else _print if choice else None
@@ -28,10 +29,12 @@ class Progress:
         silence = self._silent_until - time.monotonic()
         return silence if self._output and silence > 0 else LONGEST_HOLD
 
-    def show(self, text: str) -> None:
-        if self._output and text != self._last_text and time.monotonic() >= self._silent_until:
+    def show(self, text: str, *, is_in_line: bool = False) -> None:
+        """A wait in line can last for hours, so by default a log file hears of it too."""
+        output = self._output or (_print if is_in_line and self._is_default else None)
+        if output and text != self._last_text and time.monotonic() >= self._silent_until:
             self._last_text = text
-            self._output(text)
+            output(text)
 
     def show_bar(self, text: str) -> None:
         """Like `show`, but a terminal gets the text in place of the one before."""

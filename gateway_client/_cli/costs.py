@@ -36,5 +36,5 @@ async def budget(api: Api, as_json: bool) -> None:
         return [f"{one['kind']} {one['name']}", *amounts, one["state"], at_end]
 
     budgets = (await api.call("GET", "/budgets"))["items"]
-    headings = "BUDGET", "SPENT", "OF", "STATE", "AT ITS END"
+    headings = "BUDGET", "SPENT", "OF", "STATE", "WHEN SPENT"
     output.print_list(budgets, as_json, headings, map(row, budgets), "No budget applies to you.")

@@ -1,5 +1,6 @@
 """What a command does once it has set a job going."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -43,5 +44,10 @@ async def see_through(
 
 
 async def follow_log(api: Api, job_id: str, *, err: bool = False, **query: Any) -> None:
+    # Until there is a log, this tells what the job waits for.
+    async with contextlib.aclosing(api.jobs.watch(job_id, query.get("owner"), None)) as reports:
+        async for report in reports:
+            if report.attempts or report.steps:
+                break
     async for text in api.jobs.follow_log(job_id, **query):
         output.print_log(text, err=err)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -189,7 +190,8 @@ async def stop(
     reports = [await api.jobs.stop(report.id, owner, reason) for report in found]
     if wait:
         reports = [await api.jobs.until_ended(report.id, owner, None) for report in reports]
-    _print_jobs(reports, as_json)
+    stopping = "It is being stopped."
+    _print_jobs([r if r.ended_at else replace(r, waiting=stopping) for r in reports], as_json)
 
 
 @command("delete", job)

@@ -19,6 +19,7 @@ line_option = click.option(
 async def line(api: Api, shares: bool, scope: str | None, owner: str | None, as_json: bool) -> None:
     """List your jobs, clusters, workers and builds that wait for room, by their places."""
     report = await api.call("GET", "/line", query={"scope": scope, "owner": owner})
+    is_own = not (scope or owner)
     if shares:
         headings = ["USER", "WEIGHT", "GROUP", "GROUP'S WEIGHT", "LATELY", "NOW"]
         rows = [
@@ -33,12 +34,14 @@ async def line(api: Api, shares: bool, scope: str | None, owner: str | None, as_
             ]
             for one in report["shares"]
         ]
-        output.print_list(report["shares"], as_json, headings, rows, "No shared quota was used.")
+        nothing = "You have used no shared quota." if is_own else "No shared quota was used."
+        output.print_list(report["shares"], as_json, headings, rows, nothing)
         return
     items, headings = report["items"], ["NAME", "KIND", "PLACE", "WAITS FOR"]
     rows = [[one["name"], one["kind"], str(one["place"] or ""), one["waiting"]] for one in items]
-    if scope or owner:
+    if not is_own:
         output.insert_owners(headings, rows, [one["owner"] for one in items])
-    output.print_list(items, as_json, headings, rows, "Nothing waits for room.")
+    nothing = "Nothing of yours waits for room." if is_own else "Nothing waits for room."
+    output.print_list(items, as_json, headings, rows, nothing)
     if (more := report["total"] - len(items)) and not as_json:
         click.echo(f"And {more:,} more.")

@@ -1,5 +1,6 @@
 """Turns a user's arguments into the body of the request that creates a cluster."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -8,7 +9,7 @@ from .. import _settings
 from .._api import Api
 from .._api.api import in_line
 from .._engines import find_engine, split_keywords
-from .._errors import GatewayRequestError
+from .._errors import GatewayRequestError, GatewayWarning
 from .._options import Options
 from .._reports import ClusterReport
 from .._software import SoftwareChoice, send_software
@@ -49,6 +50,8 @@ async def hourly_price(api: Api, request: Mapping[str, Any]) -> tuple[float | No
     """Also return the currency. Software costs nothing by the hour, and is not sent."""
     body = await _with_own_fields(api, {**request, "software": None})
     price = await api.call("POST", "/price", body=body)
+    if price["warning"]:
+        warnings.warn(price["warning"], GatewayWarning, stacklevel=1)
     return price["hourly"], price["currency"]
 
 

@@ -114,7 +114,8 @@ async def _wait(
     try:
         async with asyncio.timeout(timeout):
             while report.reason is None and not is_ready(report):
-                progress.show(describe(report))
+                is_in_line = bool(report._raw.get("place")) or any(g.awaited for g in report.groups)
+                progress.show(describe(report), is_in_line=is_in_line)
                 report = await api.next_report(report, progress.hold)
     except TimeoutError:
         log_tails = [

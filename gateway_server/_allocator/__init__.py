@@ -6,7 +6,7 @@
 from .decision import Decision, allocate
 from .holds import HoldTimer
 from .line import Line
-from .loans import workers_to_recall
+from .loans import is_owed, workers_to_recall
 from .recalls import Loan, recall
 from .survey import worker_claimant
 from .turns import Standing, places
@@ -22,6 +22,7 @@ __all__ = [
     "Standing",
     "Want",
     "allocate",
+    "is_owed",
     "job_key",
     "places",
     "recall",

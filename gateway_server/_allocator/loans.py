@@ -2,9 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
-from .._model import NOTHING, Amounts, Cluster, FleetView, QuotaRules, add_up, minus, times
+from .._model import (
+    NOTHING,
+    Amounts,
+    Claimant,
+    Cluster,
+    FleetView,
+    QuotaRules,
+    add_up,
+    minus,
+    times,
+)
 from .recalls import Loan, recall
+from .rooms import free_of, is_within
 from .wants import Pool
 
 
@@ -55,6 +67,20 @@ def borrowed_on(rules: QuotaRules, fleet: FleetView, cohort: str, backend: str) 
             lesser = {key: min(n, getattr(there, key)) for key, n in surplus.items() if n > 0}
             found.append(there._replace(**lesser))
     return add_up(found)
+
+
+def is_owed(rules: QuotaRules, fleet: FleetView, claimant: Claimant) -> bool:
+    """Return whether the claimant is within its own pools, and would fit but for borrowers."""
+    owner, groups, _ = claimant.payer
+    *narrower, backend = rules.of(owner, groups, [claimant.backend])
+    cohorts = {one.cohort.key for one in narrower if one.cohort}
+    if backend.kind != "backend" or not cohorts:
+        return False
+    if replace(rules, cohorts={}, backends={}).refusal(claimant, fleet):
+        return False
+    borrowed = add_up(borrowed_on(rules, fleet, one, backend.key) for one in cohorts)
+    free = free_of(Pool(backend.limits, NOTHING), add_up([backend.use(fleet), minus(borrowed)]))
+    return any(borrowed) and is_within(claimant.at_home, free)
 
 
 def _leaving(cluster: Cluster, fleet: FleetView) -> Mapping[str, Amounts]:

@@ -23,6 +23,7 @@ from .blob_storage import BlobStorage
 from .costs import Costs
 from .digests import digest_of, setting_digests
 from .engines import build_engines
+from .groups import misspelt_groups
 from .names import check_names, sections_of
 from .notifications import Notifications
 from .overrides import check_authenticator, unused_backend_methods
@@ -125,6 +126,8 @@ def _build_site(config: Config) -> Site:
     for authenticator in authenticators.values():
         check_authenticator(type(authenticator))
         authenticator._check_settings()
+    costs = Costs(config=config).rules(entries)
+    notes += misspelt_groups(quotas, costs, authenticators.values())
     blob_storage = BlobStorage(config=config)
     blob_storage.s3_store("check")  # Making one checks its settings.
     assert proxy.address is not None
@@ -140,7 +143,7 @@ def _build_site(config: Config) -> Site:
         _sealer(gateway),
         authenticators,
         quotas,
-        Costs(config=config).rules(entries),
+        costs,
         backends,
         engines,
         notes,

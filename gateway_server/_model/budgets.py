@@ -61,10 +61,12 @@ class Budget:
 
     def alert(self, spent: float, currency: str) -> BudgetAlert | None:
         whose = self.name if self.kind == "user" else f"the {self.kind} {self.name}"
-        budget = f"The budget of {whose}, {self.amount:,.2f} {currency} a month,"
+        places = 4 if 0 < self.amount < 0.1 else 2
+        budget = f"The budget of {whose}, {self.amount:,.{places}f} {currency} a month,"
         if spent >= self.amount:
             way_out = "until next month or until an admin raises it"
-            return BudgetAlert(True, f"{budget} is spent. Nothing starts or grows {way_out}.")
+            then = "Nothing runs" if self.stop_running else "Nothing starts or grows"
+            return BudgetAlert(True, f"{budget} is spent. {then} {way_out}.")
         if spent >= self.warn_at * self.amount:
             then = "running work is stopped" if self.stop_running else "nothing starts or grows"
             return BudgetAlert(

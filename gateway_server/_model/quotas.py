@@ -239,7 +239,13 @@ class QuotaRules:
 
     def lasting_refusal(self, claimant: Claimant, lasting: FleetView) -> str | None:
         """Return why waiting would not help. Nobody can count on room that must be borrowed."""
-        return replace(self, cohorts={}).refusal(claimant, lasting)
+        why = replace(self, cohorts={}).refusal(claimant, lasting)
+        if why is None or lasting.spent_budget(claimant.payer):
+            return why
+        why += " So it would not fit even once all else had ended."
+        if self.cohorts.keys() & claimant.payer.groups:
+            why += " What waits cannot count on borrowing."
+        return why
 
     def refusal(self, claimant: Claimant, fleet: FleetView) -> str | None:
         """Return why the claimant does not fit, or None if it does."""

@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gateway_agent.durations import format_duration
+
 from .._allocator import Decision, want_key, workers_to_recall
 from .._model import (
     RECALL,
@@ -92,7 +94,7 @@ class ClusterGrants:
             for name, group in sorted(told | due.keys()):
                 if draft := transaction.draft(self._clusters, name):
                     counts = due.get((name, group), {})
-                    _advance_recall(draft, group, counts, is_ripe=(name, group) in ripe)
+                    _advance_recall(draft, group, counts, notice, is_ripe=(name, group) in ripe)
 
         if ripe or told != due.keys():
             await self._registry.store.write(edit, self._term)
@@ -110,7 +112,7 @@ def admit_from_line(cluster: Cluster, rules: QuotaRules, fleet: FleetView) -> No
 
 
 def _advance_recall(
-    cluster: Cluster, name: str, counts: Mapping[str, int], *, is_ripe: bool
+    cluster: Cluster, name: str, counts: Mapping[str, int], notice: float, *, is_ripe: bool
 ) -> None:
     group, now = cluster.groups[name], time.time()
     if not counts:
@@ -128,7 +130,8 @@ def _advance_recall(
         cluster.note(now, "recall", f"Giving back {workers} that it had borrowed.", Level.WARNING)
     elif group.recall is None:
         group.recall = "announced"
-        cluster.note(now, "recall", RECALL.message, Level.WARNING)
+        workers, when = cluster.in_words(name, sum(counts.values())), format_duration(notice)
+        cluster.note(now, "recall", f"{RECALL.message} It is {workers}, in {when}.", Level.WARNING)
 
 
 def _waits(cluster: Cluster) -> bool:

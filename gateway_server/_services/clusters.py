@@ -24,19 +24,21 @@ from .._model import (
     Right,
     Status,
     claim,
+    claimant_of,
     firm_part,
     is_releasing,
     new_dashboard_secret,
     payer_of,
+    times,
 )
 from .._registry import AuditEntry, Registry, RequestKey
-from .._text import is_one_line, shown
+from .._text import counted, is_one_line, shown
 from .._tls import Credentials
 from ..models import User
 from .admission import Admission
 from .cluster_requests import GENERATED_NAME, CreateRequest, folded
 from .costs import Cost, Costs
-from .line import join_line_if_need_be, require_fit, require_line
+from .line import join_line_if_need_be, require_fit, require_line, waits_for_borrowers
 from .permissions import remark, require_right
 from .sizing import Size, Sizing, group_named, workers_for
 from .software_requests import SoftwareAdmission
@@ -157,13 +159,16 @@ class Clusters:
                 raise
         return await self.create(user, request, key)  # A twin request won the race; return its.
 
-    async def price(self, user: User, request: CreateRequest) -> Cost | None:
-        """Return what such a cluster would cost an hour, with all the workers that it asks for."""
+    async def price(self, user: User, request: CreateRequest) -> tuple[Cost | None, str | None]:
+        """Return what such a cluster would cost an hour, and a warning if its caps allow less."""
         await self._registry.refresh()
         admitted = await self._admit(user, request)
         room = {name: admitted.spec.chain_room(name).workers for name in admitted.spec.chains}
         counts = {name: min(count, room[name]) for name, count in request.counts().items()}
-        return self._costs.hourly_price(admitted, counts)
+        workers = counted(sum(counts.values()), "worker")
+        warning = f"That is the price of {workers}, since the cluster's caps allow no more."
+        cost = self._costs.hourly_price(admitted, counts)
+        return cost, warning if cost and counts != request.counts() else None
 
     async def scale(
         self,
@@ -177,6 +182,10 @@ class Clusters:
         cluster = await self.get(user, name, Right.USE)
         group = group_named(cluster, group)
         count = workers_for(cluster.spec.groups[group].resources, size)
+        if (more := min(count, cluster.chain_room(group).workers) - cluster.target(group)) > 0:
+            needs = times(more, cluster.spec.groups[group].resources)
+            claimant = Claimant("Its workers", payer_of(cluster), cluster.backend_of(group), needs)
+            wait_in_line |= waits_for_borrowers(self._registry, self._quotas, claimant)
         await self._await_room(cluster, {group: count}, in_line=wait_in_line)
         return await self._resize(
             user, cluster.name, group, lambda sizing: sizing.scale(count, wait_in_line=wait_in_line)
@@ -270,15 +279,18 @@ class Clusters:
     async def _add(
         self, cluster: Cluster, request: CreateRequest, key: RequestKey | None, warning: str | None
     ) -> Changed | None:
-        counts = request.counts()
+        counts, whole = request.counts(), cluster.draft()
+        _request_workers(whole, counts)
+        in_line = request.wait_in_line or waits_for_borrowers(
+            self._registry, self._quotas, claimant_of(whole)
+        )
 
         def admit(draft: Cluster, fleet: FleetView) -> Changed:
             if self._is_closing:
                 raise Unavailable("The gateway is shutting down.")
             whose, firm = (payer_of(draft), draft.backend), firm_part(draft.spec)
-            if request.wait_in_line:
-                for group, count in counts.items():
-                    draft.groups[group].requested = min(count, draft.chain_room(group).workers)
+            if in_line:
+                _request_workers(draft, counts)
                 join_line_if_need_be(draft, self._quotas, fleet)
             elif refusal := self._quotas.refusal(
                 Claimant("Its scheduler", *whose, claim(draft), firm=firm), fleet
@@ -296,7 +308,7 @@ class Clusters:
             return Changed(draft, " ".join(filter(None, warnings)) or None, is_new=True)
 
         await self._registry.require_room()
-        await self._await_room(cluster, counts, in_line=request.wait_in_line)
+        await self._await_room(cluster, counts, in_line=in_line)
         return await self._registry.clusters.add(cluster, key, admit)
 
     async def _resize(
@@ -334,6 +346,11 @@ class Clusters:
 
         await self._registry.clusters.update(name, edit)
         return await self._registry.clusters.get(name)
+
+
+def _request_workers(new: Cluster, counts: dict[str, int]) -> None:
+    for group, count in counts.items():
+        new.groups[group].requested = min(count, new.chain_room(group).workers)
 
 
 def _own_groups(cluster: Cluster) -> set[str]:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from .._allocator import Line, Standing, job_key, want_key, worker_claimant
+from .._allocator import Line, Standing, is_owed, job_key, want_key, worker_claimant
 from .._errors import OlderReplica, OverQuota
 from .._model import (
     WAITS_FOR_ROOM,
@@ -92,7 +92,7 @@ class Waiters:
 
     def wait(self, waiter: Waiter) -> Wait:
         if lasting := self._quotas.lasting_refusal(waiter.claimant, FleetView()):
-            return Wait(None, f"{lasting} So it can start only if an admin raises that quota.")
+            return Wait(None, f"{lasting} It can start only if an admin raises that quota.")
         fleet, place = self._registry.clusters.fleet(), self._line.place_of(waiter.key)
         is_holder = place is not None and place.is_held_for
         why = self._quotas.refusal(waiter.claimant, without_holds(fleet) if is_holder else fleet)
@@ -115,6 +115,11 @@ def _of_job(job: Job) -> Waiter:
 def require_line(registry: Registry) -> None:
     if registry.replicas.has_older:
         raise OlderReplica("Waiting in line needs all of the gateway's replicas upgraded.")
+
+
+def waits_for_borrowers(registry: Registry, quotas: QuotaRules, claimant: Claimant) -> bool:
+    """A lender can count on its pool, so it waits for a recall even if it did not ask to wait."""
+    return not registry.replicas.has_older and is_owed(quotas, registry.clusters.fleet(), claimant)
 
 
 def require_fit(cluster: Cluster, quotas: QuotaRules, fleet: FleetView) -> None:

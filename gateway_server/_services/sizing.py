@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._errors import Invalid
-from .._model import Cluster, FleetView, Group, Level, QuotaRules, allowance, set_target
+from .._model import Cluster, FleetView, Group, Level, QuotaRules, allowance, payer_of, set_target
 from .._text import counted, listed, shown
 from .._units import parse_cores, parse_size
 from ..backends import Resources
@@ -44,7 +44,7 @@ class Sizing:
             self.cluster.set_adaptive(self.group, False)
             group.limited, group.requested = None, capped
             self._note("in_line", f"Waiting in line for {self._in_words(capped)}.")
-            return why_capped
+            return why_capped or self.fleet.spent_budget(payer_of(self.cluster))
         if (self._target, group.adaptive, was_in_line) != (allowed, False, False):
             self._set_target(allowed)
             self.cluster.set_adaptive(self.group, False)

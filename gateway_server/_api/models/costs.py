@@ -30,6 +30,8 @@ class PriceReport(Reply):
     hourly: float | None
     """Null if the site has no prices."""
     currency: str
+    warning: str | None
+    """That the price is for fewer workers than were asked for."""
 
 
 class BudgetReport(Reply):

@@ -13,9 +13,9 @@ routes = Routes("/api/v2")
 @routes.add("POST", "/price")
 async def get_price(context: Context, user: User, body: Create) -> models.PriceReport:
     """What an hour of such a cluster would cost. Nothing is created."""
-    cost = await context.clusters.price(user, body.request())
+    cost, warning = await context.clusters.price(user, body.request())
     hourly = round(cost.hourly, 6) if cost else None
-    return models.PriceReport(hourly=hourly, currency=context.costs.rules.currency)
+    return models.PriceReport(hourly=hourly, currency=context.costs.rules.currency, warning=warning)
 
 
 @routes.add("GET", "/budgets")

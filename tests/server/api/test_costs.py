@@ -109,6 +109,19 @@ async def test_a_new_price_holds_from_its_reload_for_what_runs(start):
     assert await sim.client().get_price(n_workers=3, worker_cores=2) == 18
 
 
+async def test_a_price_says_if_it_is_for_fewer_workers(start, simulation):
+    simulation.config.ClusterConfig.cluster_max_workers = 2
+    with pytest.warns(GatewayWarning, match="the price of 2 workers"):
+        assert await (await start()).client().get_price(n_workers=500) == 3
+
+
+async def test_a_group_that_looks_mistyped_is_warned_of(simulation):
+    budgets = {"Research": 5, "from-the-login": 5}
+    simulation.config.Costs.update(prices={"simulated": {"core": 1}}, group_budgets=budgets)
+    [warning] = (one for one in build_site(simulation.config).warnings if "group_budgets" in one)
+    assert "'Research'" in warning and warning.endswith("Did you mean 'research'?")
+
+
 async def test_a_site_without_prices_shows_no_cost(sim):
     name = await sim.running(tags=APOLLO)
     assert (await sim.client().get_cluster(name)).cost is None

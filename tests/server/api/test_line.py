@@ -3,6 +3,7 @@
 import pytest
 
 from gateway_client import GatewayAuthError, GatewayWarning, QuotaError
+from gateway_client._api import progress
 from gateway_server._config import build_site
 from gateway_server._errors import StartupError
 from tests.rigs.simulated_backend import SimulatedBackend
@@ -228,16 +229,37 @@ async def test_borrowed_workers_are_given_back_after_notice_and_got_again(start,
     borrower = await sim.running(user="mia", workers=7)
     if adapts:
         await sim.client("mia").adapt_cluster(borrower, 7, 7)
-    lender = await sim.create(user="gus", workers=2, wait_in_line=bool(site))
+    lender = await sim.create(user="gus", workers=2)
     await sim.has_workers(lender, 2)
     await sim.has_workers(borrower, 4)
     notice, recall = (e for e in await sim.client("mia").events(borrower) if e.code == "recall")
-    assert "will soon" in notice.message
+    assert notice.message.endswith("It is 3 workers, in 0.5 seconds.")
     assert recall.message == "Giving back 3 workers that it had borrowed."
     ended = [one for one in sim.registry.clusters.cached[borrower].members.values() if one.reason]
     assert [one.reason.code for one in ended] == ["worker_retired"] * 3
     await sim.client("gus").stop_cluster(lender)
     await sim.has_workers(borrower, 7)
+
+
+async def test_a_lenders_plain_scale_waits_for_a_recall_if_it_is_within_its_pool(start):
+    sim = await start(8, recall_notice=0, **TEAMS)
+    lender, borrower = await sim.running(user="gus"), await sim.running(user="mia", workers=6)
+    with pytest.warns(GatewayWarning, match="Using 0 workers instead of 4"):
+        await sim.client("gus").scale_cluster(lender, 4)
+    await sim.client("gus").scale_cluster(lender, 3)
+    await sim.has_workers(lender, 3)
+    await sim.has_workers(borrower, 3)
+
+
+async def test_a_script_hears_that_it_waits_in_line(start, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SILENT_FOR", 0)
+    sim = await start(1)
+    await sim.running(user="bob")
+    await sim.submit("sum", cluster=False)
+    await report_when(sim, "jobs/sum", lambda one: one["place"], "alice")
+    with pytest.raises(TimeoutError):
+        await (await sim.client().get_job("sum")).wait(0.1)
+    assert "It is number 1 in line." in capsys.readouterr().err
 
 
 async def test_a_recall_is_called_off_if_the_lender_goes_in_time(start):
@@ -256,7 +278,7 @@ async def test_schedulers_and_drivers_are_never_borrowed(start):
     await sim.running(user="max")
     with pytest.raises(QuotaError, match="cannot borrow for a scheduler"):
         await sim.client("max").submit()
-    with pytest.raises(QuotaError, match="shares a quota of 4 cores"):
+    with pytest.raises(QuotaError, match=r"shares a quota of 4 cores.*cannot count on borrowing"):
         await sim.client("max").submit_job(["true"], n_workers=3)
 
 

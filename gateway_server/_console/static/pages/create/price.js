@@ -10,7 +10,7 @@ export function Price({ makeBody }) {
   const body = attempt(makeBody);
   const ask = async () => (await request("POST", "/price", { body })).data;
   const { data } = useQuery(async () => (body ? ask().catch(() => null) : null), [body], { every: null });
-  return html`<p role="status">${data && html`<strong>${money(data.hourly, data.currency)}</strong> an hour`}\u00a0</p>`;
+  return html`<p role="status">${data && html`<strong>${money(data.hourly, data.currency)}</strong> an hour${data.warning && `. ${data.warning}`}`}\u00a0</p>`;
 }
 
 function attempt(makeBody) {
