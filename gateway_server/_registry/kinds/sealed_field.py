@@ -4,12 +4,11 @@ import logging
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
 from ..._errors import Damaged
 from ..sealing import Sealer
 from ..store import FlatRows
-from ..store.rows import R
+from ..store.rows import R, adapter_of
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +21,7 @@ class RowsWithSealedField(FlatRows[R]):
     ) -> None:
         super().__init__(table, record_type)
         self._name, self._stand_in, self._sealer = name, stand_in, sealer
-        self._field = TypeAdapter[Any](record_type.__dataclass_fields__[name].type)
+        self._field = adapter_of(record_type.__dataclass_fields__[name].type)
 
     def to_row(self, record: R) -> dict[str, Any]:
         sealed = self._sealer.seal(self._field.dump_json(getattr(record, self._name)))

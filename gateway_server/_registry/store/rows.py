@@ -1,7 +1,8 @@
 """How records become rows, and rows records."""
 
+import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -70,12 +71,16 @@ class Rows(Generic[R]):
         return [record for query in queries for record in self.load(connection, query)]
 
 
+adapter_of: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+"""Making an adapter takes most of the time of opening a registry."""
+
+
 class FlatRows(Rows[R]):
     """For records of one row each. A field is stored in the column of its name."""
 
     def __init__(self, table: sa.Table, record_type: type[R]) -> None:
         super().__init__(table)
-        self._adapter = TypeAdapter(record_type)
+        self._adapter: TypeAdapter[R] = adapter_of(record_type)
         self._stored = {one.name for one in fields(record_type) if one.name in table.c}
         self._update = table.update().where(self.key == sa.bindparam("this_key"))
 
