@@ -60,10 +60,15 @@ test-s3: .venv/with-dev .cache/s3/installed
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.cache/s3" --channel conda-forge rclone=1.73.3
 	@touch $@
 
+# These test rules more than queries, so only `make test` runs them, on SQLite.
+NOT_ABOUT_SQL := agent_pacing agents console groups guests login login_link notices reload roles \
+	scraping token_rights
+
 # Needs nginx and a PostgreSQL server's programs. It starts private ones.
 test-postgres: .venv/with-dev
 	$(PYTEST) --postgres tests/postgres tests/server/api tests/server/registry \
-		tests/server/blobs tests/server/reconciler/test_reconciler.py $(ARGS)
+		tests/server/blobs tests/server/reconciler/test_reconciler.py \
+		$(NOT_ABOUT_SQL:%=--ignore tests/server/api/test_%.py) $(ARGS)
 
 # Needs a PostgreSQL server's programs, and a clone that has the history of the releases.
 test-upgrade: .venv/with-dev
