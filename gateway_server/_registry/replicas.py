@@ -198,8 +198,11 @@ class Replicas:
             self._term_changed.set()
         if _has_older(self.alive):
             self._older_may_return_until = time.monotonic() + _LONGEST_PAUSE
-        if membership.alive != self.alive:
-            self.alive = membership.alive
+        alive = dict(membership.alive)
+        if self.own_name in alive:  # The profile may have been amended since the heartbeat began.
+            alive[self.own_name] = self._profile
+        if alive != self.alive:
+            self.alive = alive
             self._on_change()
 
 

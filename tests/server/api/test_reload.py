@@ -188,6 +188,19 @@ async def test_a_bad_config_changes_nothing_and_says_why(sim, section, settings,
         await sim.client().reload_config()
 
 
+async def test_a_heartbeat_that_is_under_way_does_not_hide_a_reloads_outcome(sim, monkeypatch):
+    replicas, renew = sim.registry.replicas, sim.registry.replicas._renew
+
+    def renew_and_amend(connection):
+        membership = renew(connection)
+        replicas.amend(host="amended")
+        return membership
+
+    monkeypatch.setattr(replicas, "_renew", renew_and_amend)
+    await replicas.heartbeat()
+    assert replicas.alive[replicas.own_name].host == "amended"
+
+
 async def test_a_renewed_certificate_is_noticed_and_old_connections_go_on(simulation, tmp_path):
     (tls := tmp_path / "tls").mkdir()
     certificate, key = self_signed(tls, "127.0.0.1")
