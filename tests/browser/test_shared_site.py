@@ -48,8 +48,8 @@ def test_the_form_shows_the_price_and_the_cost_follows_the_tags(site, visit, me)
     expect(page.get_by_text("of 100.00 EUR")).to_be_visible()
     fits(page)
     go_to(page, "/usage")
-    page.get_by_label("By").select_option("Tag")
-    page.get_by_label("Show").select_option("Cost, EUR")
+    page.get_by_role("combobox", name="By").select_option("Tag")
+    page.get_by_role("combobox", name="Show").select_option("Cost, EUR")
     expect(row(page, "big dig").get_by_role("cell").last).to_contain_text("0.0")
 
 
