@@ -63,7 +63,10 @@ async def create(site, name, request):
 
 async def ended(site, name):
     await until(lambda: sql(site, f"SELECT 1 FROM jobs WHERE id = '{name}' AND ended_at"))
-    return await jobs.get(site, name)
+    # The database shows a commit before the gateway that is making it has heard back.
+    while (job := await jobs.get(site, name)).ended_at is None:
+        await asyncio.sleep(1)
+    return job
 
 
 async def leave_nothing(site, *schedules):
