@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from .._model import (
-    WAITS_FOR_ROOM,
     Cluster,
     QuotaRules,
+    waits_for_room,
 )
 from .._registry import Registry
 from . import shares
@@ -98,7 +98,7 @@ class Line:
 
     def _work_out_places(self) -> dict[str, Place]:
         fleet, live = self._registry.clusters.fleet(), self._registry.jobs.cached
-        jobs = {key: 1 for key, job in live.items() if job.waiting == WAITS_FOR_ROOM}
+        jobs = {key: 1 for key, job in live.items() if waits_for_room(job)}
         wants, standing = self._survey.wants(jobs, list(fleet.clusters()), fleet), self.standing()
         site = replace(self._survey.site(wants, fleet), now=-math.inf)
         waiting = allocate(wants, site, standing).waiting

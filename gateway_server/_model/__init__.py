@@ -41,7 +41,8 @@ from .jobs import (
     Step,
 )
 from .joining import JoinedHandle, JoinTicket
-from .line import claimant_of, grant_workers, missing_workers, without_holds
+from .line import claimant_of, grant_workers, missing_workers, waits_for_room, without_holds
+from .map_drivers import drivers_wanted, items_left, why_no_more_drivers
 from .maps import MOST_ITEMS, ItemEnd, Items, ItemState, Lease, MapSpec
 from .masking import hide_secrets
 from .member_software import guest_packages, has_engine_of, has_python_of, joined_packages
@@ -260,6 +261,7 @@ __all__ = [
     "cost_of",
     "cost_so_far",
     "current_notices",
+    "drivers_wanted",
     "finite",
     "firm_part",
     "grant_workers",
@@ -270,6 +272,7 @@ __all__ = [
     "hide_secrets",
     "hourly_cost",
     "is_releasing",
+    "items_left",
     "job_request_form",
     "joined_packages",
     "member_cost",
@@ -291,6 +294,8 @@ __all__ = [
     "times",
     "unknown_cluster_spec",
     "unknown_job_spec",
+    "waits_for_room",
+    "why_no_more_drivers",
     "with_heard",
     "with_prices",
     "without_holds",

@@ -1,10 +1,11 @@
-"""What waits in line for room, as the records of clusters show it."""
+"""What waits in line for room, as the records of clusters and jobs show it."""
 
 from dataclasses import replace
 
 from .blueprint import Blueprint
 from .claims import firm_part, needs
-from .jobs import OwnCluster
+from .jobs import WAITS_FOR_ROOM, Job, OwnCluster
+from .map_drivers import drivers_wanted
 from .overflow import allowance, set_target
 from .quotas import Claimant, FleetView, QuotaRules, payer_of
 from .records import Cluster
@@ -19,6 +20,13 @@ def claimant_of(cluster: Cluster) -> Claimant:
     counts = {name: cluster.groups[name].requested for name in spec.chains}
     own = OwnCluster(Blueprint(cluster.backend, cluster.engine, {}, spec), counts, None)
     return Claimant(title, *whose, own.needs, own.guests, firm_part(spec))
+
+
+def waits_for_room(job: Job) -> bool:
+    """A map that is under way may still wait for room for more drivers."""
+    if job.items and job.all_under_way:
+        return drivers_wanted(job, job.items) > 0
+    return job.waiting == WAITS_FOR_ROOM
 
 
 def missing_workers(cluster: Cluster, name: str) -> int:

@@ -4,8 +4,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gateway_agent.durations import format_duration
-
 from .._allocator import Decision, want_key, workers_to_recall
 from .._model import (
     RECALL,
@@ -19,6 +17,7 @@ from .._model import (
     without_holds,
 )
 from .._registry import Registry, Transaction
+from .._units import format_duration
 
 
 class ClusterGrants:

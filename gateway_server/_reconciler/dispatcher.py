@@ -22,6 +22,7 @@ from .._model import (
     Reason,
     Status,
     cost_so_far,
+    drivers_wanted,
     with_heard,
     without_holds,
 )
@@ -176,7 +177,7 @@ class Dispatcher:
                 await self._supervise(latest, run)
         if not ((latest := self._jobs.get_live(job.key)) and latest.items):
             return
-        wanted = maps.drivers_wanted(latest, latest.items)
+        wanted = drivers_wanted(latest, latest.items)
         if (wanted or not latest.all_under_way) and await self._is_ready(latest):
             # A large map's drivers are begun over several passes, so that other jobs get a turn.
             self._ready[job.key] = min(wanted, _DRIVERS_PER_PASS) or 1
@@ -219,7 +220,7 @@ class Dispatcher:
 
     async def _begin(self, job: Job) -> None:
         """Begin the job's next attempt, unless something has changed since it was granted."""
-        if (job.items and not maps.drivers_wanted(job, job.items)) or not await self._is_ready(job):
+        if (job.items and not drivers_wanted(job, job.items)) or not await self._is_ready(job):
             return None
         now, needed, existing = time.time(), await self._needed(job), await self._named_cluster(job)
         try:

@@ -15,6 +15,7 @@ from .._model import (
     QuotaRules,
     claimant_of,
     missing_workers,
+    waits_for_room,
     without_holds,
 )
 from .._registry import Registry
@@ -60,9 +61,7 @@ class Waiters:
             self._registry.jobs.cached.values(),
             self._registry.clusters.cached.values(),
         )
-        found = [
-            _of_job(j) for j in jobs if j.waiting == WAITS_FOR_ROOM and owner in (None, j.owner)
-        ]
+        found = [_of_job(j) for j in jobs if owner in (None, j.owner) and waits_for_room(j)]
         for cluster in (one for one in clusters if owner in (None, one.owner)):
             found += self.in_cluster(cluster)
         return found

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ..._model import (
     DONE,
-    MOST_ATTEMPTS,
     Attempt,
     Cluster,
     ItemEnd,
@@ -14,6 +13,8 @@ from ..._model import (
     JobStatus,
     Lease,
     Reason,
+    items_left,
+    why_no_more_drivers,
 )
 from ..._text import counted
 from . import jobs
@@ -21,23 +22,15 @@ from . import jobs
 NOT_NEEDED = Reason("job_ended", "Its job has no items left for it.")
 
 
-def drivers_wanted(job: Job, items: Items) -> int:
-    under_way = job.all_under_way
-    if job.stop_reason or _why_no_more_drivers(job):
-        return 0
-    on_their_way = sum(attempt.run not in items.leases for attempt in under_way)
-    return max(min(items.max_running - len(under_way), _waiting(items) - on_their_way), 0)
-
-
 def is_needless(items: Items, run: Cluster) -> bool:
     """Return whether the run has not started, and other drivers have taken all that it could do."""
-    return not (run.running_at or _waiting(items))
+    return not (run.running_at or items_left(items))
 
 
 def reason_to_end(job: Job, items: Items) -> Reason | None:
     """For a map that has no driver, return why it gets no more."""
-    if _waiting(items):
-        return _why_no_more_drivers(job)
+    if items_left(items):
+        return why_no_more_drivers(job)
     total, failed = len(items.states or ""), items.count(ItemState.FAILED)
     if not failed:
         return Reason(DONE, "The job is done.")
@@ -87,24 +80,3 @@ def _settle(job: Job, attempt: Attempt, number: int, reason: Reason) -> list[Ite
         items = replace(items, losses={**items.losses, **losses}).finished(ends)
     job.items = items
     return ends
-
-
-def _waiting(items: Items) -> int:
-    """Items that are not counted yet need one driver, to count them."""
-    return 1 if items.states is None else items.count(ItemState.WAITING)
-
-
-def _why_no_more_drivers(job: Job) -> Reason | None:
-    unstarted = []
-    for attempt in job.counted_attempts:
-        if attempt.reason and attempt.reason.failure and not attempt.started_at:
-            unstarted.append(attempt.reason)
-        elif attempt.started_at:
-            unstarted.clear()
-    if len(unstarted) > job.spec.failed_submissions.count:
-        return unstarted[-1]
-    if len(job.attempts) >= MOST_ATTEMPTS:
-        last = job.attempts[-1].reason
-        message = f"A map may use {MOST_ATTEMPTS} drivers. {last.message if last else ''}"
-        return Reason("too_many_drivers", message.strip(), True)
-    return None

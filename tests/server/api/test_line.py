@@ -68,6 +68,17 @@ async def test_a_single_job_does_not_wait_behind_forty_of_another_user(start, si
     assert ended <= 2
 
 
+async def test_a_map_that_runs_has_a_place_for_its_other_drivers(start):
+    sim = await start(1)
+    await sim.submit("map", map={"items": [1, 2, 3], "max_running": 3}, cluster=False)
+    await begun(sim, 1)
+
+    async def has_place():
+        return [(one.name, one.place) for one in await sim.client().line()] == [("map", 1)]
+
+    await eventually(has_place)
+
+
 async def test_a_user_orders_their_own_jobs_by_priority(start):
     sim = await start(user={"cores": 1})
     await sim.submit("first", cluster=False)
