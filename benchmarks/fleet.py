@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from .gateways import OURS, Running, running
+from .gateways import OURS, Kind, Running, running
 from .tools import REPOSITORY, free_port, judge, show, until
 
 WORKERS = 10
@@ -41,7 +41,9 @@ def fleet(rounds: int) -> None:
 
 
 @contextlib.contextmanager
-def simulated(config: str = "") -> Iterator[tuple[Running, Callable[..., int | None]]]:
+def simulated(
+    config: str = "", kind: Kind = OURS
+) -> Iterator[tuple[Running, Callable[..., int | None]]]:
     """A gateway on a fleet of its own, and a function that asks the fleet for a number."""
     url = f"http://127.0.0.1:{(port := free_port())}"
     backend = (
@@ -59,7 +61,7 @@ def simulated(config: str = "") -> Iterator[tuple[Running, Callable[..., int | N
         command = [sys.executable, "-m", "benchmarks.fleet_world", str(port)]
         stack.callback(stack.enter_context(subprocess.Popen(command, cwd=REPOSITORY)).kill)
         until(lambda: served() == 0)
-        yield stack.enter_context(running(OURS, backend + config, signal.SIGKILL)), served
+        yield stack.enter_context(running(kind, backend + config, signal.SIGKILL)), served
 
 
 def measure(count: int, rounds: int) -> Figures:

@@ -2,8 +2,10 @@
 
 import base64
 import contextlib
+import functools
 import json
 import os
+import shutil
 import signal
 import ssl
 import subprocess
@@ -11,17 +13,19 @@ import sys
 import tempfile
 import urllib.request
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from tests.rigs.certificates import self_signed
+from tests.rigs.versions import Installed
 
 from .tools import REPOSITORY, free_port, until
 
 PASSWORD = "benchmark"
+FIRST_RELEASE = "7de398d"
 
 
 def login(user: str, password: str = PASSWORD) -> dict[str, str]:
@@ -51,6 +55,16 @@ c.ClusterConfig.scheduler_cmd = ["dask", "scheduler"]
 c.ClusterConfig.worker_cmd = ["dask", "worker", "--host", "127.0.0.1"]
 """,
 )
+
+
+@functools.cache
+def first_release() -> Kind:
+    """Installed from git's history, with the same packages as this one."""
+    directory = REPOSITORY / ".cache/first-release"
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir()
+    installed = Installed(FIRST_RELEASE, directory)
+    return replace(OURS, bin=installed.programs)
 
 
 class Running:

@@ -12,6 +12,7 @@ import socket
 import sys
 import tempfile
 from pathlib import Path
+from types import ModuleType
 
 
 def main() -> None:
@@ -31,22 +32,29 @@ def main() -> None:
     }
     if (files / "requirements.txt").exists():
         _install(files / "requirements.txt", Path(facts["scratch"], "packages"), environment)
-    command = manifest["command"] + [word.format_map(facts) for word in manifest["arguments"]]
-    command += manifest["extra_arguments"]
+    arguments = [word.format_map(facts) for word in manifest["arguments"]]
+    arguments += manifest["extra_arguments"]
+    command = manifest["command"] + arguments
     # Configs for batch queues and YARN count on a shell for `~/bin/dask` and `$PREFIX/bin/dask`.
     if "$" in command[0]:
         import string
 
         command[0] = string.Template(command[0]).safe_substitute(environment)
     command[0] = os.path.expanduser(command[0])  # noqa: PTH111
-    if os.environ.get("CLUSTER_GATEWAY_HAS_SOFTWARE"):
-        sys.path.insert(0, str(files / "agent.zip"))
-        software = importlib.import_module("cluster_gateway_agent.software.start")
-        del sys.path[0]
-        command = software.with_software(command, environment, files)
-    # In a fork of a process that has the engine loaded, this returns only if that will not do.
+    # A process that has the engine loaded has this module.
     if warm := sys.modules.get("cluster_gateway_warm"):
-        ours = {*manifest["defaults"], *manifest["overrides"]} - {*manifest["environment"]}
+        warm.reuse_agent(manifest["agent"])
+    if os.environ.get("CLUSTER_GATEWAY_HAS_SOFTWARE"):
+        command = _of_agent("software.start", files).with_software(command, environment, files)
+    ours = {*manifest["defaults"], *manifest["overrides"]} - {*manifest["environment"]}
+    is_warm = warm and warm.can_run(command, environment, read_late=ours)
+    if not is_warm and (head_start := manifest["head_start"]):
+        place = len(command) - len(arguments)
+        command[place:place] = [word.format_map(facts) for word in head_start["arguments"]]
+        _lend(head_start["environment"], environment)
+    elif "CLUSTER_GATEWAY_IS_EARLY" in environment:
+        command = _of_agent("early", files).with_scheduler(command, environment, files)
+    if warm and is_warm:
         warm.run(command, environment, read_late=ours)
     try:
         # All is passed as bytes, so that text arrives as UTF-8 whatever the locale here.
@@ -58,6 +66,20 @@ def main() -> None:
     except OSError as error:
         print(f"Cannot run {command[0]!r}: {error.strerror}.", file=sys.stderr)
         sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def _of_agent(module: str, files: Path) -> ModuleType:
+    sys.path.insert(0, str(files / "agent.zip"))
+    try:
+        return importlib.import_module(f"cluster_gateway_agent.{module}")
+    finally:
+        del sys.path[0]
+
+
+def _lend(variables: dict[str, str], environment: dict[str, str]) -> None:
+    """Add the variables that are not set, and say which, so that they can be taken out again."""
+    lent = {name: value for name, value in variables.items() if name not in environment}
+    environment.update(lent, CLUSTER_GATEWAY_LENT=" ".join(map("=".join, lent.items())))
 
 
 def _install(requirements: Path, prefix: Path, environment: dict[str, str]) -> None:
@@ -92,7 +114,9 @@ def _local_facts(files: Path, requested: dict[str, int]) -> dict[str, str]:
     variable, processes = os.environ.get, requested["processes"]
     memory = int(variable("CLUSTER_GATEWAY_MEMORY") or requested["memory"])
     cores = int(variable("CLUSTER_GATEWAY_CORES") or requested["cores"])
-    scheduler_host = _bracketed(variable("CLUSTER_GATEWAY_SCHEDULER_HOST", ""))
+    # The agent's `early` replaces these stand-ins.
+    scheduler_host = _bracketed(variable("CLUSTER_GATEWAY_SCHEDULER_HOST", "scheduler.invalid"))
+    scheduler_port = variable("CLUSTER_GATEWAY_SCHEDULER_PORT", "0")
     return {
         "python": sys.executable,
         "files": str(files),
@@ -102,7 +126,7 @@ def _local_facts(files: Path, requested: dict[str, int]) -> dict[str, str]:
         "memory": str(memory // processes),
         "cores": str(max(1, cores // processes)),
         "scratch": variable("CLUSTER_GATEWAY_SCRATCH") or tempfile.gettempdir(),
-        "scheduler": f"{scheduler_host}:{variable('CLUSTER_GATEWAY_SCHEDULER_PORT')}",
+        "scheduler": f"{scheduler_host}:{scheduler_port}",
     }
 
 

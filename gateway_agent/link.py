@@ -28,8 +28,9 @@ class Orphaned(Exception):
 
 
 class GatewayLink:
-    def __init__(self, settings: LinkSettings) -> None:
+    def __init__(self, settings: LinkSettings, path: str | None = None) -> None:
         self._settings = settings
+        self._path = path or f"/api/v2/agents/{settings['cluster']}"
         self._addresses = GatewayAddresses(settings)
         self._failures = 0
         self._logged_errors: set[str] = set()
@@ -44,8 +45,7 @@ class GatewayLink:
     ) -> _Result:
         """Call `converse` with each new connection until it returns a result. Raises `Orphaned`."""
         limit = self._settings["orphan_timeout"] or float("inf")
-        path = f"/api/v2/agents/{self._settings['cluster']}"
-        bearer = f"Bearer {self._settings['token']}"
+        path, bearer = self._path, f"Bearer {self._settings['token']}"
         reached_at = undisputed_at = time.monotonic()
         while time.monotonic() - reached_at < limit:
             address, is_disowned = self._addresses.current(), False

@@ -13,18 +13,23 @@ class _Waiters:
 
     urgent: deque[asyncio.Future[None]] = field(default_factory=deque)
     by_cluster: dict[str, deque[asyncio.Future[None]]] = field(default_factory=dict)
+    served_in_turn: int = 0
+    """How many waiters of the first cluster have had a slot since its turn began."""
 
     def __bool__(self) -> bool:
         return bool(self.urgent or self.by_cluster)
 
-    def pop(self) -> asyncio.Future[None]:
+    def pop(self, longest_turn: int) -> asyncio.Future[None]:
         if self.urgent:
             return self.urgent.popleft()
-        cluster = next(iter(self.by_cluster))
-        queue = self.by_cluster.pop(cluster)
+        cluster, queue = next(iter(self.by_cluster.items()))
         first = queue.popleft()
-        if queue:
-            self.by_cluster[cluster] = queue
+        self.served_in_turn += 1
+        if not queue or self.served_in_turn == longest_turn:
+            del self.by_cluster[cluster]
+            self.served_in_turn = 0
+            if queue:
+                self.by_cluster[cluster] = queue
         return first
 
 
@@ -32,11 +37,12 @@ class FairQueue:
     """A semaphore that is fair among users.
 
     A free slot goes to the waiting user who holds the fewest, and among equals to each in turn. Of
-    one user's waiters the urgent ones go first, and then each of that user's clusters in turn.
+    one user's waiters the urgent ones go first, and then each of that user's clusters in turn. A
+    cluster's turn lasts for up to `longest_turn` of its waiters.
     """
 
-    def __init__(self, slots: int) -> None:
-        self._free = slots
+    def __init__(self, slots: int, longest_turn: int = 1) -> None:
+        self._free, self._longest_turn = slots, longest_turn
         self._held = Counter[str]()
         self._waiting: dict[str, _Waiters] = {}
 
@@ -77,7 +83,7 @@ class FairQueue:
         while self._waiting:
             next_user = min(self._waiting, key=self._held.__getitem__)
             waiters = self._waiting.pop(next_user)
-            granted = waiters.pop()
+            granted = waiters.pop(self._longest_turn)
             if waiters:
                 self._waiting[next_user] = waiters
             if not granted.cancelled():

@@ -63,6 +63,11 @@ class RemoteDirectory:
         completed: Completed = await self._call("submit", files=files, command=command, stdin=stdin)
         return completed
 
+    async def stage(self, contents: Mapping[str, bytes]) -> None:
+        """Create the directory unless it exists. A `submit` may still follow."""
+        # The first release has no command for this, but a submit that fails leaves no receipt.
+        await self.submit(contents, ["false"], "")
+
     async def launch(self, contents: Mapping[str, bytes]) -> None:
         """Create the directory and start its script, unless that was done before."""
         await self._call("launch", files=_encoded(contents))

@@ -15,11 +15,13 @@ _KEEPER = f"{standalone(f'{__package__}.keeper')}main()\n".encode()
 
 
 def member_script(launch: Launch, header: Sequence[str] = (), directory: str | None = None) -> str:
-    """The script holds no secret. Without `directory`, it must be run in the member's."""
+    """The script holds no secret. It must be run in the member's directory, unless
+    `directory` names that, as a word for the shell.
+    """
     settings = launch.shape.settings
     lines = list(header)
     if directory:
-        lines.append(f"cd {shlex.quote(directory)} || exit")
+        lines.append(f"cd {directory} || exit")
     lines += [
         "mkdir started || exit 0  # A twin of this job came first.",
         "exec >> log 2>&1",

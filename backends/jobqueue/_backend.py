@@ -4,6 +4,7 @@ import functools
 import hashlib
 import math
 import re
+import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
-from traitlets import Integer, Type, default
+from traitlets import Bool, Integer, Type, default
 
 from gateway_server.backends import (
     BackendContext,
@@ -33,10 +34,12 @@ from gateway_server.models import User
 from gateway_server.traits import Command, Duration
 
 from .._accounts import Account
+from .._directories import directory_name
 from .._log_limit import LogLimit
 from .._remote.script import SCRIPT_NAME, directory_contents, member_script
 from .._shared_poll import SharedPoll
 from .._ssh import settings as ssh_settings
+from ._arrays import LARGEST_INDEX, ArrayForm, as_single_jobs
 from ._cluster_config import JobQueueClusterConfig
 from ._commands import accepted, error_text
 from ._directives import Directives
@@ -64,6 +67,7 @@ class JobQueueBackend(MemberBackend):
 
     identity = Identity.REQUESTER
     hosts_guest_workers = True
+    starts_workers_from = State.PENDING
     directive: ClassVar[str]
     """What the lines of a job's header start with, such as `#SBATCH`."""
     default_commands: ClassVar[tuple[str, str, str]]
@@ -110,6 +114,11 @@ class JobQueueBackend(MemberBackend):
         "5 minutes",
         help="A worker hands over its work this long before its wall time, or halfway if later.",
     ).tag(config=True)
+    job_arrays = Bool(
+        False,
+        help="Submit workers that start together as one job array. On by default for Slurm. "
+        "PBS Professional and LSF can do it too.",
+    ).tag(config=True)
     max_log_size = LogLimit().tag(config=True)
     minimum_uid = Integer(
         1000, min=1, help="Accounts below this id are system accounts and cannot run clusters."
@@ -125,6 +134,7 @@ class JobQueueBackend(MemberBackend):
     _is_set_up = False
     _login_nodes: LoginNodes | None = None
     _directives: ClassVar[Directives] = Directives()
+    _array_form: ClassVar[ArrayForm | None] = None
     _site_variables: ClassVar[str] = ""
     """A pattern for the variables that lead the queue's programs to it. sudo would drop them."""
     _personal_variables: ClassVar[str] = ""
@@ -225,6 +235,10 @@ class JobQueueBackend(MemberBackend):
         return settings
 
     def preview(self, launch: Launch) -> str:
+        directory = directory_path(launch.member, launch.shape.settings["staging"])
+        return self._script(launch, self._options(launch, "queue.log"), shlex.quote(directory))
+
+    def _options(self, launch: Launch, output: str) -> list[str]:
         member, resources, settings = launch.member, launch.shape.resources, launch.shape.settings
         request = JobRequest(
             name=job_name(member, self._suffix),
@@ -233,13 +247,15 @@ class JobQueueBackend(MemberBackend):
             memory=math.ceil(resources.memory / 2**20),
             gpus=resources.gpus,
             walltime=settings["job"]["walltime"] or None,
-            output="queue.log",
+            output=output,
             settings=settings["job"],
         )
-        options = self._directives.join(request, self.header(request))
+        return self._directives.join(request, self.header(request))
+
+    def _script(self, launch: Launch, options: list[str], directory: str) -> str:
         # The script is a login shell, which is where sites define `module`.
         header = ["#!/bin/bash -l", *(f"{self.directive} {option}" for option in options)]
-        return member_script(launch, header, directory_path(member, settings["staging"]))
+        return member_script(launch, header, directory)
 
     async def start_member(self, launch: Launch) -> Handle:
         script = self.preview(launch)
@@ -253,6 +269,43 @@ class JobQueueBackend(MemberBackend):
             reply = await directory.submit(contents, [*command, SCRIPT_NAME], stdin="")
         # With no id, the job is still found by its name.
         return {"version": 1, "job": self.parse_job_id(accepted(reply))}
+
+    def _can_start_together(self, worker: Member, number: int) -> bool:
+        # A subclass may write or read jobs in its own way. Jobs on another cluster are cancelled by
+        # their name, which the elements of an array share.
+        is_known = "_array_form" in vars(type(self)) and not self._destination_of(worker)
+        return self.job_arrays and is_known and number <= LARGEST_INDEX
+
+    async def _start_together(self, workers: Mapping[int, Launch]) -> Mapping[int, Handle] | None:
+        number, first = min(workers.items())
+        form, staging = self._array_form, first.shape.settings["staging"]
+        assert form
+        # The array is named like a worker with no number, and its elements add theirs.
+        stem = replace(first.member, name=first.member.name.removesuffix(str(number)))
+        output = f"{directory_name(stem)}{form.index_in_path}/queue.log"
+        options = form.header(self._options(replace(first, member=stem), output), sorted(workers))
+        if options is None:
+            return None
+        directory = f'{shlex.quote(directory_path(stem, staging))}"${form.index_variable}"'
+        host = await self._host()
+
+        async def stage(launch: Launch) -> None:
+            contents = directory_contents(launch, self.preview(launch), _GRACE, self.max_log_size)
+            await (await self._as_owner.directory(host, launch.member)).stage(contents)
+
+        # All must be over before an error is raised, or a stop could come before its directory.
+        for failure in await asyncio.gather(*map(stage, workers.values()), return_exceptions=True):
+            if failure:
+                raise failure
+        # It is submitted from beside the workers' directories, since any of those may go first.
+        parent = await self._as_owner.directory(host, first.member, staging)
+        command = self._as_owner.for_sudo(host, self.submit_command)
+        reply = await parent.run(command, self._script(first, options, directory))
+        if reply["status"]:
+            cause = error_text(reply["err"], reply["out"])
+            self.log.info("The queue refused a job array, so its jobs go singly: %s", cause)
+            return None
+        return {number: {"version": 1, "job": None} for number in workers}
 
     async def stop_member(self, member: Member) -> None:
         poll = self._poll(self._destination_of(member))
@@ -344,9 +397,13 @@ class JobQueueBackend(MemberBackend):
         if status:
             cause = error_text(errors.decode(errors="replace"))
             raise TemporaryError(f"The queue cannot be asked: {cause}")
-        return await asyncio.to_thread(
-            lambda: Listing(self.parse_jobs(output.decode(errors="replace")), self._suffix)
-        )
+        return await asyncio.to_thread(self._listing, output.decode(errors="replace"))
+
+    def _listing(self, output: str) -> Listing:
+        jobs = self.parse_jobs(output)
+        if self._array_form:
+            jobs = as_single_jobs(jobs, self._array_form, self._suffix)
+        return Listing(jobs, self._suffix)
 
     async def _check_at(
         self, destination: _Destination, members: Sequence[Member]

@@ -1,12 +1,14 @@
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from traitlets import Bool, Type, Unicode, default
 
 from gateway_server.backends import ClusterConfig, Role, State
 
+from ._arrays import ArrayForm, in_ranges
 from ._backend import JobQueueBackend
 from ._cluster_config import JobQueueClusterConfig
 from ._directives import Directives, options_in
@@ -33,6 +35,17 @@ class _LSFDirectives(Directives):
             if re.search(r"\brusage($|\s*\[[^]]*\bmem\b)", value):
                 names.add("-R rusage")
         return names
+
+
+def _array_header(options: list[str], numbers: Sequence[int]) -> list[str]:
+    indices = in_ranges(numbers)
+    return [re.sub(r"^-J (cg-\S+)$", rf'-J "\1[{indices}]"', option) for option in options]
+
+
+def _elements(job: Job) -> Iterator[tuple[int, Job]]:
+    """Each has a row with the array's id, and with its index after the array's name."""
+    for index in re.findall(r"\[(\d+)\]$", job.name):
+        yield int(index), replace(job, id=f"{job.id}[{index}]")
 
 
 class LSFClusterConfig(JobQueueClusterConfig):
@@ -62,6 +75,7 @@ class LSFBackend(JobQueueBackend):
     cluster_config_class = Type(LSFClusterConfig, klass=ClusterConfig).tag(config=True)
 
     _directives = _LSFDirectives()
+    _array_form = ArrayForm(_array_header, "LSB_JOBINDEX", "%I", _elements)
     _site_variables = r"(LSF|EGO)_\w*(DIR|TOP)|LSB_NTRIES"
 
     def header(self, job: JobRequest) -> list[str]:

@@ -55,8 +55,10 @@ class OwnerCommands:
         command = located(host, command)
         return ["/usr/bin/env", *assignments, *command] if assignments else command
 
-    async def directory(self, host: SubmitHost, member: Member) -> RemoteDirectory:
-        """Return the member's directory, in which commands run as its owner."""
+    async def directory(
+        self, host: SubmitHost, member: Member, other: str | None = None
+    ) -> RemoteDirectory:
+        """Return the member's directory, or an `other`, in which commands run as its owner."""
         account = await host.account(member.owner, self.settings.minimum_uid)
         # A stray has no settings.
         staging = member.settings.get("staging") or staging_path(self.default_config(), account)
@@ -68,7 +70,8 @@ class OwnerCommands:
                 _, output, errors = await host.run(command, request, None, self.environment(host))
             return output, errors
 
-        return RemoteDirectory(directory_path(member, staging), as_owner, f"as {account.name}")
+        path = other or directory_path(member, staging)
+        return RemoteDirectory(path, as_owner, f"as {account.name}")
 
     @contextlib.asynccontextmanager
     async def briefly(self, member: Member) -> AsyncIterator[RemoteDirectory]:

@@ -1,11 +1,12 @@
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from traitlets import Type, Unicode
 
 from gateway_server.backends import ClusterConfig, PermanentError, Role, State
 
+from ._arrays import ArrayForm, in_ranges
 from ._backend import JobQueueBackend
 from ._cluster_config import JobQueueClusterConfig
 from ._directives import Directives, posix_options_in
@@ -37,6 +38,18 @@ class _PBSDirectives(Directives):
 
 class _TorqueDirectives(_PBSDirectives):
     rivals: ClassVar = {"-l procs": ["-l nodes"], "-l pmem": ["-l mem"]}
+
+
+def _array_header(options: list[str], numbers: Sequence[int]) -> list[str] | None:
+    if "," in (indices := in_ranges(numbers)):
+        return None  # PBS takes one range.
+    # An array must be rerunnable. An element that is run again ends at once, as any twin does.
+    return [*(option for option in options if option != "-r n"), "-r y", f"-J {indices}"]
+
+
+def _elements(job: Job) -> Iterator[tuple[int, Job]]:
+    """Each has an id such as `12[3].server`. The array itself is listed too, as `12[].server`."""
+    return ((int(index), job) for index in re.findall(r"\[(\d+)\]", job.id))
 
 
 class PBSClusterConfig(JobQueueClusterConfig):
@@ -73,6 +86,7 @@ class PBSBackend(JobQueueBackend):
     cluster_config_class = Type(PBSClusterConfig, klass=ClusterConfig).tag(config=True)
 
     _directives = _PBSDirectives()
+    _array_form = ArrayForm(_array_header, "PBS_ARRAY_INDEX", "^array_index^", _elements)
     _site_variables = "PBS_(CONF_FILE|DEFAULT|SERVER|EXEC)"
 
     def header(self, job: JobRequest) -> list[str]:
@@ -98,7 +112,7 @@ class PBSBackend(JobQueueBackend):
         return found[-1] if found else None
 
     def status_arguments(self, name_suffix: str) -> list[str]:
-        return ["-f"]
+        return ["-f", "-t"] if self.job_arrays else ["-f"]
 
     def parse_jobs(self, output: str) -> Iterator[Job]:
         for block in re.split(r"^Job Id:\s*", output, flags=re.MULTILINE)[1:]:

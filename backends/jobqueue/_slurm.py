@@ -1,18 +1,21 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from traitlets import Type, Unicode, default
 
 from gateway_server.backends import ClusterConfig, Member, Role, State
 
+from ._arrays import ArrayForm, from_ranges, in_ranges
 from ._backend import JobQueueBackend
 from ._cluster_config import JobQueueClusterConfig
 from ._commands import accepted
 from ._directives import Directives, posix_options_in
 from ._jobs import Job, JobRequest, clock_seconds, quoted
 from ._listing import Listing, job_name
+from ._submit_host import SubmitHost
 
 # A state that is not named here is one of waiting.
 _RUNNING = {"RUNNING", "COMPLETING", "SUSPENDED", "STOPPED", "SIGNALING", "STAGE_OUT", "RESIZING"}
@@ -67,6 +70,13 @@ class _SlurmDirectives(Directives):
         return lines
 
 
+def _elements(job: Job) -> Iterator[tuple[int, Job]]:
+    """Those that wait share a row, with an id such as `12_[3-5,8%2]`, where 2 may run at once."""
+    array, _, indices = job.id.partition("_")
+    for index in from_ranges(indices.partition("%")[0]):
+        yield index, replace(job, id=f"{array}_{index}")
+
+
 class SlurmClusterConfig(JobQueueClusterConfig):
     """`ClusterConfig` for Slurm."""
 
@@ -94,6 +104,12 @@ class SlurmBackend(JobQueueBackend):
     cluster_config_class = Type(SlurmClusterConfig, klass=ClusterConfig).tag(config=True)
 
     _directives = _SlurmDirectives()
+    _array_form = ArrayForm(
+        lambda options, numbers: [*options, f"--array={in_ranges(numbers)}"],
+        "SLURM_ARRAY_TASK_ID",
+        "%a",
+        _elements,
+    )
     _site_variables = "SLURM_(CONF|CONF_SERVER|CLUSTERS)"
     # sbatch's variables overrule the script.
     _personal_variables = "SQUEUE_.*|SCANCEL_.*|SBATCH_(JOB_NAME|OUTPUT|CLUSTERS|ARRAY_INX|WAIT)"
@@ -140,6 +156,14 @@ class SlurmBackend(JobQueueBackend):
                 yield Job(number, name, user, State.UNKNOWN)
             else:
                 yield Job(number, name, user, State.PENDING, "" if reason == "None" else reason)
+
+    @default("job_arrays")
+    def _default_job_arrays(self) -> bool:
+        return True
+
+    def _environment(self, host: SubmitHost) -> dict[str, str]:
+        # Otherwise squeue cuts a long list of an array's indices short.
+        return super()._environment(host) | {"SLURM_BITSTR_LEN": "0"}
 
     def _destination(self, job_settings: Mapping[str, Any]) -> tuple[str, ...]:
         lines = [*job_settings["directives"], shlex.join(self.submit_command)]

@@ -29,7 +29,7 @@ from gateway_server.backends import (
 from gateway_server.models import User
 from gateway_server.traits import Duration
 
-from . import _labels, _status
+from . import _labels, _spares, _status
 from ._api import Api, ApiError, in_users_words, unless
 from ._cluster_config import KubeClusterConfig
 from ._entry_point import for_entry_point, pip_requirements
@@ -63,6 +63,8 @@ class KubeBackend(Backend):
     kind = "kubernetes"
     identity = Identity.ISOLATED
     hosts_guest_workers = True
+    starts_workers_from = State.PENDING
+    _keeps_spares = True
     _rights_advice = (
         "Add that to the Role of the gateway's account, or correct c.KubeClusterConfig.namespace. "
         "The chart grants all with rbac.create, in clusterConfig.namespace and rbac.namespaces."
@@ -119,7 +121,7 @@ class KubeBackend(Backend):
         }
         with in_users_words():
             try:
-                await self._dry_run(config, owner, role, settings)
+                trial = await self._dry_run(config, owner, role, settings)
             except ApiError as error:
                 choice = config.for_role(role, "preemptible")
                 has_default_labels = self.preemptible_labels == _PREEMPTIBLE_LABELS
@@ -127,26 +129,27 @@ class KubeBackend(Backend):
                 if not (is_autopilot and has_default_labels and choice in _AUTOPILOT_LABELS):
                     raise
                 settings["pod"] = pod_template(config, role, _AUTOPILOT_LABELS[choice])
-                await self._dry_run(config, owner, role, settings)
-        return settings
+                trial = await self._dry_run(config, owner, role, settings)
+        return settings | {"admitted": trial}
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:
-        return await self._start_with_own_secret(scheduler)
+        pod, secret = self._objects.pod(scheduler, []), self._objects.secret(scheduler, [])
+        return await self._start_with_own_secret(scheduler.member, pod, secret)
 
-    async def _start_with_own_secret(self, launch: Launch) -> Handle:
-        member = launch.member
+    async def _start_with_own_secret(self, member: Member, wanted: Any, secret: Any) -> Handle:
         with in_users_words():
             # The Secret goes first, or the pod would wait out a back-off for its volume.
             with unless("AlreadyExists"):
-                await self._create("secrets", member, self._objects.secret(launch, []))
-            pod = await self._create_pod(launch, [])
-            adoption = {"metadata": {"ownerReferences": owned_by(pod)}}
-            await self._api.call("PATCH", _path(member, "secrets", secret_name(member)), adoption)
-        return {"version": 1, "uid": pod["metadata"]["uid"]}
+                await self._create("secrets", member, secret)
+            pod = await self._create_pod(member, wanted)
+            owned = {"metadata": {"ownerReferences": owned_by(pod)}}
+            await self._api.call("PATCH", _path(member, "secrets", secret_name(member)), owned)
+        return _labels.handle_of(pod["metadata"])
 
     async def start_worker(self, worker: Launch) -> Handle:
         if worker.member.is_guest:
-            return await self._start_with_own_secret(worker)
+            pod, secret = self._objects.pod(worker, []), self._objects.secret(worker, [])
+            return await self._start_with_own_secret(worker.member, pod, secret)
         member, made = worker.member, self._worker_secrets[worker.member.cluster]
         with in_users_words():
             owners = owned_by(await self._scheduler_pod(member))
@@ -154,15 +157,41 @@ class KubeBackend(Backend):
                 with unless("AlreadyExists"):
                     await self._create("secrets", member, self._objects.secret(worker, owners))
                 made.add(secret_name(member))
-            pod = await self._create_pod(worker, owners)
-        return {"version": 1, "uid": pod["metadata"]["uid"]}
+            pod = await self._create_pod(member, self._objects.pod(worker, owners))
+        return _labels.handle_of(pod["metadata"])
+
+    def _likeness(self, settings: Settings) -> str:
+        return _spares.likeness(settings)
+
+    async def _start_spare(self, spare: Launch, pool: str) -> None:
+        pod = _spares.spare_pod(self._objects, spare, pool)
+        secret = _spares.as_spare(self._objects.secret(spare, []), self._objects, pool)
+        await self._start_with_own_secret(spare.member, pod, secret)
+
+    async def _adopt(self, spare: Member, launch: Launch) -> Handle | None:
+        member, watch = launch.member, self._watch(spare)
+        if (await self._check(spare, watch)).state is State.EXITED:
+            return None
+        with in_users_words():
+            has_owner = member.role is Role.WORKER and not member.is_guest
+            owners = owned_by(await self._scheduler_pod(member)) if has_owner else []
+            patch = _spares.adoption(self._objects, spare, member, owners)
+            try:
+                pod = await self._api.call("PATCH", _path(spare, "pods", spare.name), patch)
+            except ApiError as error:
+                if not isinstance(error.for_user(), PermanentError):
+                    raise
+                self.log.warning("%s starts cold. %s", member.name, error.for_user())
+                return None
+        watch.note_created(pod)
+        return _labels.handle_of(pod["metadata"])
 
     async def stop_worker(self, worker: Member) -> None:
         if worker.is_guest:  # A start that broke off may have left its Secret with no owner.
             with in_users_words(), self._unless_gone(worker), unless("NotFound"):
                 await self._api.call("DELETE", _path(worker, "secrets", secret_name(worker)))
         with in_users_words(), self._unless_gone(worker), unless("NotFound"):
-            await self._api.call("DELETE", _path(worker, "pods", worker.name))
+            await self._api.call("DELETE", _path(worker, "pods", await self._pod_name(worker)))
         if watched := self._watch(worker).pods.get(worker.name):
             watched.is_stopping = True
 
@@ -184,7 +213,8 @@ class KubeBackend(Backend):
 
     async def read_log(self, member: Member, limit: int, cursor: str | None = None) -> LogChunk:
         with in_users_words():
-            return await read_log(self._api, member, limit, cursor)
+            pod = replace(member, name=await self._pod_name(member))
+            return await read_log(self._api, pod, limit, cursor)
 
     async def list_members(self) -> Sequence[Member]:
         await self._close_idle_watches()
@@ -202,7 +232,7 @@ class KubeBackend(Backend):
         try:
             namespace = _chosen_namespace(config, owner) or api.default_namespace
             with in_users_words():
-                missing = ", ".join(await missing_rights(api, namespace))
+                missing = ", ".join(await missing_rights(api, namespace, bool(self.warm_pools)))
         finally:
             await api.close()
         return (
@@ -211,17 +241,24 @@ class KubeBackend(Backend):
 
     async def _dry_run(
         self, config: ClusterConfig, owner: User, role: Role, settings: Settings
-    ) -> None:
+    ) -> dict[str, Any] | None:
         """Have Kubernetes judge the pod as it later would, admission included."""
         trial = f"trial-{secrets.token_hex(4)}"
         member = Member(f"{trial}-{role}", role, trial, owner.name, settings=settings)
         launch = Launch(member, Shape(config.resources(role), {}, "trial.py", settings), {})
         try:
-            await self._create("pods", member, self._objects.pod(launch, []), dryRun="All")
+            pod = await self._create("pods", member, self._objects.pod(launch, []), dryRun="All")
         except ApiError as error:
-            # There may be room by the time that workers are asked for.
-            if not (error.is_quota and role is Role.WORKER):
-                raise
+            # There may be room by the time that workers are asked for, and spares make room.
+            if error.is_quota and (role is Role.WORKER or await self._has_spares(member)):
+                return None
+            raise
+        return _spares.admitted(pod, member)
+
+    async def _has_spares(self, member: Member) -> bool:
+        selector = f"{self._selector},{_labels.POOL}"
+        found = await self._api.call("GET", _path(member, "pods"), labelSelector=selector, limit=1)
+        return bool(found["items"])
 
     async def _check(self, member: Member, watch: PodWatch) -> Observation:
         if (error := await watch.error()) and not watch.saw_deleted(member.name):
@@ -229,19 +266,20 @@ class KubeBackend(Backend):
         watched = watch.pods.get(member.name)
         seen = _status.observe(watched, self.stuck_pod_timeout)
         recently = time.monotonic() - _EVENTS_PERIOD
+        pod = watched.pod["metadata"]["name"] if watched else member.name
         if watched and _status.is_stuck(seen):
             # The status keeps the last error for as long as the next pull takes.
             read_after = max(recently, watched.seen_at)
-            pulls = await watch.pulls.about(member.name, read_after=read_after)
-            warnings = await watch.warnings.about(member.name, read_after=read_after)
+            pulls = await watch.pulls.about(pod, read_after=read_after)
+            warnings = await watch.warnings.about(pod, read_after=read_after)
             if is_pulling_again(pulls, warnings):
                 return Observation(State.PENDING, f"Kubernetes is trying again. {seen.message}")
         elif watched and seen == Observation(State.PENDING) and _status.is_being_set_up(watched):
-            for warning in reversed(await watch.warnings.about(member.name, read_after=recently)):
+            for warning in reversed(await watch.warnings.about(pod, read_after=recently)):
                 return replace(seen, message=warning.get("message"))
         elif watched and seen.exit_status == 0:
             # Dask exits cleanly when it is evicted for its use of disk, and the pod shows no more.
-            for warning in await watch.warnings.about(member.name, read_after=watched.seen_at):
+            for warning in await watch.warnings.about(pod, read_after=watched.seen_at):
                 if warning.get("reason") == "Evicted":
                     return Observation(State.EXITED, *_status.evicted(warning.get("message")))
         return seen
@@ -256,19 +294,30 @@ class KubeBackend(Backend):
             "POST", _path(member, kind), body, fieldValidation="Strict", **query
         )
 
-    async def _create_pod(self, launch: Launch, owners: list[dict[str, Any]]) -> Any:
-        member, watch, pod = launch.member, self._watch(launch.member), None
+    async def _create_pod(self, member: Member, wanted: Any) -> Any:
+        watch, pod = self._watch(member), None
         with unless("AlreadyExists"):
-            pod = await self._create("pods", member, self._objects.pod(launch, owners))
+            pod = await self._create("pods", member, wanted)
         pod = pod or await self._api.call("GET", _path(member, "pods", member.name))
         watch.note_created(pod)
         return pod
 
     async def _scheduler_pod(self, worker: Member) -> Any:
-        name = f"{worker.cluster}-scheduler"
-        if worker.cluster_handle:
-            return {"metadata": {"name": name, "uid": worker.cluster_handle["uid"]}}
+        handle = worker.cluster_handle
+        name = await self._pod_name(
+            replace(worker, name=f"{worker.cluster}-scheduler", handle=handle)
+        )
+        if handle:
+            return {"metadata": {"name": name, "uid": handle["uid"]}}
         return await self._api.call("GET", _path(worker, "pods", name))
+
+    async def _pod_name(self, member: Member) -> str:
+        """It is the member's own name, unless the pod was a spare."""
+        if member.handle:
+            return str(member.handle.get("pod", member.name))
+        await (watch := self._watch(member)).error()
+        watched = watch.pods.get(member.name)
+        return str(watched.pod["metadata"]["name"]) if watched else member.name
 
     async def _list(self, path: str) -> list[Member] | None:
         with unless("Forbidden"):

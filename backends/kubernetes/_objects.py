@@ -21,7 +21,7 @@ class Objects:
     def pod(self, launch: Launch, owners: list[dict[str, Any]]) -> dict[str, Any]:
         member = launch.member
         pod: dict[str, Any] = copy.deepcopy(member.settings["pod"])
-        pod["metadata"] = self._metadata(member.name, member, pod["metadata"], owners)
+        pod["metadata"] = self.pod_metadata(member, owners)
         container = pod["spec"]["containers"][0]
         # The command goes into the arguments, so that the image's entry point still runs.
         command = launch.shape.command(member.settings["python"], FILES_DIRECTORY)
@@ -41,6 +41,11 @@ class Objects:
         volume = {"secretName": secret_name(member), "defaultMode": 0o444}
         pod["spec"]["volumes"].append({"name": FILES_VOLUME, "secret": volume})
         return pod
+
+    def pod_metadata(self, member: Member, owners: list[dict[str, Any]]) -> dict[str, Any]:
+        metadata = self._metadata(member.name, member, member.settings["pod"]["metadata"], owners)
+        metadata["labels"][_labels.MEMBER] = member.name
+        return metadata
 
     def secret(self, launch: Launch, owners: list[dict[str, Any]]) -> dict[str, Any]:
         """Return the Secret with a member's files. A group shares one, unless it is of guests."""

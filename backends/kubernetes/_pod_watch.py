@@ -15,6 +15,7 @@ from gateway_server.backends import BackendError, TemporaryError
 
 from ._api import Api, ApiError, in_users_words
 from ._events import PodEvents
+from ._labels import member_name
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class PodWatch:
         self, api: Api, namespace: str, selector: str, wake: Callable[[str], None]
     ) -> None:
         self.pods: dict[str, WatchedPod] = {}
+        """By the name of the member or spare that each is."""
         self.warnings = PodEvents(api, namespace, "type=Warning")
         self.pulls = PodEvents(api, namespace, "reason=Pulling")
         self.used_at = time.monotonic()
@@ -67,9 +69,9 @@ class PodWatch:
 
     def note_created(self, pod: dict[str, Any]) -> None:
         """A check straight after a start must find the pod, even if the watch lags."""
-        known = self.pods.get(pod["metadata"]["name"])
+        known = self.pods.get(name := member_name(pod["metadata"]))
         if known is None or known.pod["metadata"]["uid"] != pod["metadata"]["uid"]:
-            self.pods[pod["metadata"]["name"]] = WatchedPod(pod)
+            self.pods[name] = WatchedPod(_slim(pod))
 
     async def _run(self) -> None:
         version, failures = None, 0
@@ -94,7 +96,7 @@ class PodWatch:
         try:
             with in_users_words():
                 async for page in self._api.pages(self._path, labelSelector=self._selector):
-                    found |= {pod["metadata"]["name"]: _slim(pod) for pod in page["items"]}
+                    found |= {member_name(pod["metadata"]): _slim(pod) for pod in page["items"]}
         except Exception as error:
             if self._error is None:
                 log.warning("Cannot list %s. %s", self._path, error)
@@ -127,11 +129,13 @@ class PodWatch:
                 version = subject["metadata"]["resourceVersion"]
                 if event["type"] != "BOOKMARK":
                     self._see(_slim(subject), is_deleted=event["type"] == "DELETED")
-                    self._wake(subject["metadata"]["name"])
+                    self._wake(member_name(subject["metadata"]))
         return version
 
     def _see(self, pod: dict[str, Any], *, is_deleted: bool) -> None:
-        known = self.pods.setdefault(pod["metadata"]["name"], WatchedPod(pod))
+        if (name := member_name(pod["metadata"])) != pod["metadata"]["name"]:
+            self.pods.pop(pod["metadata"]["name"], None)  # It is no longer that spare.
+        known = self.pods.setdefault(name, WatchedPod(pod))
         known.pod, known.is_deleted, known.seen_at = pod, is_deleted, time.monotonic()
 
     def _note_listed(self, error: BackendError | None) -> None:

@@ -12,13 +12,13 @@ NEEDED = {
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
-async def missing_rights(api: Api, namespace: str) -> list[str]:
+async def missing_rights(api: Api, namespace: str, has_pools: bool) -> list[str]:
     """Return each as a verb and a resource, such as `watch pods`."""
     missing = []
     for name, verbs in NEEDED.items():
         resource, _, subresource = name.partition("/")
         subject = {"namespace": namespace, "resource": resource, "subresource": subresource}
-        for verb in verbs:
+        for verb in (*verbs, "patch") if name == "pods" and has_pools else verbs:
             review = {"spec": {"resourceAttributes": {**subject, "verb": verb}}}
             if not (await api.call("POST", _REVIEWS, review))["status"]["allowed"]:
                 missing.append(f"{verb} {name}")

@@ -99,9 +99,9 @@ def _why_it_failed(status: Mapping[str, Any]) -> str:
 def _waiting(watched: WatchedPod, stuck_timeout: float) -> Observation:
     status = watched.pod.get("status", {})
     if unscheduled := _condition(status, "PodScheduled", "False"):
-        return Observation(
-            State.PENDING, f"No node can take its pod: {_sentence(unscheduled.get('message'))}"
-        )
+        why = _sentence(unscheduled.get("message"))
+        code = "no_capacity" if "Insufficient" in why or "Too many pods" in why else None
+        return Observation(State.PENDING, f"No node can take its pod: {why}", code)
     containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
     for container in containers:
         waiting = container["state"].get("waiting", {})

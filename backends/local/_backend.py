@@ -26,9 +26,9 @@ from gateway_server.backends import (
     PermanentError,
     Role,
     Settings,
-    Shape,
     State,
     TemporaryError,
+    WarmUp,
 )
 from gateway_server.models import User
 from gateway_server.traits import Cores, Duration, Size, format_size
@@ -64,6 +64,7 @@ class LocalBackend(MemberBackend):
     identity = Identity.REQUESTER
     on_gateway_host = True
     hosts_guest_workers = True
+    starts_workers_from = State.PENDING
 
     cluster_config_class = Type(LocalClusterConfig, klass=ClusterConfig).tag(config=True)
     clusters_directory = Unicode(
@@ -100,15 +101,23 @@ class LocalBackend(MemberBackend):
     max_member_memory = Size(
         None, allow_none=True, help="Refuse a member with more memory. By default the machine's."
     ).tag(config=True)
+    warm_start = Bool(
+        True,
+        help="Fork members from two processes that have Dask loaded. On Linux only, and only "
+        "with the gateway's own Python.",
+    ).tag(config=True)
 
     async def setup(self, context: BackendContext) -> None:
         self._assigning_gpus = threading.Lock()
         self._watch = KeeperWatch(context.wake)
         with _os_errors_explained():
             self._root = await asyncio.to_thread(self._prepare_root, context)
+            self._fork_servers = self._start_fork_servers(context.warm_ups)
 
     async def cleanup(self) -> None:
         self._watch.close()
+        for server in self._fork_servers.values():
+            await asyncio.to_thread(server.close)
 
     def place(self) -> str:
         return f"the directory {self._root.parent} of {super().place()}"
@@ -191,10 +200,21 @@ class LocalBackend(MemberBackend):
                 self.sigterm_timeout,
                 self.max_log_size,
             )
-        self._start_keeper(directory, launch.shape)
+        warm_up = launch.shape.warm_up
+        server = self._fork_servers.get(warm_up.function) if warm_up else None
+        if not (server and server.fork_keeper(directory.path)):
+            directory.start_keeper()
 
-    def _start_keeper(self, directory: LocalDirectory, shape: Shape) -> None:
-        directory.start_keeper()
+    def _start_fork_servers(self, warm_ups: Sequence[WarmUp]) -> dict[str, ForkServer]:
+        if not (
+            self.warm_start and sys.platform == "linux" and self.python in ("", sys.executable)
+        ):
+            return {}
+        is_for_others = self.identity is Identity.REQUESTER
+        return {
+            one.function: ForkServer(one, self._environment(), is_for_others=is_for_others)
+            for one in warm_ups
+        }
 
     def _free_gpus(self, directory: LocalDirectory, count: int) -> str:
         if not count:
@@ -248,32 +268,6 @@ class UnsafeLocalBackend(LocalBackend):
     """Runs members on this machine as the gateway's own user, so nothing is kept from them."""
 
     identity = Identity.GATEWAY
-
-    warm_start = Bool(
-        True,
-        help="Fork members from two processes that have Dask loaded. On Linux only, and only "
-        "with the gateway's own Python.",
-    ).tag(config=True)
-
-    async def setup(self, context: BackendContext) -> None:
-        await super().setup(context)
-        can_fork = sys.platform == "linux" and self.python in ("", sys.executable)
-        with _os_errors_explained():
-            self._fork_servers = {
-                warm_up.function: ForkServer(warm_up, self._environment())
-                for warm_up in context.warm_ups
-                if self.warm_start and can_fork
-            }
-
-    async def cleanup(self) -> None:
-        await super().cleanup()
-        for server in self._fork_servers.values():
-            await asyncio.to_thread(server.close)
-
-    def _start_keeper(self, directory: LocalDirectory, shape: Shape) -> None:
-        server = self._fork_servers.get(shape.warm_up.function) if shape.warm_up else None
-        if not (server and server.fork_keeper(directory.path)):
-            directory.start_keeper()
 
     def _default_directory(self, context: BackendContext) -> Path:
         return context.state_directory / "members"

@@ -1,10 +1,14 @@
 """A process that has loaded what members need, and forks their keepers.
 
-Usage: _fork_server.py FUNCTION, with a socket as standard input. It is told only a member's
+Usage: _fork_server.py FUNCTION [ID], with a socket as standard input. It is told only a member's
 directory, and opens nothing in it, so it never holds a secret. It ends when the socket closes.
+
+Members of other accounts can read its memory in their own. So it then loads as the user and group
+ID, which can read only what everybody can.
 """
 
 import contextlib
+import ctypes
 import functools
 import gc
 import importlib
@@ -15,9 +19,11 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+_PR_SET_DUMPABLE = 4
 
 _Keep = Callable[[Path, Callable[[dict[str, Any]], int], Callable[[], None]], None]
 
@@ -26,7 +32,7 @@ class _IsMember(BaseException):
     """Unwinds the server's and the keeper's frames in the process that has become the member."""
 
 
-def main(function: str) -> None:
+def main(function: str, loader: str | None = None) -> None:
     began = time.time_ns()
     gc.disable()  # Loading makes little garbage.
     keep: _Keep = importlib.import_module("_keeper").main
@@ -34,7 +40,8 @@ def main(function: str) -> None:
     given = [
         pair.partition(b"=")[0] for pair in Path("/proc/self/environ").read_bytes().split(b"\0")
     ]
-    sources = [*pkgutil.resolve_name(function)(), *sys.path, *_module_files()]
+    with _acting_as(int(loader)) if loader else contextlib.nullcontext():
+        sources = [*pkgutil.resolve_name(function)(), *sys.path, *_module_files()]
     # A fork would lose a thread, and share a file. The fourth descriptor is the listing's own.
     if threading.active_count() > 1 or len(list(Path("/proc/self/fd").iterdir())) > 4:
         sys.exit("Loading the members' packages left a thread or an open file.")
@@ -48,6 +55,17 @@ def main(function: str) -> None:
     for name in filter(None, given):
         os.environb.pop(name)
     _run(process)
+
+
+@contextlib.contextmanager
+def _acting_as(account: int) -> Iterator[None]:
+    own_group = os.getegid()
+    os.setgroups([])
+    os.setegid(account)
+    os.seteuid(account)
+    yield
+    os.seteuid(0)
+    os.setegid(own_group)
 
 
 def _serve(keep: _Keep, sources: list[str], began: int) -> None:
@@ -111,6 +129,8 @@ def _run(process: dict[str, Any]) -> None:
     os.setpgid(0, 0)
     os.dup2(os.open(os.devnull, os.O_RDWR), 0)
     os.closerange(3, 64)
+    if "user" in process:
+        _become(process)
     os.chdir(process["cwd"])
     os.environ.update(process["env"])
     _python, *sys.argv = process["args"]
@@ -118,5 +138,13 @@ def _run(process: dict[str, Any]) -> None:
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 
+def _become(process: dict[str, Any]) -> None:
+    os.setgroups(process["extra_groups"])
+    os.setgid(process["group"])
+    os.setuid(process["user"])
+    # An exec would do this. Without it, the process's own files in /proc would stay root's.
+    ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0)
+
+
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

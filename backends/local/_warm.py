@@ -15,14 +15,22 @@ from gateway_server.backends import WarmUp
 log = logging.getLogger(__name__)
 
 _SCRIPT = Path(__file__).with_name("_fork_server.py")
+_NOBODY = 65534
 _TIMEOUT = 20
 _FAILURES_BEFORE_GIVING_UP = 3
 
 
 class ForkServer:
-    def __init__(self, warm_up: WarmUp, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, warm_up: WarmUp, environment: Mapping[str, str], *, is_for_others: bool = False
+    ) -> None:
+        """`is_for_others` says that members run under other accounts than this one, root."""
         self._function = warm_up.function
         self._environment = {**environment, **warm_up.environment}
+        self._command = [sys.executable, str(_SCRIPT), self._function]
+        if is_for_others:
+            self._command.append(str(_NOBODY))
+            self._environment["HOME"] = "/nonexistent"
         self._lock = threading.Lock()
         self._failures = 0
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -62,7 +70,7 @@ class ForkServer:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, str(_SCRIPT), self._function],
+                self._command,
                 stdin=theirs.fileno(),
                 # Python notes at its start whether these can seek, and a member's cannot.
                 stdout=subprocess.PIPE,

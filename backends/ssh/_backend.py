@@ -45,6 +45,7 @@ class SSHBackend(MemberBackend):
 
     kind = "ssh"
     hosts_guest_workers = True
+    starts_workers_from = State.PENDING
     # Whoever has that account has the keys of every cluster, much as with the gateway's own.
     identity = Identity.GATEWAY
 

@@ -65,6 +65,7 @@ class YarnBackend(Backend):
 
     kind = "yarn"
     identity = Identity.REQUESTER
+    starts_workers_from = State.RUNNING  # Only the application's master can add containers.
 
     cluster_config_class = Type(YarnClusterConfig, klass=YarnClusterConfig).tag(config=True)
     principal = Unicode(None, allow_none=True, help="The gateway's Kerberos principal.").tag(

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+from ..early import EARLY_VARIABLE
 from ..requests import Gateway, Refused
 from ..ticket import own_link
 from . import platform
@@ -42,7 +43,7 @@ def fetch(state: State, files: Path) -> State:
 
 def _gateway(files: Path) -> Gateway:
     settings, path = own_link(files)
-    if "CLUSTER_GATEWAY_SCHEDULER_HOST" in os.environ:
+    if os.environ.keys() & {"CLUSTER_GATEWAY_SCHEDULER_HOST", EARLY_VARIABLE}:
         settings["orphan_timeout"] = _PATIENCE_OF_A_WORKER
     return Gateway(settings, "member", path)
 

@@ -1,1 +1,1 @@
-"""Runs Dask's commands in a fork of a process that has Dask loaded. It does not travel."""
+"""Runs Dask's commands in a process that has loaded Dask already, or in a fork of one."""

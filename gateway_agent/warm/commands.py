@@ -1,4 +1,4 @@
-"""Makes a forked process what `dask scheduler` or `dask worker` would be after its imports."""
+"""Makes a process that has loaded Dask into what `dask scheduler` or `dask worker` would be."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ import os
 import shutil
 import sys
 import types
-import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NoReturn
 
 import dask.config
 
+from . import loading
+from .home import can_move_home, move_home
 from .loading import conflicts, started_with
+from .path import add_to_path, can_add_to_path
 from .standby import keep_standbys
 
+_PROGRAM = Path(sys.executable).with_name("dask")
 _SENT_PACKAGE = "cluster_gateway_agent"
 
 # A nanny sets these for its worker, unless they are set.
@@ -23,17 +27,33 @@ _LEFT_TO_NANNY = ["MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED"]
 _LEFT_TO_NANNY += [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS")]
 
 
-def run(command: list[str], environment: Mapping[str, str], read_late: Collection[str]) -> None:
-    """Run the command in this process and exit. Returns if only a new process could run it."""
+def can_run(command: list[str], environment: Mapping[str, str], read_late: Collection[str]) -> bool:
+    """Return whether this process would behave like a new one that runs the command."""
     program = shutil.which(command[0], path=environment.get("PATH"))
-    cli = sys.modules.get(f"distributed.cli.dask_{command[1]}")
-    if not (cli and program and Path(program) == Path(sys.executable).with_name("dask")):
-        return
+    is_loaded = f"distributed.cli.dask_{command[1]}" in sys.modules
+    if not (is_loaded and program and Path(program) == _PROGRAM):
+        return False
     has_nanny = "--no-nanny" not in command
     as_worker = {n: value for n in _LEFT_TO_NANNY if has_nanny and (value := started_with(n))}
-    if set(conflicts({**as_worker, **environment})) - set(read_late):
-        return
+    return _honours({**as_worker, **environment}, read_late)
+
+
+def _honours(environment: Mapping[str, str], read_late: Collection[str]) -> bool:
+    differing = set(conflicts(environment)).difference(read_late)
+    if "PYTHONPATH" in differing and can_add_to_path(environment):
+        differing.remove("PYTHONPATH")
+    if "HOME" in differing and can_move_home(environment):
+        differing.remove("HOME")
+    return not differing
+
+
+def run(command: list[str], environment: Mapping[str, str], read_late: Collection[str]) -> NoReturn:
+    """Run a command in this process, for which `can_run` has said yes."""
+    program, cli = str(_PROGRAM), sys.modules[f"distributed.cli.dask_{command[1]}"]
+    os.environ.clear()
     os.environ.update(environment)
+    add_to_path(environment)
+    move_home(environment)
     dask.config.update(dask.config.config, dask.config.collect_env())
     _reseed()
     sys.argv, sys.path[0] = [program, *command[1:]], str(Path(program).parent)
@@ -41,25 +61,17 @@ def run(command: list[str], environment: Mapping[str, str], read_late: Collectio
     main = sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
     main.__file__ = program
     multiprocessing.process.ORIGINAL_DIR = str(Path.cwd())  # type: ignore[attr-defined]
-    if command[1] == "scheduler":
-        _reuse_agent(Path(environment["CLUSTER_GATEWAY_FILES"]))
-    elif has_nanny:
-        keep_standbys(lambda: not set(conflicts(os.environ)) - set(read_late))
-    cli.main(command[2:], prog_name=f"dask {command[1]}")
+    if command[1] == "worker" and "--no-nanny" not in command:
+        keep_standbys(lambda: _honours(os.environ, read_late))
+    sys.exit(cli.main(command[2:], prog_name=f"dask {command[1]}"))
 
 
-def _reuse_agent(files: Path) -> None:
-    """Spare compiling the agent that was sent, if the one that is loaded is the same."""
-    loaded = Path(__file__).parents[1]
-    with zipfile.ZipFile(files / "agent.zip") as archive:
-        for name in archive.namelist():
-            package, _, module = name.partition("/")
-            if package != _SENT_PACKAGE:
-                continue
-            path = loaded / module
-            if path.exists() and path.read_bytes() != archive.read(name):
-                return
-    sys.modules[f"{_SENT_PACKAGE}.dask.agent"] = sys.modules["gateway_agent.dask.agent"]
+def reuse_agent(digest: str) -> None:
+    """Spare compiling the agent that was sent, if the one that is loaded has the same digest."""
+    package = __name__.partition(".")[0]
+    for name in ("dask.agent", "early", "software.start") if digest == loading.digest else ():
+        if module := sys.modules.get(f"{package}.{name}"):
+            sys.modules[f"{_SENT_PACKAGE}.{name}"] = module
 
 
 def _reseed() -> None:

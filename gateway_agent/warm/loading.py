@@ -1,4 +1,4 @@
-"""What a fork server loads, and which environments its forks can then honour."""
+"""What a fork server or a spare loads, and what the loading has depended on."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
+
+from ..digest import agent_digest
 
 # These are read from C as a process or a library starts, where `_noting_reads` cannot see it.
 _READ_AT_START = (
@@ -22,8 +25,10 @@ _SHARED = (
     "distributed.shuffle",
     "encodings.idna",
     "tornado.platform.asyncio",
+    "..early",
+    "..software.start",
 )
-_SCHEDULER = ("distributed.cli.dask_scheduler", "gateway_agent.dask.agent")
+_SCHEDULER = ("distributed.cli.dask_scheduler", "..dask.agent")
 _WORKER = (
     "distributed.cli.dask_worker",
     "dask.multiprocessing",
@@ -34,8 +39,13 @@ _WORKER = (
     "numpy.random",
 )
 
+settings_read: list[dict[str, Any]] = []
+"""The contents of the files of Dask's settings."""
+digest = ""
+"""That of the agent which was loaded."""
 _loaded_with: dict[str, str] = {}
 _read: set[str] = set()
+_missing: set[str] = set()
 
 
 def scheduler() -> list[str]:
@@ -47,7 +57,7 @@ def worker() -> list[str]:
 
 
 def conflicts(environment: Mapping[str, str]) -> list[str]:
-    """Return the variables that differ from the fork server's, and are too late to change."""
+    """Return the variables that differ from those at the loading, and are too late to change."""
     return sorted(
         name
         for name in {*environment, *_loaded_with}
@@ -60,20 +70,30 @@ def started_with(name: str) -> str | None:
     return _loaded_with.get(name)
 
 
+def looked_for() -> set[str]:
+    """Return the packages that the loading has imported, or has tried to."""
+    return {name.partition(".")[0] for name in (*sys.modules, *_missing)}
+
+
 def _load(modules: tuple[str, ...], routes: str | None) -> list[str]:
     """Import what members need. Returns the paths from which Dask's settings come."""
+    global digest
+    digest = agent_digest()
     with _noting_reads():
-        import dask.config
-        from distributed.versions import get_versions
+        with _noting_missing():
+            import dask.config
+            from distributed.versions import get_versions
 
-        get_versions()  # Every member calls this, and it loads NumPy and pandas.
-        for module in (*_SHARED, *modules, *(dask.config.get(routes) if routes else ())):
-            with contextlib.suppress(ImportError):  # Dask then does without it too.
-                importlib.import_module(module)
+            for module in (*_SHARED, *modules, *(dask.config.get(routes) if routes else ())):
+                with contextlib.suppress(ImportError):  # Dask then does without it too.
+                    importlib.import_module(module, __package__)
+        # This loads NumPy and pandas. A member calls it again, and looks anew for what is missing.
+        get_versions()
         _load_certificates()
     _loaded_with.update(os.environ)
+    settings_read.extend(dask.config.collect_yaml(dask.config.paths))
     # The launcher looks for this name.
-    sys.modules["cluster_gateway_warm"] = importlib.import_module("gateway_agent.warm.commands")
+    sys.modules["cluster_gateway_warm"] = importlib.import_module(".commands", __package__)
     files = [file for path in dask.config.paths for file in Path(path).glob("*")]
     return [*dask.config.paths, *map(str, files)]
 
@@ -84,6 +104,19 @@ def _load_certificates() -> None:
 
     if callable(load := getattr(netutil, "_client_ssl_defaults", None)):
         load()
+
+
+@contextlib.contextmanager
+def _noting_missing() -> Iterator[None]:
+    class LastFinder:
+        def find_spec(self, name: str, *_: object) -> None:
+            _missing.add(name)
+
+    sys.meta_path.append(finder := LastFinder())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
 
 
 @contextlib.contextmanager

@@ -9,9 +9,11 @@ import fcntl
 import multiprocessing.util
 import os
 import pickle
+import site
 import socket
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 _MOST_DESCRIPTORS = 128
@@ -19,8 +21,14 @@ _MOST_DESCRIPTORS = 128
 _SPAWNS_AT_START = 2
 
 
+def can_fork() -> bool:
+    """A fork loses all other threads, also those of libraries like CUDA. Only Linux lists them."""
+    return len(list(Path("/proc/self/task").glob("*"))) == 1
+
+
 def keep_standbys(suits: Callable[[], bool]) -> None:
     """Fork now for later spawns. At the worker's spawn, `suits` says whether a fork will do."""
+    installed = _times_of_installs()
     standbys: list[tuple[int, socket.socket]] = []
     for _ in range(_SPAWNS_AT_START):
         ours, theirs = socket.socketpair()
@@ -38,7 +46,9 @@ def keep_standbys(suits: Callable[[], bool]) -> None:
         except IndexError:
             return spawn(path, args, passfds)
         with channel:
-            if "-c" in args and (args[-1] != "--multiprocessing-fork" or suits()):
+            is_worker = args[-1] == "--multiprocessing-fork"
+            # A nanny's plug-in may have replaced a package that the fork has loaded.
+            if "-c" in args and (not is_worker or (suits() and installed == _times_of_installs())):
                 socket.send_fds(channel, [b"!"], passfds)
                 channel.sendall(
                     pickle.dumps((args[args.index("-c") :], passfds, dict(os.environb)))
@@ -48,6 +58,10 @@ def keep_standbys(suits: Callable[[], bool]) -> None:
         return spawn(path, args, passfds)
 
     multiprocessing.util.spawnv_passfds = spawn_or_hand_over  # type: ignore[assignment]
+
+
+def _times_of_installs() -> list[int]:
+    return [path.stat().st_mtime_ns for path in map(Path, site.getsitepackages()) if path.exists()]
 
 
 def _stand_by(nanny: socket.socket) -> NoReturn:

@@ -5,7 +5,20 @@ from collections.abc import Callable
 from aiohttp import web
 
 from .._login import BrowserLogin, amend_response
-from . import agents, builders, drivers, joins, members, meta, metrics, relay, scraping, v1, v2
+from . import (
+    agents,
+    builders,
+    drivers,
+    joins,
+    members,
+    meta,
+    metrics,
+    relay,
+    scraping,
+    spares,
+    v1,
+    v2,
+)
 from .context import Context, Lasting
 from .errors import explain_errors
 from .job_body import JobBodies
@@ -27,7 +40,7 @@ __all__ = [
 
 ROUTES = [meta.routes, metrics.routes, scraping.routes, v1.routes, *v2.ROUTES]
 ROUTES += [agents.routes, drivers.routes, builders.routes, members.routes]
-ROUTES += [relay.routes, joins.routes]
+ROUTES += [relay.routes, joins.routes, spares.routes]
 
 
 def add_api(app: web.Application, current: Callable[[], Context], upload_timeout: float) -> None:

@@ -34,6 +34,7 @@ from .._services import (
     Sharing,
     SoftwareAdmission,
     SoftwareChanges,
+    Spares,
     Tokens,
     TrueUse,
     Waiters,
@@ -55,6 +56,7 @@ class Lasting:
     one_time_link: OneTimeLink
     open_requests: OpenRequests
     agents: Agents
+    spares: Spares
     streams: Streams
     relay: Relay
     locate: Locate

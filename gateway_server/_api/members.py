@@ -1,9 +1,13 @@
-"""The requests with which any member fetches its cluster's software."""
+"""The requests with which a member fetches its cluster's software, or its scheduler's address."""
+
+import contextlib
 
 from aiohttp import web
 
+from .._engines import scheduler_variables
 from .._errors import Unauthenticated
 from .._model import Cluster, MemberRecord
+from .._proxy import OverLimit, connection_of
 from .._services import PlatformFacts
 from .charging import charge_agent
 from .context import Context
@@ -12,6 +16,8 @@ from .routing import Routes
 from .transfers import download
 
 routes = Routes("/api/v2/members/{name}/{member}")
+
+_LONGEST_WAIT = 20
 
 
 @routes.add("POST", "/software")
@@ -25,6 +31,22 @@ async def ask_for_software(context: Context, request: web.Request) -> web.Respon
 async def get_archive(context: Context, request: web.Request, sha256: str) -> web.StreamResponse:
     cluster, member = await _member(context, request)
     return await download(request, await context.deliveries.archive(cluster, member, sha256))
+
+
+@routes.add("GET", "/scheduler")
+async def wait_for_scheduler(context: Context, request: web.Request) -> web.Response:
+    """The reply is null if the scheduler has not come yet. The worker then asks again."""
+    cluster, _ = await calling_member(context, request)
+    connection = connection_of(request)
+    # Without the margin, many workers would lock out the very scheduler that they wait for.
+    with contextlib.suppress(OverLimit):
+        connection.allowances.agents.require_margin(cluster.owner, "early workers")
+        charge_agent(request, cluster)
+        connection.cancel_on_hang_up()
+        cluster = await context.registry.clusters.wait_for(
+            cluster.name, scheduler_variables, _LONGEST_WAIT
+        )
+    return web.json_response(scheduler_variables(cluster))
 
 
 async def _member(context: Context, request: web.Request) -> tuple[Cluster, MemberRecord]:

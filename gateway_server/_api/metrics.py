@@ -17,6 +17,7 @@ async def metrics(context: Context, request: web.Request) -> web.Response:
     body = exposition(
         registry.clusters.live(),
         jobs,
+        registry.ready_spares(),
         context.configured_backends,
         registry.replicas.term is not None,
     )

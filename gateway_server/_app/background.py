@@ -34,6 +34,7 @@ async def background_work(
         await registry.clusters.trim_ended(site.gateway.max_cluster_history)
         await registry.jobs.forget_ended(before=now - site.gateway.job_max_age)
         await registry.notifications.forget_ended(before=now - site.gateway.job_max_age)
+        await registry.spares.forget_ended()
         await registry.builds.forget_unused(now - site.software.max_age, site.software.max_kept)
         await registry.tokens.forget(expired_before=now - site.gateway.db_cluster_max_age)
         await registry.audit.forget(before=now - site.gateway.audit_max_age)

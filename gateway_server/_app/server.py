@@ -1,13 +1,15 @@
+import asyncio
 import contextlib
 import functools
 import hashlib
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from .._config import Site
 from .._errors import Unavailable
-from .._model import Reason
+from .._model import Blueprint, Reason
 from .._proxy import Http, Relay, SchedulerRoutes, Tunnels
 from .._reconciler import Leadership
 from .._registry import Profile, Registry
@@ -15,6 +17,7 @@ from .._services import Clusters, Jobs, Logs, Reloads
 from .._tasks import notify
 from .._tls import agents_context
 from ..backends import BackendContext
+from ..models import User
 from .background import background_work
 from .blobs import blob_stores
 from .context import lasting_services
@@ -36,6 +39,7 @@ class Server:
     login_link: Callable[[str], str] | None
     """Returns the URL that logs in once under a name. It needs the generated password."""
     _config: InForce
+    _leadership: Leadership
 
     @property
     def clusters(self) -> Clusters:
@@ -48,7 +52,7 @@ class Server:
     async def stop_everything(self) -> None:
         reason = Reason("gateway_shutdown", "Stopped because the gateway was shut down.")
         await self.jobs.stop_all(reason)
-        await self.clusters.stop_all(reason)
+        await asyncio.gather(self.clusters.stop_all(reason), self._leadership.empty_pools())
 
 
 @contextlib.asynccontextmanager
@@ -67,8 +71,12 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         await stack.enter_async_context(relay.running())
         tunnels = Tunnels(registry, relay)
         stack.push_async_callback(tunnels.close)
+
+        async def admit(user: User, backend: str, options: Mapping[str, Any]) -> Blueprint:
+            return await config.context.admission.admit_on(user, backend, options)
+
         leadership = Leadership(
-            registry, backends, site.engines, site.job_limits, site.software, tunnels.address
+            registry, backends, site.engines, site.job_limits, site.software, admit, tunnels.address
         )
         gateway_id = _gateway_id(site, registry, state, port_number)
 
@@ -89,6 +97,7 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         reloads = Reloads(registry, site.digests, lambda: config.reload())
         lasting = lasting_services(site, registry, backends, routes, relay, reloads, state.path)
         stack.push_async_callback(lasting.agents.close)
+        stack.push_async_callback(lasting.spares.close)
         stack.push_async_callback(lasting.indexes.close)
         has_link = site.needs_generated_password and site.address.is_loopback
         config: InForce = InForce(site, lasting, backends, leadership, plugins, state, port_number)
@@ -121,7 +130,8 @@ async def serving(site: Site) -> AsyncIterator[Server]:
         def login_link(name: str) -> str:
             return url + config.context.browser_login.issue_link(name, str(config.password))
 
-        yield Server(url, registry, lasting.logs, reloads, login_link if has_link else None, config)
+        link = login_link if has_link else None
+        yield Server(url, registry, lasting.logs, reloads, link, config, leadership)
 
 
 def _gateway_id(site: Site, registry: Registry, state: StateDirectory, port: int) -> str:

@@ -13,6 +13,7 @@ from .._text import shown, suggestion
 from ..backends import Backend
 from ..options import Options
 from . import plugins
+from .pools import warm_pools
 from .sections import DaskGateway
 
 
@@ -50,8 +51,15 @@ def build_backend(
         for_backend["network"] = backend.network = network
     timings = {f.name: getattr(backend, f.name) for f in fields(Policy) if f.name in backend_names}
     cluster_settings = {key: value for key, value in own.items() if key not in for_backend}
-    policy = Policy(**timings, lease_timeout=gateway.lease_timeout, quotas=quotas)
-    return ConfiguredBackend(name, backend, policy, cluster_settings)
+    policy = Policy(
+        **timings,
+        lease_timeout=gateway.lease_timeout,
+        quotas=quotas,
+        starts_workers_from=backend.starts_workers_from if backend.parallel_start else None,
+    )
+    return ConfiguredBackend(
+        name, backend, policy, cluster_settings, pools=warm_pools(name, backend)
+    )
 
 
 def check_backend(

@@ -18,7 +18,7 @@ RELOADED_OF_GATEWAY = (
 )
 RELOADED_OF_BACKENDS = (
     *("cluster_options", "builtin_options", "concurrent_options", "cluster_config_class"),
-    *("allowed_groups", "engines", "drained"),
+    *("allowed_groups", "engines", "drained", "warm_pools", "spare_lifetime"),
 )
 RIGHTS = "admin_users", "admin_groups", "allowed_users", "allowed_groups", "groups"
 """The settings of an authenticator that need no new instance."""

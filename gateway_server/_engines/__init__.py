@@ -6,11 +6,22 @@ The contract is private: it hands an engine the gateway's own records, which are
 from .base import Engine
 from .catalog import Engines
 from .dask import DaskEngine
-from .members import AgentArchive, Variables, join_script, link_files, member_environment
+from .launches import launch_of, worker_shapes
+from .members import (
+    AGENT_DIGEST,
+    AgentArchive,
+    Variables,
+    join_script,
+    link_files,
+    member_environment,
+    scheduler_variables,
+)
+from .spares import spare_shape
 from .spark import SparkEngine
 from .tickets import is_ticket_of, ticket_for, with_ticket
 
 __all__ = [
+    "AGENT_DIGEST",
     "BUILT_IN",
     "AgentArchive",
     "Engine",
@@ -18,10 +29,14 @@ __all__ = [
     "Variables",
     "is_ticket_of",
     "join_script",
+    "launch_of",
     "link_files",
     "member_environment",
+    "scheduler_variables",
+    "spare_shape",
     "ticket_for",
     "with_ticket",
+    "worker_shapes",
 ]
 
 BUILT_IN: dict[str, type[Engine]] = {cls.name: cls for cls in (DaskEngine, SparkEngine)}

@@ -9,7 +9,7 @@ from .._model import ApiAddress, Cluster, ClusterSpec, MemberSpec
 from .._units import format_size
 from ..backends import ClusterConfig, Shape, WarmUp
 from .base import Engine
-from .members import AGENT_SOURCES, Variables, link_files, member_files
+from .members import AGENT_SOURCES, HeadStart, Variables, link_files, member_files
 
 _VARIABLES = Variables(
     defaults={
@@ -35,15 +35,18 @@ _TIME_TO_START = 300
 _LEAST_WORKER_MEMORY = 64 * 1024**2
 
 _WARM_SCHEDULER = WarmUp("gateway_agent.warm.loading:scheduler", {"PYTHONUNBUFFERED": "1"})
+# A nanny gives its worker these by default. A worker that gets others is a new Python.
+_NANNYS_VARIABLES = {
+    "PYTHONHASHSEED": "6640",
+    "MALLOC_TRIM_THRESHOLD_": "65536",
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
+}
 _WARM_WORKER = WarmUp(
-    "gateway_agent.warm.loading:worker",
-    {
-        "PYTHONUNBUFFERED": "1",
-        # A nanny gives its worker these by default. A worker that gets others starts cold.
-        "PYTHONHASHSEED": "6640",
-        "MALLOC_TRIM_THRESHOLD_": "65536",
-        **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
-    },
+    "gateway_agent.warm.loading:worker", {"PYTHONUNBUFFERED": "1", **_NANNYS_VARIABLES}
+)
+_HEAD_START_PRELOAD = "cluster_gateway_head_start.py"
+_HEAD_START = HeadStart(
+    arguments=["--preload", f"{{files}}/{_HEAD_START_PRELOAD}"], environment=_NANNYS_VARIABLES
 )
 
 
@@ -99,7 +102,7 @@ class DaskEngine(Engine):
         return Shape(spec.resources, files, "launcher.py", spec.settings, _WARM_SCHEDULER)
 
     def worker_shape(self, cluster: Cluster, group: str) -> Shape:
-        spec, identity = cluster.spec.groups[group], cluster.credentials.worker
+        spec = cluster.spec.groups[group]
         arguments = [
             "tls://{scheduler}",
             *("--protocol", "tls"),
@@ -120,9 +123,7 @@ class DaskEngine(Engine):
             arguments += ["--resources", ",".join(amounts)]
         if spec.network:
             return _outside_shape(cluster, spec, arguments)
-        files = member_files(
-            cluster, spec, identity, _VARIABLES, spec.command, arguments, spec.extra_arguments
-        )
+        files = _worker_files(cluster, spec, _VARIABLES, arguments)
         return Shape(spec.resources, files, "launcher.py", spec.settings, _WARM_WORKER)
 
     def connect_example(self, *, is_for_job: bool) -> str | None:
@@ -131,6 +132,25 @@ class DaskEngine(Engine):
     def driver_shape(self, run: Cluster, api: ApiAddress) -> Shape:
         identity, files = run.credentials.client, link_files(run, api)
         return self.agent.shape(run, None, identity, "job.driver", files, _VARIABLES)
+
+
+def _worker_files(
+    cluster: Cluster, spec: MemberSpec, variables: Variables, arguments: list[str]
+) -> dict[str, bytes]:
+    # Any other command may read its arguments, or may not pass them all on.
+    ends_in_dask = [Path(word).name for word in spec.command[-2:]] == ["dask", "worker"]
+    has_head_start = ends_in_dask and "--no-nanny" not in spec.extra_arguments
+    files = member_files(
+        cluster,
+        spec,
+        cluster.credentials.worker,
+        variables,
+        spec.command,
+        arguments,
+        spec.extra_arguments,
+        _HEAD_START if has_head_start else None,
+    )
+    return files | {_HEAD_START_PRELOAD: AGENT_SOURCES["dask/head_start_preload.py"]}
 
 
 def _outside_shape(cluster: Cluster, spec: MemberSpec, arguments: list[str]) -> Shape:
@@ -150,9 +170,6 @@ def _outside_shape(cluster: Cluster, spec: MemberSpec, arguments: list[str]) -> 
             "DASK_DISTRIBUTED__NANNY__PRELOAD": repr([preload]),
         },
     )
-    identity = cluster.credentials.worker
-    files = member_files(
-        cluster, spec, identity, variables, spec.command, arguments, spec.extra_arguments
-    )
+    files = _worker_files(cluster, spec, variables, arguments)
     files[_RELAY_PRELOAD] = AGENT_SOURCES["dask/relay_preload.py"]
     return Shape(spec.resources, files, "launcher.py", spec.settings)

@@ -8,8 +8,12 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypedDict
 
+from gateway_agent.digest import agent_digest
+from gateway_agent.early import EARLY_VARIABLE
 from gateway_agent.join.messages import Invitation
+from gateway_agent.messages import LinkSettings
 
 from .._model import JOINED, ApiAddress, Cluster, MemberRecord, MemberSpec
 from .._tls import GATEWAY_NAME, KeyPair
@@ -32,7 +36,7 @@ def _sources(package: str) -> dict[str, bytes]:
     return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*.py")}
 
 
-AGENT_SOURCES = _sources("gateway_agent")
+AGENT_SOURCES, AGENT_DIGEST = _sources("gateway_agent"), agent_digest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,17 @@ class Variables:
 
 
 _NO_VARIABLES = Variables()
+
+
+class HeadStart(TypedDict):
+    """What to add to a worker's command, so that it can load before its scheduler is there.
+
+    The command must then call `with_scheduler` of the agent's `early` itself.
+    """
+
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
+    """Those of these that are not set are added, and named in `CLUSTER_GATEWAY_LENT`."""
 
 
 class AgentArchive:
@@ -82,11 +97,20 @@ def member_environment(cluster: Cluster, member: MemberRecord) -> dict[str, str]
     if has_software or member.backend == JOINED:
         environment["CLUSTER_GATEWAY_HAS_SOFTWARE"] = "1"
     if not member.is_primary:
-        environment["CLUSTER_GATEWAY_SCHEDULER_HOST"] = str(cluster.scheduler_host)
-        environment["CLUSTER_GATEWAY_SCHEDULER_PORT"] = str(cluster.peer_port)
-        for name, port in cluster.endpoints.items():
-            environment[f"CLUSTER_GATEWAY_PORT_{name.upper()}"] = str(port)
+        environment |= scheduler_variables(cluster) or {EARLY_VARIABLE: "1"}
     return environment
+
+
+def scheduler_variables(cluster: Cluster) -> dict[str, str] | None:
+    """Return the variables by which a worker finds its scheduler, once its address is known."""
+    if not (cluster.scheduler_host and cluster.peer_port):
+        return None
+    ports = cluster.endpoints.items()
+    return {
+        "CLUSTER_GATEWAY_SCHEDULER_HOST": cluster.scheduler_host,
+        "CLUSTER_GATEWAY_SCHEDULER_PORT": str(cluster.peer_port),
+        **{f"CLUSTER_GATEWAY_PORT_{name.upper()}": str(port) for name, port in ports},
+    }
 
 
 def join_script(invitation: Invitation) -> str:
@@ -101,16 +125,20 @@ def link_files(cluster: Cluster, api: ApiAddress) -> dict[str, bytes]:
 
 
 def link_settings(cluster: Cluster, api: ApiAddress, token: str) -> bytes:
-    settings = {
+    return json.dumps(link_to(api, token, cluster.name, cluster.spec.orphan_timeout)).encode()
+
+
+def link_to(api: ApiAddress, token: str, cluster: str, orphan_timeout: float) -> LinkSettings:
+    return {
         "urls": api.urls,
-        "cluster": cluster.name,
-        "orphan_timeout": cluster.spec.orphan_timeout,
+        "cluster": cluster,
+        "orphan_timeout": orphan_timeout,
         "token": token,
         "ca": api.ca,
         "server_name": GATEWAY_NAME,
         "proxy": api.proxy,
+        "trusted": None,
     }
-    return json.dumps(settings).encode()
 
 
 def member_files(
@@ -121,6 +149,7 @@ def member_files(
     command: Sequence[str],
     arguments: Sequence[str],
     extra_arguments: Sequence[str] = (),
+    head_start: HeadStart | None = None,
 ) -> dict[str, bytes]:
     """Return the launcher, what it is to run, and the member's certificates and secrets.
 
@@ -145,6 +174,8 @@ def member_files(
         "defaults": {"PYTHONUNBUFFERED": "1", **variables.defaults},
         "environment": environment,
         "overrides": overrides,
+        "head_start": head_start,
+        "agent": AGENT_DIGEST,
     }
     return {
         "launcher.py": AGENT_SOURCES["launcher.py"],

@@ -112,6 +112,7 @@ from .schedules import LONGEST_QUEUE, LastLogin, Missed, Overlap, Schedule, Tick
 from .sharing import Right, Share
 from .site_state import SiteState
 from .software import Archive, Packages, Software, SoftwareRules, SoftwareStatus
+from .spares import Spare, WarmPool, digest_of
 from .spec import DEFAULT_ENGINE, DEFAULT_GROUP, JOINED, Caps, ClusterSpec, MemberSpec, StoredSpec
 from .tags import MOST_TAGS, Tags, parse_tags, tag_name
 from .timetable import Timetable
@@ -239,6 +240,7 @@ __all__ = [
     "Software",
     "SoftwareRules",
     "SoftwareStatus",
+    "Spare",
     "Stall",
     "Status",
     "Step",
@@ -249,6 +251,7 @@ __all__ = [
     "Timetable",
     "Topic",
     "Use",
+    "WarmPool",
     "WorkStatus",
     "add_up",
     "advice_for_drivers",
@@ -261,6 +264,7 @@ __all__ = [
     "cost_of",
     "cost_so_far",
     "current_notices",
+    "digest_of",
     "drivers_wanted",
     "finite",
     "firm_part",

@@ -1,15 +1,16 @@
 """A named backend together with the admin's choices for it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._text import misspelt
-from ..backends import Backend, ClusterConfig
+from ..backends import Backend, ClusterConfig, State
 from ..models import User
 from ..options import Options, Select
 from .quotas import QuotaRules
+from .spares import WarmPool
 
 ENGINE_CLASS = "engine_class"
 """The one key of an entry in a backend's `engines` that is no cluster setting."""
@@ -31,6 +32,8 @@ class Policy:
     overflow_timeout: float = 60
     time_for_software: float = 0
     """What members get on top of their start timeout, even if their cluster has no packages."""
+    starts_workers_from: State | None = None
+    """As in `Backend`, unless the admin has turned early starts off."""
 
     def backoff(self, failures: int) -> float:
         return min(self.backoff_base_delay * 2.0 ** min(failures - 1, 60), self.backoff_max_delay)
@@ -56,6 +59,7 @@ class ConfiguredBackend:
     """`ClusterConfig` settings that hold for this backend alone."""
     reread: Backend | None = None
     """The instance that the latest reload has made. It is never set up, and only holds settings."""
+    pools: Sequence[WarmPool] = ()
 
     @property
     def latest(self) -> Backend:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from .._model import Cluster, Job, JobStatus, Phase, Status
+from .._model import Cluster, Job, JobStatus, Phase, Spare, Status
+from ..backends import Role
 
 _OWN = prometheus.CollectorRegistry()
 prometheus.ProcessCollector(registry=_OWN)
@@ -25,6 +26,13 @@ START_SECONDS = prometheus.Histogram(
 )
 FAILURES = prometheus.Counter(
     "cluster_gateway_failures", "Members that failed.", ["backend", "role", "reason"], registry=_OWN
+)
+POOL_STARTS = prometheus.Counter(
+    "cluster_gateway_pool_starts",
+    "Starts on a backend with warm pools: from a spare (hit), or cold since no spare was ready "
+    "(empty) or no pool has such members (unlike).",
+    ["backend", "role", "outcome"],
+    registry=_OWN,
 )
 API_SECONDS = prometheus.Histogram(
     "cluster_gateway_request_seconds",
@@ -55,10 +63,14 @@ def proxy_bytes(route: str) -> tuple[prometheus.Counter, prometheus.Counter]:
 
 
 def exposition(
-    clusters: Collection[Cluster], jobs: Collection[Job], backends: Iterable[str], is_leader: bool
+    clusters: Collection[Cluster],
+    jobs: Collection[Job],
+    ready_spares: Collection[Spare],
+    backends: Iterable[str],
+    is_leader: bool,
 ) -> bytes:
     in_use = (backend for cluster in clusters for backend in cluster.backends)
-    census = _Census(clusters, jobs, {*backends, *in_use}, is_leader)
+    census = _Census(clusters, jobs, ready_spares, {*backends, *in_use}, is_leader)
     return prometheus.generate_latest(_OWN) + prometheus.generate_latest(census)
 
 
@@ -66,6 +78,7 @@ def exposition(
 class _Census:
     clusters: Collection[Cluster]
     jobs: Collection[Job]
+    ready_spares: Collection[Spare]
     backends: set[str]
     is_leader: bool
 
@@ -85,9 +98,18 @@ class _Census:
             (JobStatus.WAITING, JobStatus.RUNNING),
             Tally((job.spec.driver.backend, job.status) for job in self.jobs),
         )
+        yield self._spares()
         yield GaugeMetricFamily(
             "cluster_gateway_leader", "1 if this replica leads.", self.is_leader
         )
+
+    def _spares(self) -> GaugeMetricFamily:
+        about = "The spares of warm pools that are ready."
+        family = GaugeMetricFamily("cluster_gateway_spares", about, labels=["backend", "role"])
+        counts = Tally((spare.backend, spare.role) for spare in self.ready_spares)
+        for labels in itertools.product(sorted(self.backends), Role):
+            family.add_metric(labels, counts[labels])
+        return family
 
     def _by_state(
         self, what: str, states: Iterable[str], counts: Tally[tuple[str, str]]

@@ -138,20 +138,27 @@ class ClusterLoop:
             busy=self._busy,
             queued=self._queued,
             fleet=fleet,
+            has_older_replica=self._registry.replicas.has_older,
         )
         return make_plan(draft, facts, self._policy_of)
 
     def _agent_away_for(self, cluster: Cluster) -> float | None:
         replica = (cluster.agent_link or "").partition("/")[0]
         if replica in self._registry.replicas.alive:
+            # A scheduler that has checked in runs, and only its backend can say where.
+            if self._agent_lost_at is not None and cluster.scheduler_host is None:
+                self._check_primary(cluster)
             self._agent_lost_at = None
             return None
         served = self._registry.uptime.seconds()
         if self._agent_lost_at is None:
             self._agent_lost_at = served
-            if primary := cluster.primary:
-                self._access(primary.backend).observer.request(primary.name)
+            self._check_primary(cluster)
         return served - self._agent_lost_at
+
+    def _check_primary(self, cluster: Cluster) -> None:
+        if primary := cluster.primary:
+            self._access(primary.backend).observer.request(primary.name)
 
     def _follow_up(self, plan: Plan, name: str) -> None:
         """Set the member's alarm, queue entry and checks to what the committed plan needs."""
@@ -186,7 +193,7 @@ class ClusterLoop:
         member = cluster.members[action.member]
 
         def leave_queue() -> None:
-            del self._queued[member.name]
+            self._queued.pop(member.name, None)
             self._agenda.add(member.name)
             if member.is_primary:
                 self.wake()  # Its timeout runs even while the backend does not answer.

@@ -3,6 +3,7 @@ from collections.abc import Mapping
 from .._engines import Engines
 from .._model import Cluster, ConfiguredBackend, JobLimits, Locate, SoftwareRules
 from .._registry import LONGEST_VACANCY, Registry
+from .pools import Admit
 from .reconciler import Reconciler
 from .stopwatches import Stopwatches
 
@@ -17,10 +18,11 @@ class Leadership:
         engines: Engines,
         limits: JobLimits,
         software: SoftwareRules,
+        admit: Admit,
         locate: Locate = Cluster.address_of,
     ) -> None:
         self._limits, self._software, self._locate = limits, software, locate
-        self._registry = registry
+        self._registry, self._admit = registry, admit
         self._backends = backends
         self._engines = engines
         self._reconciler: Reconciler | None = None
@@ -41,6 +43,7 @@ class Leadership:
                     self._software,
                     stopwatches,
                     self._locate,
+                    self._admit,
                     term,
                 )
                 async with self._reconciler.running():
@@ -51,6 +54,13 @@ class Leadership:
         self._limits = limits
         if self._reconciler:
             self._reconciler.change_rules(limits)
+
+    async def empty_pools(self) -> None:
+        """Stop all spares for good, if this replica leads, and wait until they have ended."""
+        if self._reconciler:
+            self._reconciler.close_pools()
+            while spares := list(self._registry.spares.cached):
+                await self._registry.spares.wait_for(spares[0], lambda spare: spare.ended_at)
 
     def hint(self, backend: str, member: str) -> None:
         if self._reconciler:

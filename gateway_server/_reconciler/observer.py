@@ -1,6 +1,7 @@
 """Keeps one backend's latest observation of each of its members, asking in batches."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from .planner import ExplainedExit, LongSilence
 
 # Members in transition are checked this often, for backends that give no hints.
 _TRANSITION_PERIOD = 2
+_LACK_OF_ROOM_PERIOD = 600
 _UNKNOWN = Observation(State.UNKNOWN)
 
 
@@ -27,12 +29,19 @@ class _Watched:
     has_exited: bool = False
     """Whether it was seen to fail, so that its log is read and no later answer counts."""
     unknown_since: float | None = None
+    lacked_room_at: float = -math.inf
 
 
 class Observer:
-    def __init__(self, backend: Backend, on_change: Callable[[Member], None], tasks: Tasks) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        on_change: Callable[[Member], None],
+        tasks: Tasks,
+        on_lack_of_room: Callable[[], None] = lambda: None,
+    ) -> None:
         self._backend, self._tasks, self._causes = backend, tasks, CauseFinder(backend)
-        self._on_change = on_change
+        self._on_change, self._on_lack_of_room = on_change, on_lack_of_room
         self._watched: dict[str, _Watched] = {}
         self._requested: dict[str, None] = {}
         self._has_requests = asyncio.Event()
@@ -114,6 +123,8 @@ class Observer:
             seen = self._with_duration(entry, answers.get(entry.member.name, _UNKNOWN))
             if entry.has_exited:
                 continue
+            if seen.code == "no_capacity":
+                self._note_lack_of_room(entry)
             if may_have_cause(seen, entry.phase):
                 entry.has_exited = True
                 self._tasks.spawn(f"explain {entry.member.name}", self._explain(entry, seen))
@@ -122,6 +133,12 @@ class Observer:
             if (seen, is_early) != (entry.seen, entry.is_early_absence):
                 entry.seen, entry.is_early_absence = seen, is_early
                 self._on_change(entry.member)
+
+    def _note_lack_of_room(self, entry: _Watched) -> None:
+        """It is not said at every check, since a member may be too large for any room."""
+        if time.monotonic() > entry.lacked_room_at + _LACK_OF_ROOM_PERIOD:
+            entry.lacked_room_at = time.monotonic()
+            self._on_lack_of_room()
 
     def _with_duration(self, entry: _Watched, seen: Observation) -> Observation:
         if seen.state is not State.UNKNOWN:

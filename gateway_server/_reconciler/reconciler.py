@@ -12,7 +12,10 @@ from .build_dispatcher import BuildDispatcher
 from .cluster_loop import BackendAccess, ClusterLoop
 from .dispatcher import Dispatcher
 from .executor import Executor
+from .log_saver import LogSaver
 from .observer import Observer
+from .pools import Admit, Pools
+from .starter import Starter
 from .stopwatches import Stopwatches
 from .sweeper import Sweeper
 
@@ -29,18 +32,20 @@ class Reconciler:
         software: SoftwareRules,
         stopwatches: Stopwatches,
         locate: Locate,
+        admit: Admit,
         term: int,
     ) -> None:
         self._registry = registry
         self._backends = backends
         self._engines = engines
         self._limits = limits
-        self._locate, self._term = locate, term
+        self._locate, self._admit, self._term = locate, admit, term
         self._stopwatches = stopwatches
         self._dispatcher = Dispatcher(registry, backends, limits, stopwatches, term)
         self._build_dispatcher = BuildDispatcher(registry, software.max_running, term)
         self._policies = functools.cache(self._policy)
         self._accesses: dict[str, BackendAccess] = {}
+        self._pools: dict[str, Pools] = {}
         self._loops: dict[str, ClusterLoop] = {}
         self._tasks = Tasks()
 
@@ -69,6 +74,12 @@ class Reconciler:
             self._access(name)
         for loop in self._loops.values():
             loop.wake_all()
+        for pools in self._pools.values():
+            pools.wake()
+
+    def close_pools(self) -> None:
+        for pools in self._pools.values():
+            pools.close()
 
     def hint(self, backend: str, member: str) -> None:
         if access := self._accesses.get(backend):
@@ -78,16 +89,13 @@ class Reconciler:
         """Return what calls this backend. Its checks and sweeps begin at the first call."""
         if name not in self._accesses:
             configured = self._backends[name]
-            executor = Executor(
-                configured,
-                self._engines,
-                self._registry,
-                self._limits.storage,
-                self._locate,
-                self._term,
-            )
-            observer = Observer(configured.backend, self._wake_for, self._tasks)
-            sweeper = Sweeper(configured.backend, executor, self._registry)
+            backend, registry, term = configured.backend, self._registry, self._term
+            pools = self._pools_of(name)
+            starter = Starter(configured, self._engines, registry, pools, self._tasks, term)
+            logs = LogSaver(backend, registry, self._limits.storage)
+            executor = Executor(backend, starter, logs, self._locate)
+            observer = Observer(backend, self._wake_for, self._tasks, pools.give_way)
+            sweeper = Sweeper(backend, executor, registry)
             self._tasks.guard(f"check {name}", observer.serve_requests)
             self._tasks.repeat(f"poll {name}", observer.poll_period, observer.poll)
             self._tasks.repeat(
@@ -95,6 +103,14 @@ class Reconciler:
             )
             self._accesses[name] = BackendAccess(configured.backend, executor, observer)
         return self._accesses[name]
+
+    def _pools_of(self, name: str) -> Pools:
+        if name not in self._pools:
+            self._pools[name] = pools = Pools(
+                lambda: self._backends[name], self._engines, self._registry, self._admit, self._term
+            )
+            self._tasks.guard(f"keep the warm pools of {name}", pools.run)
+        return self._pools[name]
 
     def _policy(self, engine: str, backend: str) -> Policy:
         policy = self._backends[backend].policy

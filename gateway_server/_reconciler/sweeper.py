@@ -39,7 +39,7 @@ class Sweeper:
     def _has_record(self, member: Member) -> bool:
         cluster = self._registry.clusters.get_live(member.cluster)
         if cluster is None:
-            return False
+            return self._registry.spares.get_live(member.name) is not None
         # A backend that labels only whole clusters cannot know the primary member's name.
         is_primary = member.role is Role.SCHEDULER
         record = cluster.primary if is_primary else cluster.members.get(member.name)

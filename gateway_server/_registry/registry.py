@@ -10,7 +10,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from .._errors import Unavailable
-from .._model import Drain
+from .._model import Drain, Spare
 from .._tasks import Tasks
 from .._tls import GatewayIdentity
 from . import names, tables, usage
@@ -25,6 +25,7 @@ from .kinds.clusters import StoredClusters
 from .kinds.jobs import StoredJobs
 from .kinds.notifications import StoredNotifications
 from .kinds.schedules import StoredSchedules
+from .kinds.spares import StoredSpares
 from .map_items import MapItems
 from .replicas import HEARTBEAT_PERIOD, Profile, Replicas
 from .saved_logs import SavedLogs
@@ -67,6 +68,7 @@ class Registry:
         self.map_items = MapItems(database, self.blobs.contents)
         self.schedules = StoredSchedules(self.store, sealer, self.blobs.contents)
         self.notifications = StoredNotifications(self.store, sealer)
+        self.spares = StoredSpares(self.store, sealer)
         self.secrets = StoredSecrets(database, sealer)
         self.audit = Audit(database)
         self.use_histories = UseHistories(database)
@@ -149,6 +151,9 @@ class Registry:
     def cache_key(self, owner: str) -> str:
         """Return the name of the owner's directory in a node's cache, which gateways may share."""
         return hashlib.sha256(f"{self.gateway_id} {owner}".encode()).hexdigest()[:20]
+
+    def ready_spares(self) -> list[Spare]:
+        return [one for one in self.spares.cached.values() if one.is_ready(self.replicas.alive)]
 
     @property
     def drains(self) -> Mapping[str, Drain]:

@@ -375,6 +375,31 @@ schedule_data = sa.Table(
     *_blob_reference("schedule_data", "blob_id"),
 )
 
+spares = sa.Table(
+    "spares",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("backend", sa.Text, nullable=False),
+    sa.Column("pool", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("likeness", sa.Text, nullable=False),
+    sa.Column("resources", sa.JSON, nullable=False),
+    sa.Column("sealed_settings", sa.LargeBinary, nullable=False),
+    sa.Column("secret_digest", sa.Text, nullable=False),
+    sa.Column("is_launched", sa.Boolean, nullable=False),
+    sa.Column("is_dismissed", sa.Boolean, nullable=False),
+    sa.Column("instance", sa.Text),
+    sa.Column("link", sa.Text),
+    sa.Column("cluster", sa.Text),
+    sa.Column("member", sa.Text),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("sequence", sa.BigInteger, nullable=False),
+    sa.Index("ix_spares_sequence", "sequence"),
+    sa.Index("ix_spares_ended_at", "ended_at"),
+)
+
 notifications = sa.Table(
     "notifications",
     metadata,

@@ -42,6 +42,7 @@ from .sizing import Size
 from .software_changes import SoftwareChanges
 from .software_messages import PlatformFacts
 from .software_requests import SoftwareAdmission, SoftwareRequest
+from .spares import Spares
 from .specs import cluster_spec
 from .ticker import Ticker
 from .tokens import METRICS_PREFIX, TOKEN_PREFIX, TokenRequest, Tokens, TokenStatus
@@ -111,6 +112,7 @@ __all__ = [
     "SoftwareAdmission",
     "SoftwareChanges",
     "SoftwareRequest",
+    "Spares",
     "Ticker",
     "TokenRequest",
     "TokenStatus",

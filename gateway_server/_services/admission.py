@@ -117,6 +117,15 @@ class Admission:
             configured.name, engine.name, chosen | values, spec, " ".join(left_out) or None
         )
 
+    async def admit_on(self, user: User, backend: str, given: Mapping[str, Any]) -> Blueprint:
+        """Like `admit`, for a Dask cluster on this backend, whoever may use that."""
+        allowed = self._backends[backend].latest.allowed_groups
+        if not self._backends[backend].is_open_to(user):
+            user = User(user.name, [*user.groups, allowed[0]])
+        return await self.admit(
+            user, {**given, "backend": backend} if self._has_several_backends else given
+        )
+
     async def split_driver_options(
         self, user: User, given: Mapping[str, Any], engine: str
     ) -> tuple[dict[str, Any], dict[str, Any]]:

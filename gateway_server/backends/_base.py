@@ -23,6 +23,7 @@ from ._types import (
     Role,
     Settings,
     Shape,
+    State,
 )
 
 
@@ -77,6 +78,16 @@ class Backend(LoggingConfigurable):
     For such a cluster it is asked to `validate` only workers, and its `start_cluster` and
     `stop_cluster` are never called. So `stop_worker` must release all that a guest holds.
     """
+    starts_workers_from: ClassVar[State | None] = None
+    """The state of a scheduler from which its workers may be started **early**, beside it.
+
+    `State.PENDING` means as soon as `start_cluster` has returned, and `State.RUNNING` once a check
+    has said so. With None, workers wait until the scheduler answers. An early worker's environment
+    lacks the scheduler's address, for which it asks the gateway. A subclass that overrides the
+    start of workers does not inherit this.
+    """
+    _keeps_spares: ClassVar[bool] = False
+    """Whether it has the methods for spares. It checks and stops a spare as it would a guest."""
     _rights_advice: ClassVar[str | None] = None
     """What the doctor advises for `_lack_of_rights`. None if the backend cannot ask about them."""
 
@@ -180,9 +191,33 @@ class Backend(LoggingConfigurable):
     parallelism = Integer(20, min=1, help="Most starts, and most stops, under way at once.").tag(
         config=True
     )
+    parallel_start = Bool(
+        True,
+        help="Start the workers that a new cluster asks for beside its scheduler, if this kind of "
+        "backend can. Turn it off where workers cannot reach the gateway.",
+    ).tag(config=True)
+    warm_pools: "Dict[str, Any]" = Dict(
+        help="Schedulers and workers to keep ready on Kubernetes, by the name of each pool. A pool "
+        "is a dict of `schedulers` and `workers`, and perhaps `options`, `during`, `timezone`, "
+        "`user` and `groups`."
+    ).tag(config=True)
+    spare_lifetime = Duration(
+        "60 minutes", help="A member of a warm pool that is still unclaimed by then is replaced."
+    ).tag(config=True, positive=True)
     stray_grace_period = Duration(
         60, help="Stop what carries this gateway's label but has no record, after this long."
     ).tag(config=True, positive=True)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # A start that was written for the first release counts on the scheduler's address.
+        if _replaces(cls, "start_worker", "start_member") and "starts_workers_from" not in vars(
+            cls
+        ):
+            cls.starts_workers_from = None
+        # An adoption would pass over whatever a subclass adds to a start.
+        if _replaces(cls, "start_cluster", "start_worker") and "_keeps_spares" not in vars(cls):
+            cls._keeps_spares = False
 
     async def setup(self, context: BackendContext) -> None:
         """Get ready to serve. The gateway calls this once, as it starts or as a reload adds this.
@@ -257,7 +292,36 @@ class Backend(LoggingConfigurable):
     async def start_worker(self, worker: Launch) -> Handle:
         """Start a worker as `start_cluster` starts a scheduler, and return its handle.
 
-        This is called only once the cluster's scheduler runs.
+        This is called only once the cluster's scheduler runs, unless `starts_workers_from` is set.
+        """
+        raise NotImplementedError
+
+    def _can_start_together(self, worker: Member, number: int) -> bool:
+        """Whether the first start of the cluster's worker of this number may join a batch."""
+        return False
+
+    async def _start_together(self, workers: Mapping[int, Launch]) -> Mapping[int, Handle] | None:
+        """Start several workers of one group, by their numbers, in one request to the service.
+
+        Return None if the service has refused that and started none. They are then started singly.
+        """
+        raise NotImplementedError
+
+    def _likeness(self, settings: Settings) -> str:
+        """Return what a spare must share with a member of these settings, to be the same as it.
+
+        Raise `PermanentError` with the cause if no spare could be.
+        """
+        raise NotImplementedError
+
+    async def _start_spare(self, spare: Launch, pool: str) -> None:
+        """Start a spare. Its script takes one argument: a directory for its member's files."""
+        raise NotImplementedError
+
+    async def _adopt(self, spare: Member, launch: Launch) -> Handle | None:
+        """Make the spare that member in all but its files, and from now on find it by that name.
+
+        Return None if that has not happened and never will. It must be safe to call again.
         """
         raise NotImplementedError
 
@@ -296,6 +360,12 @@ class Backend(LoggingConfigurable):
         nothing is listed, and so nothing is swept.
         """
         return []
+
+
+def _replaces(cls: type[Backend], *methods: str) -> bool:
+    """Whether the class, or a mixin of it, replaces any of these in the backend that it extends."""
+    extended = next(base for base in cls.__mro__[1:] if issubclass(base, Backend))
+    return any(getattr(cls, name, None) is not getattr(extended, name, None) for name in methods)
 
 
 class MemberBackend(Backend):

@@ -34,6 +34,7 @@ def upgrade() -> None:
     _add_schedules()
     _add_notifications()
     _add_secrets()
+    _add_spares()
 
 
 def _mark_jobs_with_sequence() -> None:
@@ -294,6 +295,33 @@ def _add_secrets() -> None:
         sa.Column("set_by", sa.Text, nullable=False),
         sa.PrimaryKeyConstraint("is_of_group", "holder", "name", name="pk_secrets"),
     )
+
+
+def _add_spares() -> None:
+    op.create_table(
+        "spares",
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("backend", sa.Text, nullable=False),
+        sa.Column("pool", sa.Text, nullable=False),
+        sa.Column("role", sa.Text, nullable=False),
+        sa.Column("likeness", sa.Text, nullable=False),
+        sa.Column("resources", sa.JSON, nullable=False),
+        sa.Column("sealed_settings", sa.LargeBinary, nullable=False),
+        sa.Column("secret_digest", sa.Text, nullable=False),
+        sa.Column("is_launched", sa.Boolean, nullable=False),
+        sa.Column("is_dismissed", sa.Boolean, nullable=False),
+        sa.Column("instance", sa.Text),
+        sa.Column("link", sa.Text),
+        sa.Column("cluster", sa.Text),
+        sa.Column("member", sa.Text),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("ended_at", sa.Double),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("sequence", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_spares"),
+    )
+    op.create_index("ix_spares_sequence", "spares", ["sequence"])
+    op.create_index("ix_spares_ended_at", "spares", ["ended_at"])
 
 
 def _columns_of_a_record() -> list[sa.Column[Any]]:

@@ -45,6 +45,7 @@ def _common_inputs(cluster: Cluster, agent_connected: bool) -> object:
     """All that decisions about workers read beyond the worker itself."""
     return (
         agent_connected,
+        cluster.running_at,
         cluster.stop_reason,
         cluster.is_damaged,
         cluster.work.hopeless,

@@ -69,6 +69,7 @@ class Facts:
     queued: Container[str] = frozenset()
     """The busy members whose start still waits in the backend's queue."""
     fleet: FleetView = field(default_factory=FleetView)
+    has_older_replica: bool = False
 
     @property
     def agent_connected(self) -> bool:

@@ -18,6 +18,7 @@ from ..._text import how_it_exited, storable
 from ..._units import format_duration, format_size
 from ...backends import BackendError, Observation, PermanentError, State
 from .actions import REPEAT_STOP_AFTER
+from .early import is_too_far_ahead
 from .facts import ExplainedExit, LongSilence, Outcome, Step
 from .plan import MemberPlan
 
@@ -201,6 +202,9 @@ def _enforce_timeouts(plan: MemberPlan, seen: Observation | None) -> None:
     if member.is_primary:
         if member.is_starting:
             give_up(member.asked_at, policy.cluster_start_timeout, "start_timeout", "start")
+    elif plan.cluster.running_at is None:
+        if is_too_far_ahead(plan):
+            _release(plan, "worker_cancelled", "makes way for the scheduler, and follows it later.")
     # A worker is judged only while both its backend and its scheduler can speak for it.
     elif seen is None or not plan.facts.agent_connected:
         return
@@ -208,11 +212,11 @@ def _enforce_timeouts(plan: MemberPlan, seen: Observation | None) -> None:
         if isinstance(seen, LongSilence) and member.backend != plan.cluster.backend:
             _give_up_with_backend(plan, seen)
     elif member.phase is Phase.NEW:
-        give_up(member.asked_at, policy.worker_start_timeout, "start_timeout", "start")
+        since = _not_before_scheduler(plan, member.asked_at)
+        give_up(since, policy.worker_start_timeout, "start_timeout", "start")
     elif member.phase is Phase.STARTING:
-        give_up(
-            member.launched_at, policy.worker_start_timeout, "start_timeout", "join its scheduler"
-        )
+        since = _not_before_scheduler(plan, member.launched_at)
+        give_up(since, policy.worker_start_timeout, "start_timeout", "join its scheduler")
     elif member.phase is Phase.RUNNING and member.presence is Presence.AWAY:
         give_up(member.presence_since, policy.worker_start_timeout, "worker_lost", "reconnect")
     elif (
@@ -221,6 +225,12 @@ def _enforce_timeouts(plan: MemberPlan, seen: Observation | None) -> None:
         and plan.timer.timed_out(member.phase_since, policy.worker_retire_timeout)
     ):
         stop_unretired(plan)
+
+
+def _not_before_scheduler(plan: MemberPlan, moment: float | None) -> float | None:
+    """The time that an early worker has waited for its scheduler is not its own."""
+    ready_at = plan.cluster.running_at
+    return ready_at if moment and ready_at and plan.timer.is_after(ready_at, moment) else moment
 
 
 def _give_up_with_backend(plan: MemberPlan, seen: Observation) -> None:

@@ -1,6 +1,7 @@
 """How many workers a group should have, and getting it there."""
 
 from ..._model import STARTING_PHASES, Allowance, Group, Level, Phase, Reason, allowance, set_target
+from .early import may_start_early
 from .members import STABLE_AFTER, stop_unretired
 from .overflow import overflow
 from .plan import MemberPlan, Plan
@@ -108,9 +109,15 @@ def _await_retirement(plan: Plan, group: Group) -> None:
         group.surplus_since = None
 
 
+def _can_take_workers(plan: Plan, group: Group) -> bool:
+    if plan.cluster.running_at is None:
+        return may_start_early(plan, group)
+    return plan.facts.agent_connected
+
+
 def _launch(plan: Plan, group: Group, missing: int) -> None:
     cluster, timer = plan.cluster, plan.timer
-    if missing <= 0 or cluster.running_at is None or not plan.facts.agent_connected:
+    if missing <= 0 or not _can_take_workers(plan, group):
         return
     is_drained = cluster.backend_of(group.name) in plan.facts.fleet.drains
     if is_drained and cluster.spec.has_several_backends(group.name):

@@ -31,6 +31,7 @@ class RowsWithSealedField(FlatRows[R]):
         try:
             value = self._field.validate_json(self._sealer.open(row[f"sealed_{self._name}"]))
         except Damaged:
-            log.warning("The %s of one of %r's %s is damaged", self._name, row["owner"], self.table)
+            whose = row.get("owner") or row[self.key.name]
+            log.warning("The %s of one of %r's %s is damaged", self._name, whose, self.table)
             value = self._stand_in
         return super().from_row(row | {self._name: value})

@@ -58,8 +58,9 @@ class Kind(Generic[R]):
         return record
 
     async def latest(self, key: str, term: int) -> R | None:
-        """Return the live record as an edit would find it now. `Store.write` explains `term`."""
-        return await self._store.write(lambda transaction: transaction.records(self).get(key), term)
+        """Return the live record as it was last committed. `Store.write` explains `term`."""
+        await self._store.require_lead(term)
+        return self.get_live(key)
 
     # Changing
 

@@ -35,6 +35,7 @@ _COMPARE_ALL_EVERY = 60
 _LONGEST_WRITE_ALONE = 120
 # After one of these nothing has been committed, and the database still takes other edits.
 _PARTIAL_OUTAGES = DamagedPage, NoRoom, StorageUnavailable
+_LEAD_LOST = "Another replica has taken the lead."
 _UPDATE_HEAD = tables.head.update()
 
 
@@ -56,7 +57,7 @@ class _Request:
         token = REQUEST_ID.set(self.request_id)
         try:
             if self.term not in (None, batch.term):
-                raise Unavailable("Another replica has taken the lead.")
+                raise Unavailable(_LEAD_LOST)
             self.result = self.edit(transaction := Transaction(batch))
         except Exception as error:
             self.error = error
@@ -111,6 +112,12 @@ class Store:
         """Afterwards, memory has all that any replica committed before the call."""
         if self._may_be_behind:
             await self._enqueue(self._queue, _Request(None))
+
+    async def require_lead(self, term: int) -> None:
+        """Catch up, and raise `Unavailable` if another replica has taken the lead."""
+        await self.catch_up()
+        if term != self._term:
+            raise Unavailable(_LEAD_LOST)
 
     async def close(self) -> None:
         self._is_closed = True

@@ -21,6 +21,7 @@ from gateway_server._services import (
     ScheduleOwners,
     Schedules,
     SoftwareAdmission,
+    Spares,
     Ticker,
 )
 
@@ -130,4 +131,7 @@ class Gateway(Owner):
         self.spawn(Ticker(self.registry, self.jobs, lambda: self.schedules.runs).run())
         self.spawn(FaultySender(self.registry, built.notifications, site).run())
         self._is_ready = True
-        await Leadership(self.registry, backends, built.engines, limits, built.software).run()
+        self.spares = Spares(self.registry, backends, built.engines)
+        await Leadership(
+            self.registry, backends, built.engines, limits, built.software, admission.admit_on
+        ).run()

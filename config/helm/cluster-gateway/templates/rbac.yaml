@@ -22,7 +22,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, delete, get, list, watch]
+    verbs: [create, delete, get, list, patch, watch]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

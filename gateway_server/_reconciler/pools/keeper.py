@@ -1,0 +1,218 @@
+"""Starts, checks and stops the spares of one backend. Only one of its rounds runs at a time."""
+
+import asyncio
+import logging
+import math
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from ..._engines import spare_shape
+from ..._model import ApiAddress, ConfiguredBackend, Phase, Spare, digest_of
+from ..._registry import Registry, Transaction
+from ..._units import format_duration
+from ...backends import Backend, BackendError, Launch, Observation, State
+from ..backend_calls import call_backend
+from ..causes import CauseFinder
+from .profiles import Profile
+
+log = logging.getLogger(__name__)
+
+_Item = TypeVar("_Item")
+
+_GONE = State.EXITED, State.ABSENT
+_REPEAT_STOP_AFTER = 30
+
+
+class Keeper:
+    def __init__(
+        self, configured: Callable[[], ConfiguredBackend], registry: Registry, term: int
+    ) -> None:
+        self._configured, self._registry, self._term = configured, registry, term
+        self._name = configured().name
+        self._failures: dict[tuple[str, str], tuple[int, float]] = {}
+        """By pool and role: how many rounds have had one in a row, and when to try again."""
+        self._unready_since: dict[str, float] = {}
+        self._stopped_at: dict[str, float] = {}
+
+    @property
+    def _backend(self) -> Backend:
+        """A reload may bring back a backend for which there was only a stand-in."""
+        return self._configured().backend
+
+    def most_to_start(self, profile: Profile) -> float:
+        """After a failure, one trial at a time shows whether the problem is over."""
+        if (failure := self._failures.get((profile.pool.name, profile.role))) is None:
+            return math.inf
+        is_on_trial = any(
+            (spare.pool, spare.role) == (profile.pool.name, profile.role)
+            for spare in self._registry.spares.on(self._name)
+            if spare.key in self._unready_since and spare.is_free
+        )
+        return 0 if is_on_trial or time.monotonic() < failure[1] else 1
+
+    async def follow(self) -> None:
+        """Bring the records in line with what has become of the spares, and of their members."""
+        spares = self._registry.spares.on(self._name)
+        seen = await self._check([one for one in spares if one.member is None or one.is_dismissed])
+        ended, dismissed = [], []
+        for spare in spares:
+            if spare.is_dismissed:
+                if spare.key in self._stopped_at and seen[spare.key].state in _GONE:
+                    ended.append(spare)
+            elif spare.member is None:
+                if await self._has_failed(spare, seen[spare.key]):
+                    dismissed.append(spare)
+            elif (phase := self._phase_of_member(spare)) in (Phase.RUNNING, Phase.RETIRING):
+                ended.append(spare)
+            elif phase is Phase.ENDED:  # Its member may have been dismissed before the adoption.
+                dismissed.append(spare)
+        await self._end(ended)
+        await self.dismiss(dismissed)
+        live = self._registry.spares.cached
+        for notes in (self._unready_since, self._stopped_at):
+            for name in notes.keys() - live.keys():
+                del notes[name]
+
+    async def dismiss(self, spares: Iterable[Spare]) -> None:
+        """Dismiss those that no member has claimed in the meantime."""
+
+        def edit(transaction: Transaction) -> None:
+            for spare in spares:
+                draft = transaction.draft(self._registry.spares, spare.key)
+                if draft and draft.member == spare.member:
+                    draft.is_dismissed = True
+
+        if spares := list(spares):
+            await self._registry.store.write(edit, self._term)
+
+    async def stop_dismissed(self) -> None:
+        async def stop(spare: Spare) -> None:
+            try:
+                await call_backend(self._backend, self._backend.stop_worker(spare.reference()))
+                self._stopped_at[spare.key] = time.monotonic()
+            except BackendError as error:
+                log.debug("Could not stop %s: %s", spare.key, error)
+
+        long_ago = time.monotonic() - _REPEAT_STOP_AFTER
+        await self._each(
+            stop,
+            [
+                spare
+                for spare in self._registry.spares.on(self._name)
+                if spare.is_dismissed and self._stopped_at.get(spare.key, -math.inf) < long_ago
+            ],
+        )
+
+    async def start(self, profiles: list[Profile]) -> None:
+        """Start one spare for each. All are committed before any is launched."""
+        new = {secrets.token_urlsafe(32): profile for profile in profiles}
+        spares = {secret: self._new_spare(profile, secret) for secret, profile in new.items()}
+
+        def add(transaction: Transaction) -> None:
+            for spare in spares.values():
+                transaction.add(self._registry.spares, spare)
+
+        async def launch(secret: str) -> None:
+            spare, warm_up, backend = spares[secret], new[secret].shape.warm_up, self._backend
+            assert warm_up
+            urls, ca = self._registry.replicas.urls(self._name), self._registry.identity.ca
+            shape = spare_shape(
+                spare, secret, warm_up, ApiAddress(urls, ca, backend.api_proxy or None)
+            )
+            try:
+                starting = backend._start_spare(Launch(spare.reference(), shape, {}), spare.pool)
+                await call_backend(backend, starting)
+            except BackendError as error:
+                self._note_failure(spare, f"could not be started: {error}")
+            else:
+                await self._registry.spares.update(spare.key, _mark_launched, self._term)
+
+        if new:
+            await self._registry.store.write(add, self._term)
+            await self._each(launch, list(new))
+
+    def _new_spare(self, profile: Profile, secret: str) -> Spare:
+        return Spare(
+            key=f"spare-{secrets.token_hex(8)}",
+            backend=self._name,
+            pool=profile.pool.name,
+            role=profile.role,
+            likeness=profile.likeness,
+            resources=profile.shape.resources,
+            settings=profile.shape.settings,
+            secret_digest=digest_of(secret),
+            created_at=time.time(),
+        )
+
+    async def _check(self, spares: list[Spare]) -> dict[str, Observation]:
+        seen = dict.fromkeys((spare.key for spare in spares), Observation(State.UNKNOWN))
+        try:
+            if members := [spare.reference() for spare in spares]:
+                seen |= await call_backend(self._backend, self._backend.check_workers(members))
+        except BackendError as error:
+            log.debug("Could not check the spares: %s", error)
+        return seen
+
+    async def _has_failed(self, spare: Spare, seen: Observation) -> bool:
+        if not spare.is_launched:
+            return (
+                True  # Its start has failed or was cut short, and only that start knew its secret.
+            )
+        if seen.state in _GONE:
+            # To its backend, a spare that has been adopted during the check is gone too.
+            if (latest := self._registry.spares.get_live(spare.key)) and latest.is_free:
+                cause = await CauseFinder(self._backend).find(spare.reference(), Phase.STARTING)
+                self._note_failure(spare, f"has ended. {seen.message or ''} {cause or ''}")
+            return True
+        if spare.is_ready(self._registry.replicas.alive):
+            if self._unready_since.pop(spare.key, None) is not None:
+                self._failures.pop((spare.pool, spare.role), None)
+            return False
+        served, limit = (
+            self._registry.uptime.seconds(),
+            self._configured().policy.cluster_start_timeout,
+        )
+        if served - self._unready_since.setdefault(spare.key, served) < limit:
+            return False
+        waited = f"has not reached the gateway within {format_duration(limit)}."
+        self._note_failure(spare, f"{waited} {seen.message or ''}")
+        return True
+
+    def _note_failure(self, spare: Spare, sentence: str) -> None:
+        count, retry_at = self._failures.get((spare.pool, spare.role), (0, -math.inf))
+        if time.monotonic() >= retry_at:  # Spares that fail together are one attempt.
+            log.warning("A spare of the warm pool %s %s", spare.pool, " ".join(sentence.split()))
+            retry_at = time.monotonic() + self._configured().policy.backoff(count + 1)
+            self._failures[spare.pool, spare.role] = count + 1, retry_at
+
+    def _phase_of_member(self, spare: Spare) -> Phase:
+        cluster = self._registry.clusters.get_live(str(spare.cluster))
+        member = cluster.members.get(str(spare.member)) if cluster else None
+        return member.phase if member else Phase.ENDED
+
+    async def _end(self, spares: list[Spare]) -> None:
+        def edit(transaction: Transaction) -> None:
+            for spare in spares:
+                if draft := transaction.draft(self._registry.spares, spare.key):
+                    draft.ended_at = time.time()
+
+        if spares:
+            await self._registry.store.write(edit, self._term)
+
+    async def _each(self, work: Callable[[_Item], Awaitable[None]], items: list[_Item]) -> None:
+        """No call outlives this, even if one fails: a later round could take it for cut short."""
+        slots = asyncio.Semaphore(self._backend.parallelism)
+
+        async def in_turn(item: _Item) -> None:
+            async with slots:
+                await work(item)
+
+        for outcome in await asyncio.gather(*map(in_turn, items), return_exceptions=True):
+            if outcome is not None:
+                raise outcome
+
+
+def _mark_launched(draft: Spare) -> None:
+    draft.is_launched = True
