@@ -13,6 +13,7 @@ from .large_cluster import large
 from .maps import maps
 from .relay import relay
 from .software import software
+from .ten_thousand import ten_thousand
 from .tools import REPOSITORY
 from .transfers import transfers
 from .true_use import true_use
@@ -28,6 +29,7 @@ WORKS = {
         gather,
         relay,
         fleet,
+        ten_thousand,
         large,
         turns,
         allocation,

@@ -1,5 +1,6 @@
 """Many clusters at once. dask-gateway has no part in this one."""
 
+import asyncio
 import contextlib
 import json
 import signal
@@ -8,17 +9,18 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import psutil
 
-from .gateways import OURS, Kind, Running, running
+from . import load
+from .gateways import FIRST_RELEASE, LOGIN, OURS, Kind, Running, first_release, running
 from .tools import REPOSITORY, free_port, judge, show, until
 
 WORKERS = 10
+_CONNECTIONS = 32
 # Long enough to hold every periodic job: pings, checks of the backend and the sweep.
-_IDLE_SECONDS = 60
+IDLE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class Figures:
 def fleet(rounds: int) -> None:
     """1,000 and 100 clusters of 10 simulated workers, with real agent connections"""
     few, many = measure(100, rounds), measure(1000, rounds)
+    with simulated(kind=first_release()) as (gateway, served):
+        before = show(
+            f"1000: create all, {FIRST_RELEASE}", [create_all(gateway, served, 1000)], "s"
+        )
+    judge(f"creating, share of {FIRST_RELEASE}'s time", many.creating / before, most=0.333)
     judge("MiB", many.memory, most=500)
     judge("percent of a core when idle", many.idle_cpu, most=10)
     judge("seconds from kill -9 to all adopted", many.adopting, most=10)
@@ -64,21 +71,37 @@ def simulated(
         yield stack.enter_context(running(kind, backend + config, signal.SIGKILL)), served
 
 
+def create_all(gateway: Running, served: Callable[[], int | None], count: int) -> float:
+    """Return the seconds until all run with their workers. One user asks, on 32 connections."""
+
+    async def create(connection: int) -> None:
+        body, left = (
+            json.dumps({"workers": WORKERS}),
+            iter(range(connection + _CONNECTIONS, count, _CONNECTIONS)),
+        )
+        message = load.request("POST", "/api/v2/clusters", LOGIN, body)
+        await load.exchange(gateway.port, message, lambda: next(left, None) is None)
+
+    async def create_side_by_side() -> None:
+        await asyncio.gather(*map(create, range(_CONNECTIONS)))
+
+    began = time.perf_counter()
+    asyncio.run(create_side_by_side())
+    until(lambda: served() == count * WORKERS, 1800, 0.05)
+    return time.perf_counter() - began
+
+
 def measure(count: int, rounds: int) -> Figures:
     def until_all_served(began: float) -> float:
         until(lambda: served() == count * WORKERS, 600, 0.05)
         return time.perf_counter() - began
 
     with simulated() as (gateway, served):
-        began = time.perf_counter()
-        with ThreadPoolExecutor(32) as threads:
-            create = "POST", "/api/v2/clusters", {"workers": WORKERS}
-            list(threads.map(lambda _: gateway.call(*create), range(count)))
-        creating = show(f"{count}: create all", [until_all_served(began)], "s")
+        creating = show(f"{count}: create all", [create_all(gateway, served, count)], "s")
 
         time.sleep(3)
         process = psutil.Process(gateway.process.pid)
-        idle_cpu = show(f"{count}: idle", [process.cpu_percent(_IDLE_SECONDS)], "%")
+        idle_cpu = show(f"{count}: idle", [process.cpu_percent(IDLE_SECONDS)], "%")
         memory = show(f"{count}: memory", [process.memory_info().rss / 2**20], "MiB")
 
         restarts = []

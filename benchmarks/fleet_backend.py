@@ -24,12 +24,14 @@ _RUNNING, _ABSENT = Observation(State.RUNNING, host="127.0.0.1"), Observation(St
 
 class FleetBackend(MemberBackend):
     on_gateway_host = True
+    starts_workers_from = State.PENDING
 
     url = Unicode().tag(config=True)
     start_seconds = Float(0).tag(config=True)
 
     async def setup(self, context: BackendContext) -> None:
         self._session = aiohttp.ClientSession(self.url, raise_for_status=True)
+        self._starts: list[dict[str, Any]] = []
 
     async def cleanup(self) -> None:
         await self._session.close()
@@ -41,8 +43,16 @@ class FleetBackend(MemberBackend):
         secrets = {n: files[n].decode() for n in wanted if member.role is Role.SCHEDULER}
         identity = {"name": member.name, "role": member.role, "cluster": member.cluster}
         is_driver = b'"job.driver"' in files["launch.json"]
-        await self._call("/start", {**identity, "is_driver": is_driver, **secrets})
+        if not self._starts:
+            self._sending = asyncio.create_task(self._send_starts())
+        self._starts.append({**identity, "is_driver": is_driver, **secrets})
+        await asyncio.shield(self._sending)
         return {"version": 1}
+
+    async def _send_starts(self) -> None:
+        """Starts that come together share a request, which keeps the simulation cheap."""
+        starts, self._starts = self._starts, []
+        await self._call("/start", starts)
 
     async def stop_member(self, member: Member) -> None:
         await self._call("/stop", member.name)

@@ -1,6 +1,7 @@
 """Simulated members. Each scheduler has a TLS port, and runs the real loop of an agent."""
 
 import asyncio
+import gc
 import json
 import logging
 import random
@@ -12,14 +13,18 @@ import time
 
 from aiohttp import web
 
-from gateway_agent.agent import Agent, Status
+from gateway_agent.agent import Agent, Ending, Status
 from gateway_agent.link import GatewayLink
-from gateway_agent.messages import Presence
+from gateway_agent.messages import Orders, Presence
 from gateway_agent.use_history import MEANS, MOST_SAMPLES, PEAKS, Reading, UseHistory
+from gateway_agent.websocket import WebSocket
 
 members: dict[str, dict[str, str]] = {}
 """The name, role and cluster of each member that runs."""
 schedulers: dict[str, "Scheduler"] = {}
+served: dict["Scheduler", int] = {}
+"""How many workers the gateway counts as running, by the orders on each live connection."""
+checked: set[str] = set()
 routes = web.RouteTableDef()
 
 
@@ -30,7 +35,17 @@ class Scheduler(Agent):
         super().__init__(link, {"endpoints": endpoints, "versions": {}})
         self.workers: dict[str, Presence] = {}
         self._reporting: asyncio.Task[None] | None = None
-        self._server, self._running = server, asyncio.create_task(self.run())
+        self._running = asyncio.create_task(self.run())
+
+    def take_orders(self, orders: Orders) -> None:
+        super().take_orders(orders)
+        served[self] = sum(len(group["members"]) for group in orders["groups"].values())
+
+    async def _converse(self, gateway: WebSocket) -> Ending | None:
+        try:
+            return await super()._converse(gateway)
+        finally:
+            served.pop(self, None)
 
     def status(self) -> Status:
         return Status(dict(self.workers))
@@ -69,21 +84,27 @@ async def _listen(files: dict[str, str]) -> asyncio.Server:
     with tempfile.NamedTemporaryFile("w") as file:
         print(files["cert.pem"] + files["key.pem"], file=file, flush=True)
         context.load_cert_chain(file.name)
-    return await asyncio.start_server(lambda _, w: w.close(), "127.0.0.1", 0, ssl=context)
+
+    def close(_: object, probe: asyncio.StreamWriter) -> None:
+        """The port is probed once. Ten thousand would take half of this process's descriptors."""
+        probe.close()
+        server.close()
+
+    return (server := await asyncio.start_server(close, "127.0.0.1", 0, ssl=context))
 
 
 @routes.post("/start")
 async def start(request: web.Request) -> web.Response:
-    body = (await request.json())["body"]
-    members[body["name"]] = {key: body[key] for key in ("name", "role", "cluster")}
-    if body["is_driver"]:  # It runs no program, so its job lasts until stopped.
-        return web.json_response(None)
-    if "agent.json" in body:
-        schedulers[body["cluster"]] = Scheduler(body, await _listen(body))
-    else:
-        scheduler = schedulers[body["cluster"]]
-        scheduler.workers[body["name"]] = "connected"
-        scheduler.notify()
+    for body in (await request.json())["body"]:
+        members[body["name"]] = {key: body[key] for key in ("name", "role", "cluster")}
+        if body["is_driver"]:  # It runs no program, so its job lasts until stopped.
+            continue
+        if "agent.json" in body:
+            schedulers[body["cluster"]] = Scheduler(body, await _listen(body))
+        else:
+            scheduler = schedulers[body["cluster"]]
+            scheduler.workers[body["name"]] = "connected"
+            scheduler.notify()
     return web.json_response(None)
 
 
@@ -96,6 +117,7 @@ async def stop(request: web.Request) -> web.Response:
 @routes.post("/check")
 async def check(request: web.Request) -> web.Response:
     asked = (await request.json())["body"]
+    checked.update(asked)
     return web.json_response([name for name in asked if name in members])
 
 
@@ -113,14 +135,24 @@ async def report_use(_: web.Request) -> web.Response:
 
 
 @routes.get("/served")
-async def served(_: web.Request) -> web.Response:
-    """How many workers the gateway counts as running, by the orders on live connections."""
-    groups = (group for one in schedulers.values() for group in one.orders["groups"].values())
-    return web.json_response(sum(len(group["members"]) for group in groups))
+async def count_served(_: web.Request) -> web.Response:
+    return web.json_response(sum(served.values()))
+
+
+@routes.get("/checked")
+async def count_checked(_: web.Request) -> web.Response:
+    return web.json_response(len(checked))
+
+
+@routes.get("/forget-checks")
+async def forget_checks(_: web.Request) -> web.Response:
+    checked.clear()
+    return web.json_response(0)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
+    gc.disable()  # It would search all agents again and again, on the gateway's cores.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     app = web.Application(client_max_size=2**30)
     app.add_routes(routes)

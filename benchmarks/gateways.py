@@ -70,6 +70,7 @@ def first_release() -> Kind:
 class Running:
     def __init__(self, kind: Kind, directory: Path, config: str, scheme: str = "http") -> None:
         self.kind, self.directory, self.port = kind, directory, free_port()
+        self.config = config
         self.url = f"{scheme}://127.0.0.1:{self.port}"
         self.environment = os.environ | {
             "PATH": f"{kind.bin}{os.pathsep}{os.environ['PATH']}",

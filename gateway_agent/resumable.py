@@ -26,6 +26,8 @@ WINDOW = 8 * 1024**2
 CHUNK = 256 * 1024
 HEARTBEAT = 4
 
+_TLS_RECORD = 16 * 1024
+_GATHER_FOR = 0.001
 _HEADER = struct.Struct("!cQ")
 _RESUME, _DATA, _ACK, _END = b"R", b"D", b"A", b"E"
 _END_MARK = memoryview(b"\0")
@@ -34,7 +36,8 @@ _END_MARK = memoryview(b"\0")
 class Link(Protocol):
     """Carries ordered bytes, in pieces of any size. Calls raise `OSError` once it is broken."""
 
-    async def send(self, data: bytes) -> None: ...
+    async def send(self, head: bytes, body: bytes | memoryview = b"") -> None:
+        """The two come apart, so that they need not be copied together."""
 
     async def receive(self) -> bytes: ...
 
@@ -116,7 +119,10 @@ class Stream:
                 if not (data := await loop.sock_recv(self._local, min(room, CHUNK))):
                     break
                 self._queue(memoryview(data))
-                await asyncio.sleep(0)  # `sock_recv` does not yield while there is data.
+                # `sock_recv` does not yield while there is data. A writer of whole TLS records has
+                # more to come, and a full chunk costs every hop far less than many small ones.
+                is_bulk = _TLS_RECORD <= len(data) < min(room, CHUNK)
+                await asyncio.sleep(_GATHER_FOR if is_bulk else 0)
         self._queue(_END_MARK)
         self.is_closed_here = True
 
@@ -155,7 +161,7 @@ class Stream:
             elif (chunk := self._unsent.popleft()) is _END_MARK:
                 await link.send(_HEADER.pack(_END, 0))
             else:
-                await link.send(_HEADER.pack(_DATA, len(chunk)) + chunk)
+                await link.send(_HEADER.pack(_DATA, len(chunk)), chunk)
 
     async def _receive(self, link: Link) -> None:
         loop, header, expected = asyncio.get_running_loop(), b"", 0

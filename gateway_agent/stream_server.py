@@ -72,8 +72,13 @@ class _SocketLink:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         fail_when_unreachable(connection, _UNREACHABLE_AFTER)
 
-    async def send(self, data: bytes) -> None:
-        await asyncio.get_running_loop().sock_sendall(self.socket, data)
+    async def send(self, head: bytes, body: bytes | memoryview = b"") -> None:
+        try:
+            sent = self.socket.sendmsg([head, body])
+        except BlockingIOError:
+            sent = 0
+        for rest in filter(None, (head[sent:], body[max(sent - len(head), 0) :])):
+            await asyncio.get_running_loop().sock_sendall(self.socket, rest)
 
     async def receive(self) -> bytes:
         return await asyncio.get_running_loop().sock_recv(self.socket, CHUNK)

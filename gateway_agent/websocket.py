@@ -133,8 +133,10 @@ class WebSocket:
                         return message
         raise ConnectionResetError("The WebSocket has ended.")
 
-    async def send(self, data: bytes) -> None:
-        self._send(_BINARY, data)
+    async def send(self, head: bytes, body: bytes | memoryview = b"") -> None:
+        # A mask keeps chosen bytes from proxies' caches. These are ciphertext, and masking them
+        # would halve their speed.
+        self._writer.write(_frame_head(_BINARY, len(head) + len(body)) + bytes(4) + head + body)
         await self._writer.drain()
 
     def fail_when_unreachable(self, seconds: float) -> None:
@@ -173,19 +175,16 @@ class WebSocket:
 
     def _send(self, kind: int, data: bytes) -> None:
         size = len(data)
-        if size < 126:
-            head = struct.pack("!BB", _LAST | kind, _MASKED | size)
-        elif size < 2**16:
-            head = struct.pack("!BBH", _LAST | kind, _MASKED | 126, size)
-        else:
-            head = struct.pack("!BBQ", _LAST | kind, _MASKED | 127, size)
-        if kind == _BINARY:
-            # A mask keeps chosen bytes from proxies' caches. These are ciphertext, and masking them
-            # would halve their speed.
-            self._writer.write(head + bytes(4) + data)
-            return
         # One XOR of two long integers is far quicker than one for each byte.
         mask = os.urandom(4)
         key = (mask * (size // 4 + 1))[:size]
         masked = int.from_bytes(data, "big") ^ int.from_bytes(key, "big")
-        self._writer.write(head + mask + masked.to_bytes(size, "big"))
+        self._writer.write(_frame_head(kind, size) + mask + masked.to_bytes(size, "big"))
+
+
+def _frame_head(kind: int, size: int) -> bytes:
+    if size < 126:
+        return struct.pack("!BB", _LAST | kind, _MASKED | size)
+    if size < 2**16:
+        return struct.pack("!BBH", _LAST | kind, _MASKED | 126, size)
+    return struct.pack("!BBQ", _LAST | kind, _MASKED | 127, size)

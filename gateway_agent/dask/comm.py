@@ -6,6 +6,7 @@ reader has merely stalled, as it does while a stream waits to be resumed.
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import socket
 import ssl
@@ -24,6 +25,16 @@ class _WithoutTcpOptions(ssl.SSLSocket):
 class _Comm(TCP):
     """Not Dask's `TLS`, which differs only in that it wants the handshake done."""
 
+    def __init__(self, stream: SSLIOStream, *arguments: Any) -> None:
+        super().__init__(stream, *arguments)
+        self._handshake = stream.wait_for_handshake()
+
+    async def write(self, *arguments: Any, **keywords: Any) -> Any:
+        # With something to write, Tornado would keep a core busy until the handshake is done.
+        if not self._handshake.done():
+            await asyncio.wait([self._handshake])
+        return await super().write(*arguments, **keywords)
+
     @property
     def same_host(self) -> bool:
         return False  # Dask would look up the gateway's name, which only a proxy may know.
@@ -36,7 +47,7 @@ def dask_comm(
     deserialize: bool,
     server_name: str | None = None,
 ) -> TCP:
-    """With a `server_name`, the client's side. The TLS handshake happens at the first use."""
+    """With a `server_name`, the client's side. The first use waits for the TLS handshake."""
     context.sslsocket_class = _WithoutTcpOptions
     secured = context.wrap_socket(
         local,

@@ -56,7 +56,7 @@ def canonical(name: str) -> str:
 
 def _names_in(directory: Path) -> list[str]:
     with contextlib.suppress(OSError):
-        return sorted(path.name for path in directory.iterdir())
+        return sorted(os.listdir(directory))  # noqa: PTH208
     return []
 
 

@@ -90,12 +90,23 @@ def _load(modules: tuple[str, ...], routes: str | None) -> list[str]:
         # This loads NumPy and pandas. A member calls it again, and looks anew for what is missing.
         get_versions()
         _load_certificates()
+        if routes:
+            _compile_routes(dask.config.get(routes))
     _loaded_with.update(os.environ)
     settings_read.extend(dask.config.collect_yaml(dask.config.paths))
     # The launcher looks for this name.
     sys.modules["cluster_gateway_warm"] = importlib.import_module(".commands", __package__)
     files = [file for path in dask.config.paths for file in Path(path).glob("*")]
     return [*dask.config.paths, *map(str, files)]
+
+
+def _compile_routes(modules: list[str]) -> None:
+    """This leaves their patterns in the cache of `re`."""
+    from tornado.routing import PathMatches
+
+    for module in modules:
+        for pattern, *_ in getattr(sys.modules.get(module), "routes", ()):
+            PathMatches(pattern if pattern.startswith("/") else f"/{pattern}")
 
 
 def _load_certificates() -> None:

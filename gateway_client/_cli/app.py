@@ -2,7 +2,10 @@
 
 import errno
 import functools
+import gc
 import getpass
+import importlib
+import threading
 import warnings
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
@@ -14,6 +17,7 @@ from .. import _settings
 from .._api import Api
 from .._auth import BasicAuth
 from .._errors import GatewayError
+from .._settings.dask_settings import load_dask_config_alone
 from .._transport.background import background
 from . import output
 
@@ -88,6 +92,10 @@ def wait_for(work: Coroutine[Any, Any, _Result]) -> _Result:
 
 def connect(address: str | None, user: str | None, ask_password: bool) -> Api:
     """Make the `Api` that the options before the subcommand describe."""
+    gc.freeze()  # The modules stay until the exit, so no collection need search them.
+    # aiohttp reads the system's certificates as it loads, which another core can do meanwhile.
+    threading.Thread(target=importlib.import_module, args=["aiohttp"]).start()
+    load_dask_config_alone()
     if not (user or ask_password):
         return Api(_settings.resolve(address))
     return with_password(_settings.resolve(address, with_saved_login=False), user, ask_password)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("gateway_client")
 
+_WATCH_PAUSE = 0.25
 _CLOSE_TIMEOUT = 10
 _TIME_TO_LEARN_OF_STOP = 3
 
@@ -259,6 +260,8 @@ class ClusterTracker:
     async def _watch(self, report: ClusterReport) -> None:
         while report.reason is None:
             try:
+                # A cluster that scales changes many times a second, and only its last state counts.
+                await asyncio.sleep(_WATCH_PAUSE)
                 report = await self.api.next_report(report)
             except ClusterNotFoundError:
                 return

@@ -55,11 +55,13 @@ class DaskConnection(Connection):
         from distributed.core import rpc
 
         address = self.access.settings.scheduler_address(self.access.cluster)
-        return rpc(address, connection_args=self._security.get_connection_args("client"))
+        return rpc(address, connection_args=self._connection_arguments)
 
     @functools.cached_property
-    def _security(self) -> Security:
-        return DaskEngine().security(self.access.chain, self.access.key, self.access.streams)
+    def _connection_arguments(self) -> dict[str, Any]:
+        """Dask writes three files and makes a TLS context each time that it is asked for these."""
+        security = DaskEngine().security(self.access.chain, self.access.key, self.access.streams)
+        return dict(security.get_connection_args("client"))
 
 
 class DaskEngine(Engine):

@@ -15,6 +15,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from .._auth import TOKEN_VARIABLE, BasicAuth, GatewayAuth, JupyterHubAuth, KerberosAuth, TokenAuth
 from .._errors import GatewayRequestError
+from .dask_settings import dask_config
 from .logins import saved_logins, state_directory
 from .times import seconds
 from .trust import CaFile, authorities, pinned_context, saved_authority, tls_context
@@ -107,7 +108,7 @@ def resolve(
         is_resumable=_flag("resumable", _setting("resumable", resumable, True)),
         timeout=seconds("timeout", _setting("http-client.timeout", timeout, 60)) or 60,
         retry_time=seconds("retry_time", _setting("http-client.retry-time", retry_time, 60)) or 0,
-        max_header_size=_amount("http-client.max-header-size", "128 KiB"),
+        max_header_size=_amount("http-client.max-header-size", 128 * 1024),
         max_headers=_amount("http-client.max-headers", Settings.max_headers),
         start_timeout=seconds("start_timeout", _setting("start-timeout", start_timeout)),
         progress=_setting("progress", progress),
@@ -128,7 +129,7 @@ def ignored_packages() -> list[str]:
 
 def _load_dask_settings() -> None:
     try:
-        import dask.config  # noqa: F401
+        dask_config()
     except ValueError as error:
         # Dask reads its files as it is imported. Its message names the one that is malformed.
         raise GatewayRequestError(f"Dask's settings cannot be read. {error}") from None
@@ -140,10 +141,11 @@ def _mapping(key: str) -> Mapping[str, Any]:
     return value
 
 
-def _amount(key: str, default: int | str) -> int:
+def _amount(key: str, default: int) -> int:
+    if (value := _setting(key, None)) is None:
+        return default
     from dask.utils import parse_bytes
 
-    value = _setting(key, None, default)
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         if 0 < (amount := int(parse_bytes(str(value)))) < 2**31:
             return amount
@@ -159,9 +161,7 @@ def _flag(name: str, value: Any) -> bool:
 
 def _setting(key: str, given: Any, default: Any = None) -> Any:
     """Return the first of `given`, Dask's setting `gateway.<key>` and `default` that is set."""
-    import dask.config
-
-    value = _expanded(dask.config.get(f"gateway.{key}", None)) if given is None else given
+    value = _expanded(dask_config().get(f"gateway.{key}", None)) if given is None else given
     return default if value is None else value
 
 
@@ -245,10 +245,8 @@ def _has_configured_auth() -> bool:
 
 
 def _auth(auth: Any, local_password: str | None) -> GatewayAuth:
-    import dask.config
-
     if auth is None:
-        auth = dask.config.get("gateway.auth.type", None) or "basic"
+        auth = dask_config().get("gateway.auth.type", None) or "basic"
     if isinstance(auth, str):
         try:
             auth = _AUTH_TYPES.get(auth.strip().lower()) or pkgutil.resolve_name(auth.strip())

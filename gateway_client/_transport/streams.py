@@ -172,8 +172,8 @@ class _Link:
                 await self.socket.close()
         return bool(self._first_message)
 
-    async def send(self, data: bytes) -> None:
-        await self.socket.send_bytes(data)
+    async def send(self, head: bytes, body: bytes | memoryview = b"") -> None:
+        await self.socket.send_bytes(head + body)
 
     async def receive(self) -> bytes:
         data, self._first_message = self._first_message or (await self.socket.receive()).data, b""

@@ -72,22 +72,24 @@ async def _take_reports(
     linked: AgentLink, socket: web.WebSocketResponse, take_use: Callable[[str], None]
 ) -> None:
     """A report replaces all before it, so those that arrive during a pause are never parsed."""
-    latest = asyncio.Queue[str](1)
+    latest, has_arrived = "", asyncio.Event()
 
     async def read() -> None:
+        nonlocal latest
         while text := await _next_text(socket):
             if text.startswith(USE_PREFIX):
                 take_use(text)
             else:
-                if latest.full():
-                    latest.get_nowait()
-                latest.put_nowait(text)
+                latest = text
+                has_arrived.set()
             await asyncio.sleep(max(_PAUSE_BETWEEN_READS, len(text) / _BYTES_READ_A_SECOND))
 
     async def take() -> None:
-        while text := await latest.get():
-            await linked.take(_report(text))
-            await asyncio.sleep(max(_PAUSE_BETWEEN_REPORTS, len(text) / _BYTES_PARSED_A_SECOND))
+        while await has_arrived.wait():
+            has_arrived.clear()
+            pause = max(_PAUSE_BETWEEN_REPORTS, len(latest) / _BYTES_PARSED_A_SECOND)
+            await linked.take(_report(latest))
+            await asyncio.sleep(pause)
 
     await first_of(read(), take())
 

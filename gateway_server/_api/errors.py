@@ -17,7 +17,6 @@ _NO_ROUTE = "This is a cluster-gateway, but it has no such route. See api/v2/ope
 _BODY_HEADERS = ("content-type", "content-length")
 
 
-@web.middleware
 async def explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)

@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 _FIT_FOR_AN_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 
 
-@web.middleware
 async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
     given = request.headers.get("X-Request-Id", "")
     REQUEST_ID.set(
@@ -34,6 +33,8 @@ async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
     method, route = (request.method, resource.canonical) if resource else ("other", "none")
     if not (response.prepared or is_wait(request)):
         _histogram(method, route, response.status // 100).observe(seconds)
+    if method == "GET" and not log.isEnabledFor(logging.DEBUG):
+        return response
     is_routine = method in ("GET", "HEAD", "other") or route.endswith("/lease")
     # Events tell of builds and of members, whose many requests would drown the log.
     is_routine |= response.status < 400 and ("/builders/" in route or "/members/{name}" in route)

@@ -141,8 +141,8 @@ def _serving(route: Route, current: Callable[[], Context], with_cookie: bool) ->
             given["body"] = await read_body(request, hints["body"], context.body_timeout)
         arguments = {key: given[key] for key in given if key in hints}
         if route.method == "GET" and TOKEN in request:
-            async with context.open_requests.until_revoked(request[TOKEN]):
-                result = await route.handler(**arguments)
+            handling = route.handler(**arguments)
+            result = await context.open_requests.until_revoked(request[TOKEN], handling)
         else:
             result = await route.handler(**arguments)
         response = reply(result) if isinstance(result, BaseModel) else result

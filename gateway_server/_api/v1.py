@@ -26,6 +26,7 @@ _listings = WeakValueDictionary[str, asyncio.Lock]()
 
 _LONGEST_WAIT = 20
 _PAGE = 100
+_NO = "false", "0"
 
 
 class _Create(BaseModel):
@@ -77,7 +78,7 @@ async def get_cluster(
     context: Context, request: web.Request, user: User, name: str
 ) -> web.Response:
     cluster = await context.clusters.get(user, name)
-    if request.query.get("wait", "false").lower() not in ("false", "0"):
+    if request.rel_url.raw_query_string and request.query.get("wait", "0").lower() not in _NO:
         cluster = await context.clusters.get(user, name, Right.USE)  # Its client is connecting.
         if not context.engines[cluster.engine].serves_v1:
             raise Conflict(f"Cluster {cluster.name!r} runs {cluster.engine}, not Dask.")

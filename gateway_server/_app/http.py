@@ -34,9 +34,7 @@ async def http_server(
     site: Site, current: Callable[[], Context], listener: Listener, plugins: Plugins
 ) -> AsyncIterator[Callable[[], Connection]]:
     proxy, context = site.proxy, current()
-    app = web.Application(
-        middlewares=[observe, explain_errors], client_max_size=proxy.max_body_size
-    )
+    app = web.Application(client_max_size=proxy.max_body_size)
     add_api(app, current, proxy.upload_timeout)
     add_console(app, context.prefix)
     Dashboards(
@@ -56,7 +54,10 @@ async def http_server(
         stack.push_async_callback(runner.cleanup)
         server = runner.server
         assert server is not None
-        server.request_handler = screened(server.request_handler, listener.note_request)
+        # As middlewares, these would cost each request a tenth more.
+        explained = functools.partial(explain_errors, handler=server.request_handler)
+        observed = functools.partial(observe, handler=explained)
+        server.request_handler = screened(observed, listener.note_request)
         yield functools.partial(
             Connection,
             server,

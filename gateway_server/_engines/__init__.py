@@ -6,7 +6,7 @@ The contract is private: it hands an engine the gateway's own records, which are
 from .base import Engine
 from .catalog import Engines
 from .dask import DaskEngine
-from .launches import launch_of, worker_shapes
+from .launches import launch_of, shape_of, worker_shapes
 from .members import (
     AGENT_DIGEST,
     AgentArchive,
@@ -33,6 +33,7 @@ __all__ = [
     "link_files",
     "member_environment",
     "scheduler_variables",
+    "shape_of",
     "spare_shape",
     "ticket_for",
     "with_ticket",

@@ -7,7 +7,11 @@ from .members import member_environment
 from .tickets import with_ticket
 
 
-def launch_of(engine: Engine, cluster: Cluster, member: MemberRecord, api: ApiAddress) -> Launch:
+def launch_of(cluster: Cluster, member: MemberRecord, shape: Shape) -> Launch:
+    return Launch(cluster.reference(member), shape, member_environment(cluster, member))
+
+
+def shape_of(engine: Engine, cluster: Cluster, member: MemberRecord, api: ApiAddress) -> Shape:
     match member.role:
         case MemberRole.SCHEDULER:
             shape = engine.scheduler_shape(cluster, api)
@@ -19,8 +23,7 @@ def launch_of(engine: Engine, cluster: Cluster, member: MemberRecord, api: ApiAd
             shape = engine.lone_driver_shape(cluster, api)
         case MemberRole.BUILDER:
             shape = engine.builder_shape(cluster, api)
-    shape = with_ticket(shape, engine, cluster, api)
-    return Launch(cluster.reference(member), shape, member_environment(cluster, member))
+    return with_ticket(shape, engine, cluster, api)
 
 
 def worker_shapes(engine: Engine, cluster: Cluster, api: ApiAddress) -> dict[str, Shape]:

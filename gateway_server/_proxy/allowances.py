@@ -49,6 +49,10 @@ class Pool:
         own = self._accounts[user].descriptors if user in self._accounts else 0
         return min(self._most_each, (self.unused + own) * 2 // 3)
 
+    def is_within_allowance(self, user: str) -> bool:
+        """The user must hold a descriptor."""
+        return self._accounts[user].descriptors <= self.allowance(user)
+
     def take(self, user: str, descriptors: int) -> None:
         """Charge descriptors to the user, or raise `OverLimit`.
 

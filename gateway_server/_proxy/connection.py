@@ -58,6 +58,9 @@ class Connection(web.RequestHandler):
                 raise ConnectionResetError
             return
         self._caller = pool, user
+        if self._caller == self._charged and not upstream and pool.is_within_allowance(user):
+            self.is_within_allowance = True
+            return
         self._uncharge()
         try:
             pool.take(user, 1 + upstream)

@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from aiohttp import web
 
@@ -101,6 +102,8 @@ class Listener:
             owned = socket.socket(fileno=connection.detach())
             owned.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             transport, _ = await loop.connect_accepted_socket(lambda: protocol, owned, ssl=tls)
+            if tls:
+                _share_read_buffer(transport)
             try:
                 await arrived.wait()
             except asyncio.CancelledError:
@@ -130,6 +133,19 @@ _USE_HTTPS = (
     b"HTTP/1.1 400 Use HTTPS\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
     b'{"error": "This gateway speaks HTTPS. Use an https:// address.", "code": "bad_request"}'
 )
+
+
+_READ_BUFFER = bytearray(256 * 1024)
+
+
+def _share_read_buffer(transport: asyncio.BaseTransport) -> None:
+    """asyncio gives each TLS connection 256 KiB, which would be most of an idle cluster's memory.
+
+    It only reads into them and at once passes them on, so all connections can use the same.
+    """
+    tls: Any = getattr(transport, "_ssl_protocol", None)
+    if len(getattr(tls, "_ssl_buffer", b"")) == len(_READ_BUFFER):
+        tls._ssl_buffer, tls._ssl_buffer_view = _READ_BUFFER, memoryview(_READ_BUFFER)
 
 
 async def _peek(connection: socket.socket) -> tuple[int, str | None]:

@@ -11,8 +11,8 @@ from .._monitoring import proxy_bytes
 from .._registry import Registry
 from .._tasks import first_of
 from .allowances import OverLimit, Pool
+from .copying import copy
 
-_CHUNK = 256 * 1024
 _DIAL_TIMEOUT = 10
 _LINGER = 10
 _ENCRYPTED_RECORD = b"\x17\x03\x03"
@@ -49,7 +49,6 @@ class SchedulerRoutes:
         self, client: socket.socket, cluster: Cluster, accept: Callable[[], None]
     ) -> None:
         def note_reply(data: bytes) -> None:
-            _OUT.inc(len(data))
             # Each of the scheduler's writes in a handshake begins with a plain record. After those
             # it either has accepted the client's certificate, or sends an alert and closes.
             if data.startswith(_ENCRYPTED_RECORD):
@@ -57,7 +56,9 @@ class SchedulerRoutes:
 
         async with self.connection(cluster, Endpoint.SCHEDULER) as scheduler:
             _tune(client)
-            await first_of(_send_on(client, scheduler), _copy(scheduler, client, note_reply))
+            await first_of(
+                _send_on(client, scheduler), copy(scheduler, client, _OUT.inc, note_reply)
+            )
 
 
 def _tune(connection: socket.socket) -> None:
@@ -81,15 +82,7 @@ async def _dial(host: str, port: int) -> socket.socket:
 
 
 async def _send_on(client: socket.socket, scheduler: socket.socket) -> None:
-    await _copy(client, scheduler, lambda data: _IN.inc(len(data)))
+    await copy(client, scheduler, _IN.inc)
     # Closing now, with a reply unread, would reset the connection and lose the client's last words.
     scheduler.shutdown(socket.SHUT_WR)
     await asyncio.sleep(_LINGER)
-
-
-async def _copy(source: socket.socket, sink: socket.socket, note: Callable[[bytes], None]) -> None:
-    loop = asyncio.get_running_loop()
-    while data := await loop.sock_recv(source, _CHUNK):
-        await loop.sock_sendall(sink, data)
-        note(data)
-        await asyncio.sleep(0)  # Neither call yields while its socket is ready.

@@ -20,7 +20,7 @@ from .stopwatches import Stopwatches
 
 log = logging.getLogger(__name__)
 
-_RETRY_FAILED_PASS_AFTER = 1
+_RETRY_FAILED_PASS_AFTER = _LOOK_AT_OWN_CHANGES_AFTER = 1
 # Nothing announces a step of the wall clock, by which backends date members' time limits.
 _LOOK_AT_ALL_AFTER = 60
 
@@ -54,6 +54,8 @@ class ClusterLoop:
         self._looked_at_all_at = time.monotonic()
         self._woken = asyncio.Event()
         self._woken_at: float | None = None
+        self._draft: Cluster | None = None
+        self._has_committed = False
         self._agent_lost_at: float | None = registry.uptime.seconds()
         # The rest is by member.
         self._busy = set[str]()
@@ -69,6 +71,13 @@ class ClusterLoop:
             self._agenda.add(member)
         self._woken_at = self._woken_at or time.monotonic()
         self._woken.set()
+
+    def note_commit(self, cluster: Cluster | None) -> None:
+        """A pass seldom has more to do after its own commit, so it gives news time to come."""
+        if cluster is None or cluster is not self._draft or not self._agenda.is_settled(cluster):
+            self.wake()
+        else:
+            self._has_committed = True
 
     def wake_all(self) -> None:
         self._agenda.add_all()
@@ -108,7 +117,9 @@ class ClusterLoop:
         if time.monotonic() > self._looked_at_all_at + _LOOK_AT_ALL_AFTER:
             self._looked_at_all_at = time.monotonic()
             self._agenda.add_all()
+        self._has_committed = False
         plan = await self._registry.clusters.update_among(self._name, self._plan, self._term)
+        self._draft = None
         for applied in plan.facts.outcomes:
             del self._outcomes[applied]
         for action in plan.actions:
@@ -116,10 +127,12 @@ class ClusterLoop:
         for member in dict.fromkeys([*plan.members, *sorted(plan.facts.due)]):
             self._follow_up(plan, member)
         self._agenda.end_pass()
+        if self._has_committed:
+            plan.timer.wake_after(_LOOK_AT_OWN_CHANGES_AFTER)
         return plan.timer.wake_in
 
     def _plan(self, draft: Cluster, fleet: FleetView) -> Plan:
-        away_for = self._agent_away_for(draft)
+        self._draft, away_for = draft, self._agent_away_for(draft)
         due = self._agenda.begin_pass(draft, agent_connected=away_for is None)
         observations = {
             name: seen
@@ -175,7 +188,8 @@ class ClusterLoop:
             self._stop_watching(name)
         elif name not in self._busy and name not in self._outcomes:
             self._observers[name] = observer = self._access(member.backend).observer
-            observer.watch(cluster.reference(member), member.phase)
+            is_settled = member.is_serving and member.launched_at is not None
+            observer.watch(cluster.reference(member), member.phase, is_settled=is_settled)
 
     def _stop_watching(self, member: str) -> None:
         if observer := self._observers.pop(member, None):

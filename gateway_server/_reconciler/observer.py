@@ -23,6 +23,7 @@ _UNKNOWN = Observation(State.UNKNOWN)
 class _Watched:
     member: Member
     phase: Phase
+    is_settled: bool
     seen: Observation | None = None
     is_early_absence: bool = False
     """Whether `seen` is an absence from before the member was known to be launched."""
@@ -30,6 +31,11 @@ class _Watched:
     """Whether it was seen to fail, so that its log is read and no later answer counts."""
     unknown_since: float | None = None
     lacked_room_at: float = -math.inf
+
+
+def _confirms(seen: Observation, entry: _Watched) -> bool:
+    """A new leader's first check of most workers is no news, and so needs no second pass."""
+    return entry.is_settled and seen.state is State.RUNNING and seen.retire_at is None
 
 
 class Observer:
@@ -59,13 +65,14 @@ class Observer:
         has_appeared = record.phase is not Phase.NEW or record.presence is not Presence.AWAY
         return None if entry.is_early_absence and has_appeared else entry.seen
 
-    def watch(self, member: Member, phase: Phase) -> None:
+    def watch(self, member: Member, phase: Phase, *, is_settled: bool = False) -> None:
+        """`is_settled` says that the planner has nothing to learn from seeing the member run."""
         if entry := self._watched.get(member.name):
             if member.handle != entry.member.handle:
                 self.request(member.name)
-            entry.member, entry.phase = member, phase
+            entry.member, entry.phase, entry.is_settled = member, phase, is_settled
         else:
-            self._watched[member.name] = _Watched(member, phase)
+            self._watched[member.name] = _Watched(member, phase, is_settled)
             self.request(member.name)
 
     def forget(self, name: str) -> None:
@@ -131,8 +138,10 @@ class Observer:
                 continue
             is_early = seen.state is State.ABSENT and entry.member.name in new
             if (seen, is_early) != (entry.seen, entry.is_early_absence):
+                is_news = entry.seen is not None or not _confirms(seen, entry)
                 entry.seen, entry.is_early_absence = seen, is_early
-                self._on_change(entry.member)
+                if is_news:
+                    self._on_change(entry.member)
 
     def _note_lack_of_room(self, entry: _Watched) -> None:
         """It is not said at every check, since a member may be too large for any room."""

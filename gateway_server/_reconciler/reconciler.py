@@ -122,9 +122,10 @@ class Reconciler:
         )
 
     def _wake(self, name: str) -> None:
+        cluster = self._registry.clusters.get_live(name)
         if name in self._loops:
-            self._loops[name].wake()
-        elif cluster := self._registry.clusters.get_live(name):
+            self._loops[name].note_commit(cluster)
+        elif cluster:
             self._loops[name] = ClusterLoop(
                 name,
                 functools.partial(self._policies, cluster.engine),

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from .._engines import Engines, launch_of, worker_shapes
+from .._engines import Engines, launch_of, shape_of, worker_shapes
 from .._errors import Unavailable
 from .._fair_queue import FairQueue
 from .._model import ApiAddress, Cluster, ConfiguredBackend, MemberRecord, MemberRole
 from .._registry import Registry
 from .._tasks import Tasks
-from ..backends import Handle, PermanentError, Role
+from ..backends import Handle, Launch, PermanentError, Role, Shape
 from .backend_calls import call_backend
 from .pools import Pools
 
@@ -44,6 +44,7 @@ class Starter:
         slots = self._backend.parallelism
         self._queue = FairQueue(slots, longest_turn=slots)
         self._open_batches: dict[tuple[str, str | None], list[_InBatch]] = {}
+        self._last_shape: tuple[object, Shape] | None = None
 
     async def start(
         self, cluster: Cluster, member: MemberRecord, on_dequeue: Callable[[], None]
@@ -78,16 +79,22 @@ class Starter:
         return latest if all(record and not record.is_finishing for record in records) else None
 
     async def _start_alone(self, cluster: Cluster, member: MemberRecord) -> Handle:
-        backend, engine, api = self._backend, self._engines[cluster.engine], self._api()
-        launch = launch_of(engine, cluster, member, api)
+        backend, launch = self._backend, self._launch(cluster, member)
 
         async def cold() -> Handle:
             if member.role.for_backend is Role.WORKER:
                 return await call_backend(backend, backend.start_worker(launch))
-            groups = worker_shapes(engine, cluster, api)
+            groups = worker_shapes(self._engines[cluster.engine], cluster, self._api())
             return await call_backend(backend, backend.start_cluster(launch, groups))
 
         return await self._pools.start(launch, cold)
+
+    def _launch(self, cluster: Cluster, member: MemberRecord) -> Launch:
+        """The workers of a group start in a row, and so can share the shape that was made last."""
+        key = cluster.name, cluster.revision, member.group, (api := self._api())
+        if self._last_shape is None or self._last_shape[0] != key:
+            self._last_shape = key, shape_of(self._engines[cluster.engine], cluster, member, api)
+        return launch_of(cluster, member, self._last_shape[1])
 
     def _api(self) -> ApiAddress:
         urls = self._registry.replicas.urls(self._name)
@@ -137,8 +144,7 @@ class Starter:
         cluster = await self._if_wanted(name, [one.member for one in waiting])
         if cluster is None or len(waiting) < 2 or any(one.handle.cancelled() for one in waiting):
             return None
-        engine, api, launches = self._engines[cluster.engine], self._api(), {}
         for one in waiting:
             one.on_dequeue()
-            launches[one.member.number] = launch_of(engine, cluster, one.member, api)
+        launches = {one.member.number: self._launch(cluster, one.member) for one in waiting}
         return await call_backend(self._backend, self._backend._start_together(launches))

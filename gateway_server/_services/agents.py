@@ -77,6 +77,7 @@ class Agents:
         link = AgentLink(self._registry, self._backends, name, key)
         try:
             await link.take(first, is_first=True)
+            del first  # The link may last for days, beside thousands of others.
             yield link
         finally:
             self._tasks.spawn(f"note that the agent of {name} has gone", link.release())

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Mapping
 
 from gateway_agent.warm.messages import Assignment
 
-from .._engines import AGENT_DIGEST, Engines, launch_of
+from .._engines import AGENT_DIGEST, Engines, launch_of, shape_of
 from .._errors import NotFound, Unauthenticated, Unavailable
 from .._model import ApiAddress, Cluster, ConfiguredBackend, Phase, Spare, digest_of
 from .._registry import Registry
@@ -72,7 +72,9 @@ class Spares:
         urls = self._registry.replicas.urls(member.backend)
         proxy = self._backends[member.backend].backend.api_proxy or None
         api = ApiAddress(urls, self._registry.identity.ca, proxy)
-        launch = launch_of(self._engines[cluster.engine], cluster, member, api)
+        launch = launch_of(
+            cluster, member, shape_of(self._engines[cluster.engine], cluster, member, api)
+        )
         files = launch.shape.files.items()
         return {
             "files": {file: base64.b64encode(content).decode() for file, content in files},

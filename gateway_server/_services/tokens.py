@@ -24,6 +24,7 @@ METRICS_PREFIX = "cgm_"
 _USUAL_LIFETIME = 30 * 86400
 _CHILD_PREFIX = "cgs_"  # This prefix marks a session that was opened with an API token, its parent.
 _RECHECK_LOGIN_EVERY = 60
+_MOST_HOLDERS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ class Tokens:
         self._origins = origins
         self._longest_lifetime = longest_lifetime
         self._noted: MutableMapping[RealLogin, bool] = TTLCache(10_000, _RECHECK_LOGIN_EVERY)
+        self._holders: dict[str, tuple[Token, User]] = {}
 
     async def identify(self, secret: str, *, is_session: bool) -> tuple[User, Token]:
         """Return the secret's user and token. A session and an API token cannot swap roles."""
@@ -77,10 +79,17 @@ class Tokens:
         source = await self._store.use(token.parent) if token.parent else token
         if source is None:
             raise Unauthenticated("The token that opened this session has been revoked.")
+        # A token that changes is another object, and a reload makes this whole service anew.
+        if (known := self._holders.get(source.digest)) and known[0] is source:
+            return known[1], token
         try:
-            return self._origins.holder(source), token
+            holder = self._origins.holder(source)
         except Forbidden as cause:
             raise Unauthenticated(f"This {what} has ended. {cause}") from None
+        if len(self._holders) >= _MOST_HOLDERS:
+            self._holders.clear()
+        self._holders[source.digest] = source, holder
+        return holder, token
 
     async def note_login(self, login: RealLogin) -> None:
         """Take from the user's tokens what this login shows that the user has lost.

@@ -16,6 +16,7 @@ class Agenda:
         self._planned: tuple[Members, object] = (Members(), None)
         """What the latest committed pass began with."""
         self._planning: tuple[Members, object] = self._planned
+        self._is_agent_connected = False
 
     def add(self, name: str) -> None:
         self._added.add(name)
@@ -26,7 +27,7 @@ class Agenda:
     def begin_pass(self, cluster: Cluster, agent_connected: bool) -> set[str]:
         """Return the due names, with those of dropped members. They stay due until `end_pass`."""
         members, inputs = cluster.members, _common_inputs(cluster, agent_connected)
-        self._planning = (members.copy(), inputs)
+        self._planning, self._is_agent_connected = (members.copy(), inputs), agent_connected
         self._handed_out |= self._added
         self._added = set()
         due = self._handed_out | members.changed_since(self._planned[0])
@@ -35,6 +36,12 @@ class Agenda:
         if members.primary:
             due.add(members.primary.name)  # It depends on the whole cluster, and is only one.
         return due
+
+    def is_settled(self, cluster: Cluster) -> bool:
+        """Return whether the latest pass has changed nothing that all members depend on."""
+        return cluster.stop_reason is None and self._planning[1] == _common_inputs(
+            cluster, self._is_agent_connected
+        )
 
     def end_pass(self) -> None:
         """Call this once the plan is committed."""

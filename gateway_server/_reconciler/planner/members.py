@@ -56,9 +56,11 @@ def _apply_outcome(plan: MemberPlan, outcome: Outcome) -> None:
     if outcome.error:
         _apply_error(plan, outcome.step, outcome.error)
     elif outcome.step is Step.START:
-        plan.update(handle=outcome.handle)
+        asked_at = plan.member.asked_at or plan.now
         if plan.member.phase is Phase.NEW:
-            plan.move(Phase.STARTING)
+            plan.move(Phase.STARTING, handle=outcome.handle, asked_at=asked_at)
+        else:
+            plan.update(handle=outcome.handle)
     elif outcome.step is Step.STOP:
         plan.update(stop_sent=True, retry_at=plan.now + REPEAT_STOP_AFTER)
         if outcome.lost_log:
@@ -119,10 +121,10 @@ def _apply_observation(plan: MemberPlan, seen: Observation) -> None:
             plan.move(Phase.STARTING)
         if seen.state is State.RUNNING:
             host, retire_at = seen.host or member.host, member.retire_at or seen.retire_at
-            if (host, retire_at) != (member.host, member.retire_at):
-                plan.update(host=host, retire_at=retire_at)
             if member.launched_at is None:
-                plan.update(launched_at=plan.now, waiting=None)
+                plan.update(host=host, retire_at=retire_at, launched_at=plan.now, waiting=None)
+            elif (host, retire_at) != (member.host, member.retire_at):
+                plan.update(host=host, retire_at=retire_at)
         elif member.is_starting and seen.message:
             _explain_wait(plan, seen.message, Level.INFO)
 

@@ -16,9 +16,9 @@ async def test_open_requests_end(sim):
 async def test_a_program_goes_on_with_the_token_of_a_new_login(sim, monkeypatch):
     entered, until_revoked = [], OpenRequests.until_revoked
 
-    def noting(self, token):
+    def noting(self, token, request):
         entered.append((self, token.id))
-        return until_revoked(self, token)
+        return until_revoked(self, token, request)
 
     def count_open(token):
         open_requests, _ = entered[0]
