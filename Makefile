@@ -8,6 +8,7 @@ TEST_PROCESSES ?= 4
 .PHONY: test-spark test-spark-local test-spark-kubernetes test-prefect test-s3 test-simulation
 .PHONY: test-software test-sites test-diagnostics test-processes test-pipelines
 .PHONY: test-slurm test-ssh test-auth test-proxies test-networks test-upgrade simulate chaos bench bench-kubernetes
+.PHONY: bench-queues
 
 run: .venv/with-server
 	@exec $(BIN)/gateway-server $(ARGS)
@@ -202,6 +203,11 @@ bench: .venv/with-dev .cache/dask-gateway/installed .cache/software/installed
 
 bench-kubernetes: .venv/with-dev .cache/kubernetes/installed
 	$(BIN)/python -m tests.rigs.kubernetes $(BIN)/python -m benchmarks.kubernetes $(ARGS)
+
+# Needs what test-slurm and test-yarn need.
+bench-queues: .venv/with-dev .cache/site/installed .cache/hadoop/installed
+	tests/rigs/with-accounts $(BIN)/python -m tests.rigs.site $(BIN)/python -m benchmarks.queues slurm $(ARGS)
+	$(BIN)/python -m tests.rigs.yarn $(BIN)/python -m benchmarks.queues yarn $(ARGS)
 
 # With the same Dask, NumPy and Bokeh as ours.
 .cache/dask-gateway/installed: constraints.txt

@@ -6,13 +6,14 @@ from importlib.metadata import version
 
 from .allocation import allocation
 from .commands import commands
-from .comparisons import create, gather, read, start
+from .comparisons import create, gather, read
 from .fleet import fleet
 from .history import history
 from .large_cluster import large
 from .maps import maps
 from .relay import relay
 from .software import software
+from .starts import start
 from .ten_thousand import ten_thousand
 from .tools import REPOSITORY
 from .transfers import transfers

@@ -18,15 +18,14 @@ from .tools import settle, until
 _kept: list[object] = []
 
 
-def first_result(gateway: Any, rounds: int, workers_at_create: bool) -> list[float]:
+def first_result(gateway: Any, rounds: int, keywords: dict[str, Any]) -> list[float]:
+    """Unless `keywords` have `n_workers`, the workers are asked for once the cluster runs."""
     times = []
     for _ in range(1 + rounds):
         settle()
         began = time.perf_counter()
-        if workers_at_create:
-            cluster = gateway.new_cluster(n_workers=2)
-        else:
-            cluster = gateway.new_cluster()
+        cluster = gateway.new_cluster(**keywords)
+        if "n_workers" not in keywords:
             cluster.scale(2)
         client = cluster.get_client()
         assert client.submit(abs, -1).result() == 1
@@ -108,8 +107,8 @@ def shuffle(gateway: Any, rounds: int, under_way: str) -> list[float]:
 
 
 if __name__ == "__main__":
-    package, url, password, work, arguments = sys.argv[1:]
+    package, url, user, password, work, arguments = sys.argv[1:]
     module = importlib.import_module(package)
-    connected = module.Gateway(url, auth=module.BasicAuth("alice", password))
+    connected = module.Gateway(url, auth=module.BasicAuth(user, password))
     print(json.dumps(globals()[work](connected, *json.loads(arguments))), flush=True)
     os._exit(0)

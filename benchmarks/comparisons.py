@@ -1,7 +1,6 @@
 """The work that both gateways do."""
 
 import asyncio
-import math
 import re
 import signal
 import time
@@ -13,10 +12,6 @@ from . import load
 from .gateways import LOGIN, OURS, THEIRS, Kind, Running, running
 from .tools import judge, p99, settle, show
 
-_CUSTOM_COMMANDS = """
-c.ClusterConfig.scheduler_cmd = ["env", "dask", "scheduler"]
-c.ClusterConfig.worker_cmd = ["env", "dask", "worker"]
-"""
 _LAUNCHES_NOTHING = {
     OURS: """
 from gateway_server.backends import MemberBackend, Observation, State
@@ -36,24 +31,6 @@ class Null(DBBackendBase):
 c.DaskGateway.backend_class = Null
 """,
 }
-
-
-def start(rounds: int) -> None:
-    """new_cluster(), scale(2), first result"""
-
-    with running(THEIRS) as theirs, running(OURS) as warm, running(OURS, _CUSTOM_COMMANDS) as cold:
-        ways = {
-            "dask-gateway": theirs,
-            "ours": warm,
-            "ours: custom command, workers at create": cold,
-        }
-        times: dict[str, list[float]] = {what: [] for what in ways}
-        # In turn, since the machine's speed drifts.
-        for what, gateway in [*ways.items()] * math.ceil(rounds / 2):
-            times[what] += gateway.client("first_result", 2, gateway is cold)
-    slow, quick, custom = (show(what, values, "s") for what, values in times.items())
-    judge("times as fast", slow / quick, least=7)
-    judge("with a custom command", slow / custom, least=1.4)
 
 
 def read(rounds: int) -> None:
@@ -85,7 +62,7 @@ def read(rounds: int) -> None:
         w: show(f"{w}: p99", [1000 * p99(r) for r in runs], "ms") for w, runs in results.items()
     }
     for what in [*ways][1:]:
-        judge(f"{what}: times its rate", rates[what] / rates["dask-gateway"], least=2)
+        judge(f"{what}: times its rate", rates[what] / rates["dask-gateway"], least=4)
         judge(f"{what}: times its p99", tails[what] / tails["dask-gateway"], most=1)
 
 
@@ -130,5 +107,5 @@ def gather(rounds: int) -> None:
     show("dask-gateway: share of direct", [theirs["default"]], "")
     ours, latency = shares("ours", OURS)
     judge("pass-through, share of direct", ours["pass-through"], least=0.9)
-    judge("resumable stream, share of direct", ours["default"], least=0.7)
+    judge("resumable stream, share of direct", ours["default"], least=0.75)
     judge("API p99 in ms", latency, most=50)

@@ -114,9 +114,9 @@ class Running:
         with urllib.request.build_opener(*handlers).open(request) as reply:
             return json.loads(reply.read() or "null")
 
-    def client(self, work: str, *arguments: object) -> Any:
+    def client(self, work: str, *arguments: object, user: str = "alice") -> Any:
         """Run a function of `clients.py` with this gateway's own client, in its environment."""
-        words = [self.kind.client, self.url, PASSWORD, work, json.dumps(arguments)]
+        words = [self.kind.client, self.url, user, PASSWORD, work, json.dumps(arguments)]
         command = [str(self.kind.bin / "python"), "-m", "benchmarks.clients", *words]
         output = subprocess.check_output(command, env=self.environment, cwd=REPOSITORY, timeout=300)
         return json.loads(output)

@@ -1,4 +1,4 @@
-"""Scaling on the Kubernetes rig, against creating the same pods with kubectl."""
+"""On the Kubernetes rig: a first result with a warm pool, and scaling against kubectl."""
 
 import argparse
 import os
@@ -11,10 +11,46 @@ from .tools import judge, settle, show, until
 
 WORKERS = 10
 _SMALL = {"scheduler_cores": 0.05, "worker_cores": 0.05, "cores_limit": 1, "worker_memory": "512Mi"}
+_POOL: dict[str, Any] = {
+    "backend": {"warm_pools": {"usual": {"schedulers": 1, "workers": 2}}},
+    "gateway": {
+        "extraConfig": """
+from gateway_server.options import Options, String
+c.Backend.cluster_options = Options(
+    String("memory", "512Mi"),
+    handler=lambda chosen: dict.fromkeys(["scheduler_memory", "worker_memory"], chosen.memory),
+)
+"""
+    },
+}
 
 
-def compare(namespace: Any, gateway: Any, rounds: int) -> None:
+def pool(release: Any, rounds: int) -> None:
+    """The same gateway starts both kinds in turn. Pods of another size match no pool."""
+
+    namespace, gateway = release.namespace, release.client()
+    times: dict[str, list[float]] = {"without a pool": [], "with a pool": []}
+    for _ in range(1 + rounds):
+        for what, memory in zip(times, ("513Mi", "512Mi"), strict=True):
+            until(
+                lambda: release.ready_spares() == len(namespace.of_clusters("pods")) == 3, 300, 0.5
+            )
+            settle()
+            began = time.perf_counter()
+            cluster = gateway.new_cluster(n_workers=2, memory=memory)
+            with cluster, cluster.get_client() as client:
+                assert client.submit(abs, -1).result() == 1
+                times[what].append(time.perf_counter() - began)
+                client.wait_for_workers(2)
+    # The first round loads the client's own modules.
+    cold, warm = (show(f"first result {what}", values[1:], "s") for what, values in times.items())
+    judge("seconds with a pool", warm, most=1)
+    judge("times as soon", cold / warm, least=5)
+
+
+def compare(release: Any, rounds: int) -> None:
     """Either way, the clock stops when the same scheduler has all the workers."""
+    namespace, gateway = release.namespace, release.client()
     scaled, direct = [], []
     with gateway.new_cluster() as cluster, cluster.get_client() as client:
 
@@ -60,6 +96,11 @@ def _twin(pod: dict[str, Any], name: str) -> dict[str, Any]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="make bench-kubernetes ARGS=")
     parser.add_argument("--rounds", type=int, default=3)
-    rounds, namespace = parser.parse_args().rounds, Namespace()
-    settings = {"image": os.environ["TEST_DASK_IMAGE"], **_SMALL}
-    compare(namespace, Release(namespace, {"clusterConfig": settings}).apply().client(), rounds)
+    parser.add_argument("work", nargs="?", choices=["pool", "scale"], help="By default both.")
+    arguments = parser.parse_args()
+    values = {"clusterConfig": {"image": os.environ["TEST_DASK_IMAGE"], **_SMALL}}
+    for name, work, more in (("pool", pool, _POOL), ("scale", compare, {})):
+        if arguments.work in (None, name):
+            release = Release(namespace := Namespace(), values | more).apply()
+            work(release, arguments.rounds)
+            namespace.delete()

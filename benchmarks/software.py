@@ -22,8 +22,7 @@ from .tools import REPOSITORY, judge, settle, show, until
 _WHEELS = REPOSITORY / ".cache/software/wheels"
 _LARGE = ["dask[dataframe]", "xarray", "joblib", "prefect-dask"]
 _SMALL = ["joblib"]
-_CONFIG = f"""
-c.UnsafeLocalBackend.warm_start = False
+FROM_WHEELS = f"""
 c.Software.node_cache = directory
 c.ClusterConfig.environment = {{"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": {str(_WHEELS)!r}}}
 """
@@ -43,7 +42,7 @@ print(time.perf_counter() - began)
 
 def software(rounds: int) -> None:
     """Building, starting with, and changing a user's software"""
-    with running(OURS, _CONFIG) as server:
+    with running(OURS, f"{FROM_WHEELS}c.UnsafeLocalBackend.warm_start = False") as server:
         for title, packages in (("large", _LARGE), ("small", _SMALL)):
             _builds(server, title, packages, min(rounds, 3))
         _starts(server, rounds)

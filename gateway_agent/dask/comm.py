@@ -33,7 +33,7 @@ class _Comm(TCP):
         # With something to write, Tornado would keep a core busy until the handshake is done.
         if not self._handshake.done():
             await asyncio.wait([self._handshake])
-        return await super().write(*arguments, **keywords)
+        return await super().write(*arguments, **keywords)  # type: ignore[no-untyped-call]
 
     @property
     def same_host(self) -> bool:

@@ -122,11 +122,17 @@ async def drain(api: Api, backend: str, reason: str, stop: bool, off: bool, as_j
     _print_backends([await api.call(method, "/backends", backend, "drain", body=body)], as_json)
 
 
+def _open_in_words(backend: Mapping[str, Any]) -> str:
+    pools = backend.get("warm_pools", ())  # The first release has none.
+    fills = (f"{pool['name']}: {pool['ready']} of {pool['size']} spares ready" for pool in pools)
+    return ". ".join(["open", *fills])
+
+
 def _print_backends(found: Sequence[Mapping[str, Any]], as_json: bool) -> None:
     rows = (
         (
             *(b["name"], b["kind"], str(b["clusters"]), ", ".join(b["allowed_groups"]) or "all"),
-            f"draining. {b['drain']['reason']}" if b["drain"] else "open",
+            f"draining. {b['drain']['reason']}" if b["drain"] else _open_in_words(b),
         )
         for b in found
     )

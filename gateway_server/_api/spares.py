@@ -1,10 +1,8 @@
 """The WebSocket on which a spare waits."""
 
-import re
-
 from aiohttp import web
 
-from .._errors import Invalid
+from .._model import digest_of
 from .._proxy import connection_of
 from .._tasks import first_of
 from .context import Context
@@ -20,8 +18,7 @@ _ACCOUNT = "(the warm pools)"
 
 @routes.add("GET", "/spares/{name}")
 async def link(context: Context, request: web.Request, name: str) -> web.StreamResponse:
-    if not re.fullmatch(r"[0-9a-f]{1,64}", instance := request.query.get("instance", "")):
-        raise Invalid("instance takes up to 64 hexadecimal digits.")
+    instance = digest_of(request.query.get("instance", ""))
     socket = web.WebSocketResponse(
         heartbeat=_HEARTBEAT, max_msg_size=1024, timeout=1, compress=False
     )

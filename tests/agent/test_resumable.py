@@ -25,8 +25,8 @@ class Link:
     def __init__(self, out, back):
         self.out, self.back = out, back
 
-    async def send(self, data):
-        wire = self.out
+    async def send(self, head, body=b""):
+        wire, data = self.out, head + body
         kept = data[: int(min(wire.budget - wire.passed, len(data)))]
         wire.passed += len(kept)
         for start in range(0, len(kept), wire.piece):

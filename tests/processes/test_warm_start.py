@@ -9,11 +9,14 @@ import psutil
 import pytest
 
 from tests.rigs.gateway_process import GatewayProcess
+from tests.rigs.portraits import portraits_of
 from tests.rigs.waiting import until
 
 CONFIG = """
     from gateway_server.options import Mapping, Options, String
-    c.Backend.cluster_options = Options(Mapping("environment"), String("worker_cmd", "dask worker"))
+    c.Backend.cluster_options = Options(
+        Mapping("environment"), String("worker_cmd", "dask worker")
+    )
     c.DaskGateway.backends = {
         "warm": {"backend_class": "local"},
         "cold": {"backend_class": "local", "warm_start": False},
@@ -21,67 +24,9 @@ CONFIG = """
 """
 
 
-def portrait():
-    """What code can find out about its process."""
-    import multiprocessing
-    import random
-    import resource
-    import sys
-    import tempfile
-
-    import dask
-    import numpy
-
-    return {
-        "is_warm": "cluster_gateway_warm" in sys.modules,
-        "random": (
-            random.random(),
-            numpy.random.random(),
-            bytes(multiprocessing.current_process().authkey),
-        ),
-        "same": {
-            "environment": {**os.environ, "__DASK_PARENT_PID": "its own"},
-            "settings": dask.config.config,
-            "directory": str(Path.cwd()),
-            "temporary": tempfile.gettempdir(),
-            "path": [place for place in sys.path if "dask-scratch-space" not in place],
-            "argv": sys.argv,
-            "flags": str(sys.flags) if multiprocessing.parent_process() else None,
-            "hash": hash("text") if multiprocessing.parent_process() else None,
-            "encoding": (sys.getfilesystemencoding(), sys.stdout.write_through),
-            "can_seek": (sys.__stdout__.seekable(), sys.__stderr__.seekable()),
-            "input": str(Path("/proc/self/fd/0").readlink()),
-            "blocked": signal.pthread_sigmask(signal.SIG_BLOCK, []),
-            "on_child": signal.getsignal(signal.SIGCHLD),
-            "files": resource.getrlimit(resource.RLIMIT_NOFILE),
-        },
-    }
-
-
 def portraits(gateway, **options):
-    """Of a new cluster's scheduler and worker, with the cluster's own names taken out."""
-    # By value, since members cannot import this module.
-    function = _as_local(portrait)
-    with gateway.new_cluster(n_workers=1, **options) as cluster, cluster.get_client() as client:
-        cluster.wait_for_workers(1)
-        found = [client.run_on_scheduler(function), *client.run(function).values()]
-        port = client.scheduler_info()["address"].rpartition(":")[2]
-    for one in found:
-        for key, value in one["same"].items():
-            text = re.sub(r"-(warm|cold)/", "/", repr(_sorted(value)))
-            text = re.sub(r"(CLUSTER-GATEWAY-PORT-\w+', )'\d+'", r"\1PORT", text)
-            one["same"][key] = text.replace(cluster.name, "NAME").replace(port, "PORT")
-    return found
-
-
-def _as_local(function):
-    return type(function)(function.__code__, {"os": os, "signal": signal, "Path": Path})
-
-
-def _sorted(value):
-    if isinstance(value, dict):
-        return sorted((key.replace("_", "-"), _sorted(item)) for key, item in value.items())
-    return value
+    with gateway.new_cluster(n_workers=1, **options) as cluster:
+        return portraits_of(cluster)
 
 
 def warmth(gateway, **options):
@@ -207,3 +152,45 @@ def _heap(pid):
     with Path(f"/proc/{pid}/mem").open("rb") as memory:
         spans = [(int(start, 16), int(end, 16)) for start, end in maps]
         return b"".join(os.pread(memory.fileno(), end - start, start) for start, end in spans)
+
+
+def test_an_early_worker_with_a_head_start_is_the_same_as_one_that_dask_spawns(site):
+    gateway = site.client()
+    with gateway.new_cluster(
+        backend="cold", worker_cmd="sh -c 'exec dask worker \"$@\"' -"
+    ) as late:
+        late.scale(1)
+        plain = portraits_of(late)[1]
+    forked = portraits(gateway, backend="cold", worker_cmd="env dask worker")[1]
+    assert (plain["is_forked"], forked["is_forked"]) == (False, True)
+    plain["same"]["environment"] = re.sub(r"\('PWD', '.*?'\), ", "", plain["same"]["environment"])
+    assert forked["same"] == plain["same"]
+
+
+def test_a_head_start_leaves_the_nanny_its_own_settings(site):
+    environment = {"DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__OMP_NUM_THREADS": "3"}
+    worker = portraits(site.client(), backend="cold", environment=environment)[1]
+    assert not worker["is_forked"]
+    assert "('OMP-NUM-THREADS', '3')" in worker["same"]["environment"]
+
+
+def test_a_worker_that_cannot_reach_the_gateway_is_replaced_by_one_that_need_not(site, tmp_path):
+    """Its command points the worker's ticket at a closed port, as a firewall would."""
+    (wrapper := tmp_path / "firewalled").write_text(
+        f'#!/bin/sh\nsed -i s/:{site.port}/:1/ "$CLUSTER_GATEWAY_FILES/ticket.json"\nexec "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    options = {"backend": "cold", "worker_cmd": f"{wrapper} dask worker"}
+    with site.client().new_cluster(n_workers=1, **options) as cluster:
+        until(lambda: "Worker-2 joined" in cluster.get_logs()["cluster"], 60)
+        assert "parallel_start" in cluster.get_logs()["worker-1"]
+
+
+@pytest.mark.parametrize(("module", "is_warm"), [("mine", True), ("lz4", False)])
+def test_code_keeps_a_start_warm_unless_dask_has_looked_for_it(site, tmp_path, module, is_warm):
+    (file := tmp_path / f"{module}.py").write_text("raise ImportError" if module == "lz4" else "")
+    warm = portraits(site.client(), py_files=[file])
+    assert [one["is_warm"] for one in warm] == [is_warm] * 2
+    if is_warm:
+        cold = portraits(site.client(), backend="cold", py_files=[file])
+        assert [one["same"] for one in warm] == [one["same"] for one in cold]

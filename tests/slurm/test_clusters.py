@@ -221,3 +221,26 @@ def test_dasks_plug_in_installs_packages_for_one_cluster(gateway):
 
 def test_a_users_packages_and_code_arrive_and_change(gateway, index, tmp_path):
     check_software(gateway, index, tmp_path)
+
+
+def test_workers_are_one_array_whose_elements_outlive_the_gateway_and_each_other(site, gateway):
+    def rows():
+        return run("squeue", "--noheader", "--array", "--format=%F %K %T").splitlines()
+
+    with gateway.new_cluster(n_workers=6, settings={"worker_memory": "256 MiB"}) as cluster:
+        cluster.wait_for_workers(2)
+        elements = [row.split() for row in rows() if "N/A" not in row]
+        assert len({array for array, _, _ in elements}) == 1
+        assert sorted(int(index) for _, index, _ in elements) == [1, 2, 3, 4, 5, 6]
+        site.end(signal.SIGKILL)
+        site.start()
+        run("scancel", f"{elements[0][0]}_1")
+        until(
+            lambda: (
+                "Worker-1 " in "".join(e.message for e in cluster.get_events() if e.level != "info")
+            )
+        )
+        cluster.scale(1)
+        until(lambda: len(rows()) == 2, 60)
+        with cluster.get_client() as client:
+            assert client.submit(abs, -1).result() == 1

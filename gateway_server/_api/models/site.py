@@ -100,6 +100,13 @@ class DrainReport(Reply):
     since: datetime
 
 
+class WarmPoolReport(Reply):
+    name: str
+    size: int
+    """The schedulers and workers that it is to keep at this time of day."""
+    ready: int
+
+
 class BackendReport(Reply):
     name: str
     kind: str
@@ -109,6 +116,7 @@ class BackendReport(Reply):
     drain: DrainReport | None
     price: dict[str, float] | None
     """What an hour costs of one `core`, one GiB of `memory` and one `gpu`. Null if it is free."""
+    warm_pools: list[WarmPoolReport]
 
 
 class BackendList(Reply):

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import time
+from collections import Counter
 from dataclasses import asdict
 from datetime import UTC, datetime
 
@@ -92,6 +94,7 @@ def _seconds(moment: datetime | None) -> float | None:
 def _backend_report(context: Context, configured: ConfiguredBackend) -> models.BackendReport:
     drain = context.registry.drains.get(configured.name)
     price = present_price(context.registry.store.site.prices, configured.name)
+    ready = Counter((spare.backend, spare.pool) for spare in context.registry.ready_spares())
     return models.BackendReport(
         name=configured.name,
         kind=configured.backend.kind,
@@ -101,6 +104,14 @@ def _backend_report(context: Context, configured: ConfiguredBackend) -> models.B
         ),
         drain=models.DrainReport(**asdict(drain)) if drain else None,
         price=price._asdict() if any(price) else None,
+        warm_pools=[
+            models.WarmPoolReport(
+                name=pool.name,
+                size=sum(pool.size(role, time.time()) for role in pool.sizes),
+                ready=ready[configured.name, pool.name],
+            )
+            for pool in configured.pools
+        ],
     )
 
 

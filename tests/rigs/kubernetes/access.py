@@ -7,6 +7,7 @@ import os
 import secrets
 import socket
 import subprocess
+import urllib.request
 from pathlib import Path
 
 import psutil
@@ -100,6 +101,18 @@ class Release:
 
     def client(self, user="alice", url=None, **details):
         return Gateway(url or self.url, auth=BasicAuth(user, self.password), **details)
+
+    def ready_spares(self):
+        [backend] = json.loads(self.read("/api/v2/backends"))["items"]
+        return sum(pool["ready"] for pool in backend["warm_pools"])
+
+    def read(self, path):
+        login = base64.b64encode(f"alice:{self.password}".encode()).decode()
+        request = urllib.request.Request(
+            self.url + path, headers={"Authorization": f"Basic {login}"}
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return reply.read().decode()
 
     def kill(self):
         """Send SIGKILL to the gateway's container, and wait until the kubelet has restarted it."""

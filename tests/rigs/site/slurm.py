@@ -78,10 +78,11 @@ def drained(environment=None):
 
 
 def jobs(states="pending,running,completing", environment=None):
-    """Fields by job name."""
-    ask = ["squeue", "-h", "-t", states, "-o", "%j|%i|%u|%T|%a|%b"]
+    """Fields by job name. An element of an array has its index where a worker has its number."""
+    ask = ["squeue", "-h", "--array", "-t", states, "-o", "%j|%K|%i|%u|%T|%a|%b"]
     lines = run(*ask, env=environment).splitlines()
     keys = "id", "user", "state", "account", "gres"
     return {
-        name: dict(zip(keys, rest, strict=True)) for name, *rest in (x.split("|") for x in lines)
+        name.replace("--", f"-{index}-"): dict(zip(keys, rest, strict=True))
+        for name, index, *rest in (x.split("|") for x in lines)
     }

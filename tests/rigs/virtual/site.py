@@ -70,11 +70,12 @@ class Site:
         self.sealer = Sealer([Sealer.new_key()])
         self.gateways, self.violations = [], []
         self.database_host = Owner()
-        self.owners = {}
+        self.owners, self.spares = {}, 0
+        """How many spares the pools must come to have."""
         self.wanted = {}
         """Workers by acknowledged cluster; None once its stop is acknowledged."""
         self.world = World(faults, self.gateways, self._inspect_start)
-        self._phases, self._keys = {}, itertools.count()
+        self._phases, self._spares, self._keys = {}, set(), itertools.count()
         self.config = c = Config()
         c.DaskGateway.backend_class = FaultyBackend
         c.FaultyBackend.get_world = lambda: self.world
@@ -193,6 +194,13 @@ class Site:
             if [worker.is_serving for worker in workers] != [True] * count:
                 return f"{name} wants {count} workers, and has {workers}"
             expected += [f"{name}-scheduler", *(worker.name for worker in workers)]
+        spares = self.gateways[0].registry.spares.cached
+        if (
+            len(spares) != self.spares
+            or len(self.gateways[0].registry.ready_spares()) != self.spares
+        ):
+            return f"the spares are {list(spares.values())}, instead of {self.spares} ready ones"
+        expected += spares
         running = [p.member.name for p in self.world.processes if p.state is not State.EXITED]
         if sorted(running) != sorted(expected):
             return f"{running} run, instead of {expected}"
@@ -215,6 +223,7 @@ class Site:
         if moved and leader != gateway.registry.replicas.own_name:
             self.violations.append("A replica that does not lead has moved a member.")
         self._phases |= phases
+        self._spares.update(key for (key,) in self._sql("SELECT key FROM spares"))
         holding = (row.cluster for row in rows if row.role == "worker" and row.phase != "ended")
         if any(count > self.cap for count in Counter(holding).values()):
             self.violations.append("A cluster has more workers than its cap.")
@@ -235,7 +244,7 @@ class Site:
             )
 
     def _inspect_start(self, member):
-        if member.name not in self._phases:
+        if member.name not in self._phases and member.name not in self._spares:
             self.violations.append(f"{member.name} was launched before its row was committed.")
 
     def _inspect_history(self):

@@ -35,6 +35,8 @@ class Process:
     port: int
     state: State = State.PENDING
     life: asyncio.Task | None = None
+    spare: str | None = None
+    """The name under which it was started, if that was as a spare."""
 
     @property
     def member(self):
@@ -56,7 +58,7 @@ class World(Owner):
         """What each start, stop and read of a log takes."""
         self.idle_since, self.mute = {}, set()
         """The clusters that have fallen idle, and the users whose schedulers never report."""
-        self._ports = itertools.count(1)
+        self.warm_starts, self.new_port = 0, itertools.count(1).__next__
 
     async def ask(self, request):
         """Like the client and the driver, repeat a request until some gateway answers it."""
@@ -80,12 +82,12 @@ class World(Owner):
 
     def start(self, launch):
         self.before_start(launch.member)
-        self.processes.append(process := Process(launch, next(self._ports)))
-        process.life = self.spawn(self._live(process))
+        self.processes.append(process := Process(launch, self.new_port()))
+        process.life = self.spawn(self.live(process))
         return {"version": 1}
 
     def stop(self, member):
-        for process in [p for p in self.processes if p.member.name == member.name]:
+        for process in [p for p in self.processes if member.name in (p.member.name, p.spare)]:
             process.life.cancel()
             self.processes.remove(process)
 
@@ -99,7 +101,7 @@ class World(Owner):
         process.life.cancel()
         process.state = State.EXITED
 
-    async def _live(self, process):
+    async def live(self, process):
         await asyncio.sleep(self.faults.random.uniform(0.1, 2))
         member = process.member
         twins = [

@@ -63,6 +63,8 @@ TABLE = [
     ("GET /api/v2/builders/{name}/indexes/{number}/{project}/", None, set()),
     ("GET /api/v2/builders/{name}/files/{token}/{file}", None, set()),
     ("GET /api/v2/builders/{name}/channels/{number}/{subdir}/{file}", None, set()),
+    ("GET /api/v2/spares/{name}", None, set()),
+    ("GET /api/v2/members/{name}/{member}/scheduler", None, set()),
     ("POST /api/v2/members/{name}/{member}/software", None, set()),
     ("GET /api/v2/members/{name}/{member}/archives/{sha256}", None, set()),
     ("GET /api/v2/members/{name}/{member}/relay/listeners/{listener}", None, set()),

@@ -11,7 +11,7 @@ const COLUMNS = {
   Kind: (backend) => backend.kind,
   Clusters: (backend) => backend.clusters,
   For: (backend) => backend.allowed_groups.join(", ") || "everybody",
-  State: ({ drain }) => (drain ? prose([badge("draining"), ` ${drain.reason}`]) : badge("open")),
+  State: ({ drain, warm_pools }) => prose(drain ? [badge("draining"), ` ${drain.reason}`] : [badge("open"), ...warm_pools.map(fill)]),
 };
 
 export function BackendsPage() {
@@ -23,6 +23,10 @@ export function BackendsPage() {
         <${Table} rows=${items} id=${(backend) => backend.name} columns=${COLUMNS} actions=${drainButton} />`}
       <//>
     <//>`;
+}
+
+function fill({ name, ready, size }) {
+  return ` ${name}: ${ready} of ${size} spares ready.`;
 }
 
 function drainButton({ name, drain }) {
