@@ -3,13 +3,16 @@
 import contextlib
 import math
 import os
-import pwd
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from tests.rigs.accounts import open_to_all
 
 from .gateways import OURS, THEIRS, Kind, running
 from .software import FROM_WHEELS
-from .tools import judge, show
+from .tools import REPOSITORY, judge, show
 
 AT_CREATE = {"n_workers": 2}
 CUSTOM_COMMANDS = """
@@ -53,7 +56,8 @@ def start(rounds: int) -> None:
         "local, with cached software": (Way(OURS, FROM_WHEELS, {"software": ["joblib"]}), 7),
         "a custom command, workers at create": (Way(OURS, CUSTOM_COMMANDS, AT_CREATE), 2.2),
     }
-    if os.geteuid() == 0 and ACCOUNT in {account.pw_name for account in pwd.getpwall()}:
+    if "INSIDE_ACCOUNTS_NAMESPACE" in os.environ:
+        open_to_all(Path(sys.base_prefix), REPOSITORY)
         ways["local-per-user"] = Way(OURS, _PER_USER, user=ACCOUNT), 7
     else:
         print("  local-per-user is left out. It needs root: tests/rigs/with-accounts make bench")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import os
 import shutil
@@ -19,7 +20,6 @@ from .loading import conflicts, started_with
 from .path import add_to_path, can_add_to_path
 from .standby import keep_standbys
 
-_PROGRAM = Path(sys.executable).with_name("dask")
 _SENT_PACKAGE = "cluster_gateway_agent"
 
 # A nanny sets these for its worker, unless they are set.
@@ -29,13 +29,26 @@ _LEFT_TO_NANNY += [f"{name}_NUM_THREADS" for name in ("OMP", "MKL", "OPENBLAS")]
 
 def can_run(command: list[str], environment: Mapping[str, str], read_late: Collection[str]) -> bool:
     """Return whether this process would behave like a new one that runs the command."""
-    program = shutil.which(command[0], path=environment.get("PATH"))
     is_loaded = f"distributed.cli.dask_{command[1]}" in sys.modules
-    if not (is_loaded and program and Path(program) == _PROGRAM):
+    if not (is_loaded and _is_dask_of_this_python(_program(command, environment))):
         return False
     has_nanny = "--no-nanny" not in command
     as_worker = {n: value for n in _LEFT_TO_NANNY if has_nanny and (value := started_with(n))}
     return _honours({**as_worker, **environment}, read_late)
+
+
+def _program(command: list[str], environment: Mapping[str, str]) -> str:
+    return shutil.which(command[0], path=environment.get("PATH")) or ""
+
+
+def _is_dask_of_this_python(program: str) -> bool:
+    if Path(program) == Path(sys.executable).with_name("dask"):
+        return True
+    # A system's Python has its scripts elsewhere, such as in /usr/local/bin.
+    with contextlib.suppress(OSError), Path(program).open("rb") as file:
+        interpreter, _, source = file.read(1000).partition(b"\n")
+        return interpreter == b"#!" + os.fsencode(sys.executable) and b"dask.__main__" in source
+    return False
 
 
 def _honours(environment: Mapping[str, str], read_late: Collection[str]) -> bool:
@@ -49,7 +62,7 @@ def _honours(environment: Mapping[str, str], read_late: Collection[str]) -> bool
 
 def run(command: list[str], environment: Mapping[str, str], read_late: Collection[str]) -> NoReturn:
     """Run a command in this process, for which `can_run` has said yes."""
-    program, cli = str(_PROGRAM), sys.modules[f"distributed.cli.dask_{command[1]}"]
+    program, cli = _program(command, environment), sys.modules[f"distributed.cli.dask_{command[1]}"]
     os.environ.clear()
     os.environ.update(environment)
     add_to_path(environment)

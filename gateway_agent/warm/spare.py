@@ -28,7 +28,7 @@ def serve(order: SpareOrder, added_variables: list[str], directory: Path) -> Non
         f"{__name__.partition('.')[0]}.{order['function'].partition('.')[2]}"
     )
     sources = [*load(), *sys.path, *_module_files()]
-    loaded = _fingerprint(sources)
+    loaded, is_forkable = _fingerprint(sources), can_fork()
     gc.freeze()  # Otherwise each collection would make a worker copy the pages of its nanny.
     try:
         assignment = asyncio.run(_wait(order))
@@ -43,7 +43,7 @@ def serve(order: SpareOrder, added_variables: list[str], directory: Path) -> Non
         (directory / name).write_bytes(base64.b64decode(content))
         (directory / name).chmod(0o444)
     sys.argv, sys.path[0] = [str(directory / assignment["script"])], str(directory)
-    if assignment["agent"] == loading.digest and _fingerprint(sources) == loaded and can_fork():
+    if is_forkable and assignment["agent"] == loading.digest and _fingerprint(sources) == loaded:
         runpy.run_path(sys.argv[0], run_name="__main__")
     else:
         os.execv(sys.executable, [sys.executable, *sys.argv])

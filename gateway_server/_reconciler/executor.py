@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from .._errors import Unavailable
 from .._fair_queue import FairQueue
 from .._model import (
     Cluster,
@@ -47,6 +48,8 @@ class Executor:
             return Outcome(action.step, lost_log=lost_log)
         except BackendError as error:
             return Outcome(action.step, error=error)
+        except Unavailable as error:  # The claim of a spare needs the database.
+            return Outcome(action.step, error=TemporaryError(str(error)))
         except Exception as error:
             return Outcome(action.step, error=unexpected(error))
 

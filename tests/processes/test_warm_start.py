@@ -168,7 +168,7 @@ def test_an_early_worker_with_a_head_start_is_the_same_as_one_that_dask_spawns(s
 
 
 def test_a_head_start_leaves_the_nanny_its_own_settings(site):
-    environment = {"DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__OMP_NUM_THREADS": "3"}
+    environment = {"DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON": "{'OMP_NUM_THREADS': 3}"}
     worker = portraits(site.client(), backend="cold", environment=environment)[1]
     assert not worker["is_forked"]
     assert "('OMP-NUM-THREADS', '3')" in worker["same"]["environment"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from datetime import UTC, datetime
 
 import pytest
 
@@ -93,28 +92,28 @@ def test_only_a_like_member_is_a_hit_and_each_outcome_is_counted():
     assert simulate(Faults(0), story, configure=pooling()).world.warm_starts == 3
 
 
-def test_a_pool_follows_the_time_of_day_and_replaces_old_spares_one_by_one():
+def test_a_pool_follows_the_time_of_day():
     async def story(site):
-        def now():
-            return datetime.fromtimestamp(time.time(), UTC)
+        await asyncio.sleep(1)
+        for hour, spares in ((7, 0), (8, 3), (17, 3), (18, 0)):
+            site.gateways[0].clock_error = (hour * 3600 - time.time()) % 86400
+            await asyncio.sleep(5)
+            await full(site, spares)
 
-        while now().hour % 2:
-            await asyncio.sleep(60)
+    simulate(Faults(0), story, configure=pooling({"during": "* 8-17 * * *"}))
+
+
+def test_old_spares_are_replaced_one_by_one():
+    async def story(site):
         await full(site)
-        first, began = {spare.spare for spare in free_spares(site.world)}, now().hour
-        while now().hour == began:
-            assert len(site.gateways[0].registry.ready_spares()) >= 1
-            await asyncio.sleep(1)
-            if first.isdisjoint(spare.spare for spare in free_spares(site.world)):
-                first = {None}
-        assert first == {None}
-        await full(site, 0)
+        first = {process.spare for process in free_spares(site.world)}
+        for _ in range(200):
+            ready = site.gateways[0].registry.ready_spares()
+            assert any(spare.role is Role.WORKER for spare in ready)
+            await asyncio.sleep(0.5)
+        assert first.isdisjoint(process.spare for process in free_spares(site.world))
 
-    def configure(c):
-        pooling({"during": "* */2 * * *"}, Backend__spare_lifetime=200)(c)
-        c.Backend.update(stray_grace_period=600, cluster_status_period=60, worker_status_period=60)
-
-    simulate(Faults(0), story, configure=configure)
+    simulate(Faults(0), story, configure=pooling(Backend__spare_lifetime=100))
 
 
 def test_spares_count_toward_capacity_and_make_room_before_a_cold_start():

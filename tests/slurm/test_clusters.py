@@ -236,9 +236,7 @@ def test_workers_are_one_array_whose_elements_outlive_the_gateway_and_each_other
         site.start()
         run("scancel", f"{elements[0][0]}_1")
         until(
-            lambda: (
-                "Worker-1 " in "".join(e.message for e in cluster.get_events() if e.level != "info")
-            )
+            lambda: "Worker-1 " in "".join(e.message for e in cluster.events() if e.level != "info")
         )
         cluster.scale(1)
         until(lambda: len(rows()) == 2, 60)

@@ -24,7 +24,8 @@ def wheel_environment():
     run(
         environment / "bin/python",
         "-c",
-        "import dask.array, distributed, gateway_server._cli",
+        "import dask.array, gateway_server._cli\n"
+        "import gateway_agent.warm.loading as l; l.scheduler(); l.worker()",
         cwd="/",
     )
     run("rm", "-rf", source)

@@ -8,7 +8,7 @@ from tests.rigs.portraits import portraits_of
 
 
 @pytest.fixture
-def server(tmp_path):
+def server(tmp_path, wheel_environment):
     config = f"""
         c.SimpleAuthenticator.allow_impersonation = True
         c.LocalBackend.clusters_directory = {str(shared_directory() / "warm-members")!r}
@@ -19,6 +19,7 @@ def server(tmp_path):
         }}
     """
     server = GatewayProcess(tmp_path, config)
+    server.command[0] = wheel_environment / "gateway-server"
     (settings := shared_directory() / "dask-settings").mkdir(mode=0o755)
     (settings / "all.yaml").write_text("for-all: 1")
     (settings / "root.yaml").touch(0o600)
