@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tests.rigs.accounts import open_to_all
+from tests.rigs.accounts import open_to_all, run
 
 from .gateways import OURS, THEIRS, Kind, running
 from .software import FROM_WHEELS
@@ -57,6 +57,7 @@ def start(rounds: int) -> None:
         "a custom command, workers at create": (Way(OURS, CUSTOM_COMMANDS, AT_CREATE), 2.2),
     }
     if "INSIDE_ACCOUNTS_NAMESPACE" in os.environ:
+        run("mount", "-t", "tmpfs", "tmpfs", "/run")
         open_to_all(Path(sys.base_prefix), REPOSITORY)
         ways["local-per-user"] = Way(OURS, _PER_USER, user=ACCOUNT), 7
     else:

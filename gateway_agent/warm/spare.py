@@ -11,6 +11,7 @@ import pkgutil
 import runpy
 import signal
 import sys
+import threading
 import uuid
 from pathlib import Path
 
@@ -18,7 +19,6 @@ from ..link import GatewayLink, Orphaned
 from ..websocket import WebSocket
 from . import loading
 from .messages import Assignment, SpareOrder
-from .standby import can_fork
 
 
 def serve(order: SpareOrder, added_variables: list[str], directory: Path) -> None:
@@ -28,7 +28,7 @@ def serve(order: SpareOrder, added_variables: list[str], directory: Path) -> Non
         f"{__name__.partition('.')[0]}.{order['function'].partition('.')[2]}"
     )
     sources = [*load(), *sys.path, *_module_files()]
-    loaded, is_forkable = _fingerprint(sources), can_fork()
+    loaded, is_forkable = _fingerprint(sources), threading.active_count() == 1
     gc.freeze()  # Otherwise each collection would make a worker copy the pages of its nanny.
     try:
         assignment = asyncio.run(_wait(order))
