@@ -12,7 +12,7 @@ def server(tmp_path, wheel_environment):
     config = f"""
         c.SimpleAuthenticator.allow_impersonation = True
         c.LocalBackend.clusters_directory = {str(shared_directory() / "warm-members")!r}
-        c.LocalBackend.inherited_environment = ["PATH", "DASK_ROOT_CONFIG"]
+        c.LocalBackend.inherited_environment = ["PATH", "LANG", "DASK_ROOT_CONFIG"]
         c.DaskGateway.backends = {{
             "warm": {{"backend_class": "local-per-user"}},
             "cold": {{"backend_class": "local-per-user", "warm_start": False}},
@@ -24,7 +24,7 @@ def server(tmp_path, wheel_environment):
     (settings / "all.yaml").write_text("for-all: 1")
     (settings / "root.yaml").touch(0o600)
     (settings / "root.yaml").write_text("password: only-for-root")
-    server.environment["DASK_ROOT_CONFIG"] = str(settings)
+    server.environment |= {"DASK_ROOT_CONFIG": str(settings), "LANG": "C.UTF-8"}
     yield server.start()
     server.close()
 
