@@ -110,6 +110,7 @@ nav:
           - One machine: how-to/admins/one-machine.md
           - Kubernetes: how-to/admins/kubernetes.md
           - Pods on Kubernetes: how-to/admins/kubernetes-pods.md
+          - Warm pools: how-to/admins/warm-pools.md
           - Convert Helm values: how-to/admins/kubernetes-convert.md
           - Hadoop YARN: how-to/admins/yarn.md
           - Slurm, PBS or LSF: how-to/admins/batch-queues.md
