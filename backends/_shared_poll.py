@@ -40,6 +40,13 @@ class SharedPoll(Generic[_Answer]):
             return await asyncio.shield(current)
         return await self.fresh()
 
+    def at_most_as_old_as(self, max_age: float) -> _Answer | None:
+        """Return the last answer, if its call began no longer ago and no later one has begun."""
+        current = self._current
+        if current is None or not current.done() or time.monotonic() - self._began_at > max_age:
+            return None
+        return None if current.cancelled() or current.exception() else current.result()
+
     def close(self) -> None:
         for call in (self._current, self._next):
             if call:

@@ -12,6 +12,14 @@ from . import load
 from .gateways import LOGIN, OURS, THEIRS, Kind, Running, running
 from .tools import judge, p99, settle, show
 
+# This config never returns. It serves a reply of a report's size, and does nothing else.
+_BARE = """
+from aiohttp import web
+async def reply(request): return web.Response(body=b'"' + b"x" * 1500 + b'"')
+app = web.Application()
+app.router.add_get("/api/health", reply)
+web.run_app(app, host="127.0.0.1", port=int(c.Proxy.address.split(":")[1]), access_log=None)
+"""
 _LAUNCHES_NOTHING = {
     OURS: """
 from gateway_server.backends import MemberBackend, Observation, State
@@ -45,13 +53,14 @@ def read(rounds: int) -> None:
         [cookie] = re.findall(r"Set-Cookie: ([^;\r]+)", asyncio.run(first)[1].decode())
         return load.request("GET", path, {"Cookie": cookie})
 
-    with running(THEIRS) as theirs, running(OURS) as ours:
+    with running(THEIRS) as theirs, running(OURS) as ours, running(OURS, _BARE) as bare:
         ways = {"dask-gateway": (theirs, as_their_client(theirs))}
         ways["ours, v1"] = ours, as_their_client(ours)
         [name] = ours.call("GET", "/api/v1/clusters/")
         ways["ours, v2"] = ours, load.request("GET", f"/api/v2/clusters/{name}", LOGIN)
         token = {"Authorization": f"Bearer {ours.call('POST', '/api/v2/tokens', {})['token']}"}
         ways["ours, v2 by token"] = ours, load.request("GET", f"/api/v2/clusters/{name}", token)
+        ways["aiohttp alone"] = bare, load.request("GET", "/api/health", LOGIN)
         settle()
         results: dict[str, list[list[float]]] = {what: [] for what in ways}
         # In turn, since the machine's speed drifts.
@@ -61,7 +70,7 @@ def read(rounds: int) -> None:
     tails = {
         w: show(f"{w}: p99", [1000 * p99(r) for r in runs], "ms") for w, runs in results.items()
     }
-    for what in [*ways][1:]:
+    for what in [*ways][1:-1]:
         judge(f"{what}: times its rate", rates[what] / rates["dask-gateway"], least=4)
         judge(f"{what}: times its p99", tails[what] / tails["dask-gateway"], most=1)
 

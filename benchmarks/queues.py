@@ -21,12 +21,10 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("backend", choices=["slurm", "yarn"])
     arguments = parser.parse_args()
-    config = _CONFIG.format(backend=arguments.backend)
+    config, user = _CONFIG.format(backend=arguments.backend), ACCOUNT
     if arguments.backend == "yarn":
-        config, os.environ["HADOOP_USER_NAME"] = config + _ON_YARN, "gateway"
+        config, user, os.environ["HADOOP_USER_NAME"] = config + _ON_YARN, "alice", "gateway"
     kinds = {FIRST_RELEASE: first_release(), "ours": OURS}
-    ways = {
-        f"{arguments.backend}: {w}": Way(k, config, AT_CREATE, ACCOUNT) for w, k in kinds.items()
-    }
+    ways = {f"{arguments.backend}: {w}": Way(k, config, AT_CREATE, user) for w, k in kinds.items()}
     before, now = first_results(ways, arguments.rounds)
     judge(f"share of {FIRST_RELEASE}'s time", now / before, most=0.75)

@@ -53,7 +53,8 @@ def main() -> None:
         command[place:place] = [word.format_map(facts) for word in head_start["arguments"]]
         _lend(head_start["environment"], environment)
     elif "CLUSTER_GATEWAY_IS_EARLY" in environment:
-        command = _of_agent("early", files).with_scheduler(command, environment, files)
+        early = _of_agent("early", files)
+        command = early.with_scheduler(command, environment, files, facts["member"])
     if warm and is_warm:
         warm.run(command, environment, read_late=ours)
     try:

@@ -19,7 +19,6 @@ from .messages import LinkSettings
 
 _Result = TypeVar("_Result")
 
-_TIMEOUT = 60
 _LONGEST_DELAY = 3
 _SILENT_FOR = 10
 _PIECE_SIZE = 256 * 1024
@@ -41,9 +40,9 @@ class _StorageDown(ConnectionError):
 class Gateway:
     """Each method exits if the gateway refuses, or cannot be reached within the orphan timeout."""
 
-    def __init__(self, settings: LinkSettings, role: str, path: str) -> None:
+    def __init__(self, settings: LinkSettings, role: str, path: str, timeout: float = 60) -> None:
         """All routes are below `/api/v2/<path>`. Messages call the member by its `role`."""
-        self._role, self._path = role, path
+        self._role, self._path, self._timeout = role, path, timeout
         self.addresses = GatewayAddresses(settings)
         self._settings = settings
         self._last_contact = time.monotonic()
@@ -115,7 +114,7 @@ class Gateway:
         self, method: str, route: str, headers: dict[str, str], body: BinaryIO | None = None
     ) -> Iterator[http.client.HTTPResponse]:
         address = self.addresses.current()
-        url, connection = urlsplit(address.url), address.connection(_TIMEOUT)
+        url, connection = urlsplit(address.url), address.connection(self._timeout)
         path = f"{url.path}/api/v2/{self._path}{route}"
         headers = headers | {
             "Host": url.netloc,

@@ -22,7 +22,11 @@ def ticket_of(key: str, member: str) -> str:
 
 def own_link(files: Path) -> tuple[LinkSettings, str]:
     """Return the settings with which this member speaks for itself, and its path in the API."""
-    settings, member = json.loads((files / TICKET_FILE).read_bytes()), own_name()
+    return link_of(files, own_name())
+
+
+def link_of(files: Path, member: str) -> tuple[LinkSettings, str]:
+    settings = json.loads((files / TICKET_FILE).read_bytes())
     settings["token"] = settings.get("ticket") or ticket_of(settings["token"], member)
     return settings, f"members/{settings['cluster']}/{member}"
 

@@ -7,6 +7,7 @@ with Gateway().new_cluster() as cluster:
 ```
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 from . import _moved, _version
@@ -32,11 +33,7 @@ from ._errors import (
     ScheduleNotFoundError,
     WorkerStartError,
 )
-from ._gateway import Gateway, GatewayCluster
 from ._job_reports import Attempt, ItemCounts, JobReport, JobStatus, Step
-from ._jobs.job import Job
-from ._jobs.job_map import JobMap
-from ._jobs.schedule import Schedule
 from ._join_tickets import JoinTicket
 from ._line_reports import Waiter
 from ._member_reports import MemberReport
@@ -115,14 +112,37 @@ __all__ = [
     "__version__",
 ]
 
+# These load most of the package, which the command does without.
+_LOADED_LATE = {
+    "Gateway": "._gateway",
+    "GatewayCluster": "._gateway",
+    "Job": "._jobs.job",
+    "JobMap": "._jobs.job_map",
+    "Schedule": "._jobs.schedule",
+}
+
 if TYPE_CHECKING:
+    from ._gateway import Gateway, GatewayCluster
+    from ._jobs.job import Job
+    from ._jobs.job_map import JobMap
+    from ._jobs.schedule import Schedule
+
     __version__: str
 else:
     # Type checkers must not see this function, or they would accept any name from this package.
-    def __getattr__(name: str) -> str:
+    def __getattr__(name: str) -> object:
         if name == "__version__":
             return _version.client_version()
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _LOADED_LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = found = getattr(
+            importlib.import_module(_LOADED_LATE[name], __name__), name
+        )
+        return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 _moved.register_old_modules()

@@ -5,31 +5,33 @@ of running clusters can hold a pickled `Gateway`, `Job`, report or error, so whe
 that these contain, add its old name here.
 """
 
+import pkgutil
 import sys
 from types import ModuleType
-
-from ._clusters.tracker import TrackerState
-from ._gateway import GatewayCluster
-from ._jobs.job import Job
-from ._settings.logins import saved_logins
 
 
 class _Discarded:
     """Stands in for a part of an `Api`, which `Api.__setstate__` makes anew."""
 
 
-_OLD_MODULES: dict[str, dict[str, object]] = {
-    "_attachment": {"State": TrackerState},
-    "_cluster": {"GatewayCluster": GatewayCluster},
-    "_http": {"Http": _Discarded},
-    "_job": {"Job": Job},
-    "_job_api": {"JobApi": _Discarded},
-    "_logins": {"saved_logins": saved_logins},
+_NEW_NAMES = {
+    "_attachment": {"State": "_clusters.tracker:TrackerState"},
+    "_cluster": {"GatewayCluster": "_gateway:GatewayCluster"},
+    "_http": {"Http": "_moved:_Discarded"},
+    "_job": {"Job": "_jobs.job:Job"},
+    "_job_api": {"JobApi": "_moved:_Discarded"},
+    "_logins": {"saved_logins": "_settings.logins:saved_logins"},
 }
 
 
+class _OldModule(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        package, _, module = self.__name__.partition(".")
+        if name not in _NEW_NAMES[module]:
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return pkgutil.resolve_name(f"{package}.{_NEW_NAMES[module][name]}")
+
+
 def register_old_modules() -> None:
-    for name, contents in _OLD_MODULES.items():
-        module = ModuleType(f"{__package__}.{name}")
-        vars(module).update(contents)
-        sys.modules[module.__name__] = module
+    for name in (f"{__package__}.{module}" for module in _NEW_NAMES):
+        sys.modules[name] = _OldModule(name)

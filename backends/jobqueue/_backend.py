@@ -54,6 +54,9 @@ _Destination: TypeAlias = tuple[str, ...]
 """The status command's arguments that name a job's cluster or server. Empty for the usual one."""
 
 _GRACE = 5
+_JUST_NOW = 1
+# This leaves some of an owner's commands to their stops and checks.
+_STAGED_AT_ONCE = 4
 
 
 class JobQueueBackend(MemberBackend):
@@ -287,11 +290,12 @@ class JobQueueBackend(MemberBackend):
         if options is None:
             return None
         directory = f'{shlex.quote(directory_path(stem, staging))}"${form.index_variable}"'
-        host = await self._host()
+        host, slots = await self._host(), asyncio.Semaphore(_STAGED_AT_ONCE)
 
         async def stage(launch: Launch) -> None:
             contents = directory_contents(launch, self.preview(launch), _GRACE, self.max_log_size)
-            await (await self._as_owner.directory(host, launch.member)).stage(contents)
+            async with slots:
+                await (await self._as_owner.directory(host, launch.member)).stage(contents)
 
         # All must be over before an error is raised, or a stop could come before its directory.
         for failure in await asyncio.gather(*map(stage, workers.values()), return_exceptions=True):
@@ -408,8 +412,12 @@ class JobQueueBackend(MemberBackend):
     async def _check_at(
         self, destination: _Destination, members: Sequence[Member]
     ) -> dict[str, Observation]:
+        # A check that has waited behind another would otherwise wait a second period. Only a
+        # listing that is asked for now can show that a member is missing.
+        listing = self._poll(destination).at_most_as_old_as(min(self.status_period, _JUST_NOW))
         try:
-            listing = await self._fresh_listing(destination)
+            if not (listing and all(map(listing.active, members))):
+                listing = await self._fresh_listing(destination)
         except TemporaryError as error:
             self._observer.note_outage(members)
             return {member.name: Observation(State.UNKNOWN, str(error)) for member in members}

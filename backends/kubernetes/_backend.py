@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import json
 import re
 import secrets
 import time
@@ -8,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cachetools import TTLCache
 from traitlets import Dict, Type, Unicode
 
 from gateway_server.backends import (
@@ -21,6 +23,7 @@ from gateway_server.backends import (
     Member,
     Observation,
     PermanentError,
+    Resources,
     Role,
     Settings,
     Shape,
@@ -100,6 +103,7 @@ class KubeBackend(Backend):
         self._objects = Objects(
             context.label, as_text(self.common_labels), as_text(self.common_annotations)
         )
+        self._admitted: TTLCache[str, dict[str, Any]] = TTLCache(256, self.spare_lifetime)
         self._watches: dict[str, PodWatch] = {}
         self._worker_secrets: defaultdict[str, set[str]] = defaultdict(set)
         self._api = Api(self.kubeconfig, self.context)
@@ -163,7 +167,14 @@ class KubeBackend(Backend):
     def _likeness(self, settings: Settings) -> str:
         return _spares.likeness(settings)
 
-    async def _start_spare(self, spare: Launch, pool: str) -> None:
+    async def _start_spare(self, spare: Launch, pool: str, role: Role) -> None:
+        settings = spare.shape.settings
+        member, sent = self._trial(role, "", spare.shape.resources, settings)
+        with in_users_words():
+            _spares.as_spare(sent, self._objects, pool)
+            trial = await self._create("pods", member, sent, dryRun="All")
+        if _spares.admitted(sent, trial, member) != settings["admitted"]:
+            raise PermanentError("An admission webhook changes a spare and a member differently.")
         pod = _spares.spare_pod(self._objects, spare, pool)
         secret = _spares.as_spare(self._objects.secret(spare, []), self._objects, pool)
         await self._start_with_own_secret(spare.member, pod, secret)
@@ -243,17 +254,25 @@ class KubeBackend(Backend):
         self, config: ClusterConfig, owner: User, role: Role, settings: Settings
     ) -> dict[str, Any] | None:
         """Have Kubernetes judge the pod as it later would, admission included."""
-        trial = f"trial-{secrets.token_hex(4)}"
-        member = Member(f"{trial}-{role}", role, trial, owner.name, settings=settings)
-        launch = Launch(member, Shape(config.resources(role), {}, "trial.py", settings), {})
+        member, sent = self._trial(role, owner.name, config.resources(role), settings)
+        question = json.dumps([owner.name, role, settings], sort_keys=True)
         try:
-            pod = await self._create("pods", member, self._objects.pod(launch, []), dryRun="All")
+            pod = await self._create("pods", member, sent, dryRun="All")
         except ApiError as error:
             # There may be room by the time that workers are asked for, and spares make room.
             if error.is_quota and (role is Role.WORKER or await self._has_spares(member)):
-                return None
+                return self._admitted.get(question)  # A spare needs no more of the quota.
             raise
-        return _spares.admitted(pod, member)
+        self._admitted[question] = admitted = _spares.admitted(sent, pod, member)
+        return admitted
+
+    def _trial(
+        self, role: Role, owner: str, resources: Resources, settings: Settings
+    ) -> tuple[Member, dict[str, Any]]:
+        trial = f"trial-{secrets.token_hex(4)}"
+        member = Member(f"{trial}-{role}", role, trial, owner, settings=settings)
+        launch = Launch(member, Shape(resources, {}, "trial.py", settings), {})
+        return member, self._objects.pod(launch, [])
 
     async def _has_spares(self, member: Member) -> bool:
         selector = f"{self._selector},{_labels.POOL}"

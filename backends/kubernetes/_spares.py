@@ -6,51 +6,67 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gateway_server.backends import Launch, Member, PermanentError, Settings
+from gateway_server.backends import Launch, Member, PermanentError, Settings, TemporaryError
 
 from . import _labels
-from ._objects import Objects
+from ._objects import Objects, secret_name
 from ._pod_template import FILES_DIRECTORY, FILES_VOLUME
 
 _OWN_VOLUME, _OWN_DIRECTORY = "gateway-spare", "/etc/cluster-gateway-spare"
 _MARKS = _labels.CLUSTER, _labels.ROLE, _labels.USER, _labels.MEMBER
+_REFERENCES = "secretKeyRef", "configMapKeyRef"
 # The kubelet fills these in as a container starts, when a spare has no cluster and no user yet.
 _SET_AT_START = re.compile(r"metadata\.(name|labels|annotations)\b|\$\(CLUSTER_GATEWAY_")
 
 
-def admitted(pod: Mapping[str, Any], member: Member) -> dict[str, Any]:
+def admitted(sent: Mapping[str, Any], pod: Mapping[str, Any], member: Member) -> dict[str, Any]:
     """Return what a dry run says of a member's pod, after the webhooks have changed it.
 
-    Labels are left out, since an adoption changes them. What acts on annotations, such as a network
-    plug-in, does so only as a pod starts.
+    The labels that were `sent` are left out, since an adoption changes them. What acts on
+    annotations, such as a network plug-in, does so only as a pod starts.
     """
     annotations = dict(pod["metadata"].get("annotations", {}))
     annotations.pop(_labels.USER, None)
-    text = json.dumps([pod["spec"], annotations], sort_keys=True).replace(member.cluster, "")
+    added = dict(pod["metadata"]["labels"].items() - sent["metadata"]["labels"].items())
+    text = json.dumps([pod["spec"], annotations, added], sort_keys=True).replace(member.cluster, "")
     text = re.sub(r"kube-api-access-\w+", "", text)
-    containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
-    return {
-        "digest": hashlib.sha256(text.encode()).hexdigest(),
-        "reads_own_name": bool(_SET_AT_START.search(text)),
-        "follows_tag": any(
-            one.get("imagePullPolicy") == "Always" and "@" not in one["image"] for one in containers
-        ),
-    }
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    return {"digest": digest, "obstacle": _obstacle(pod["spec"], secret_name(member))}
+
+
+def _obstacle(spec: Mapping[str, Any], own_secret: str) -> str | None:
+    """Say what would make such a pod differ, only because it was started earlier."""
+    if _SET_AT_START.search(json.dumps(spec)):
+        return "Its pods read their own name, labels or annotations as they start."
+    if "activeDeadlineSeconds" in spec:
+        return "Its pods have an activeDeadlineSeconds, which a spare would use up."
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        if container.get("imagePullPolicy") == "Always" and "@" not in container["image"]:
+            return (
+                "Its pods pull their image at every start, so a spare's might be out of date. "
+                "Name the image by a digest, or set image_pull_policy to IfNotPresent."
+            )
+        sources = (variable.get("valueFrom", {}) for variable in container.get("env", ()))
+        names = {source[key]["name"] for source in sources for key in _REFERENCES if key in source}
+        if container.get("envFrom") or names - {own_secret}:
+            return (
+                "Its pods take variables from a Secret or ConfigMap, so a spare's might be out of "
+                "date. Mount it as a volume instead."
+            )
+    return None
 
 
 def likeness(settings: Settings) -> str:
     if (facts := settings.get("admitted")) is None:
-        raise PermanentError("The namespace's quota has no room for such a pod.")
+        raise TemporaryError("The namespace's quota has no room for such a pod.")
     if settings["pip_packages"]:
         raise PermanentError("Its pods install packages as they start. Put those into the image.")
-    if facts["reads_own_name"]:
-        raise PermanentError("Its pods read their own name, labels or annotations as they start.")
-    if facts["follows_tag"]:
-        raise PermanentError(
-            "Its pods pull their image at every start, so a spare's might be out of date. "
-            "Name the image by a digest, or set image_pull_policy to IfNotPresent."
-        )
-    return json.dumps([facts["digest"], settings["namespace"], settings["entry_point_environment"]])
+    if facts["obstacle"]:
+        raise PermanentError(facts["obstacle"])
+    # A subclass may have changed the settings since the dry run.
+    template = settings["pod"]["spec"], settings["pod"]["metadata"]["annotations"]
+    others = {name: value for name, value in settings.items() if name != "pod"}
+    return json.dumps([template, others], sort_keys=True)
 
 
 def as_spare(made: dict[str, Any], objects: Objects, pool: str) -> dict[str, Any]:

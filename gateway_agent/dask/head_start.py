@@ -9,7 +9,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..early import with_scheduler
+from ..early import PLACEHOLDER, with_scheduler
 from ..warm.standby import can_fork, keep_standbys
 
 _READ_BY_NO_IMPORT = "CLUSTER_GATEWAY_", "__DASK_PARENT_PID"
@@ -17,23 +17,33 @@ _READ_BY_NO_IMPORT = "CLUSTER_GATEWAY_", "__DASK_PARENT_PID"
 
 def take_over(preload: str) -> None:
     """Run the command anew without the `preload` that has called this, and exit."""
-    cli = sys.modules.get("distributed.cli.dask_worker")
-    if cli is None or preload not in sys.argv:
+    if "distributed.cli.dask_worker" not in sys.modules or preload not in sys.argv:
         return  # Dask has not imported the preload before the worker's own process.
-    files, place = Path(preload).parent, sys.argv.index(preload)
-    if str(files) in sys.path:  # Dask has added it for the length of the import.
-        sys.path.remove(str(files))
+    # Dask has put the preload's directory on the path, and takes it off as this exits.
+    files = Path(preload).parent
+    sys.path[:] = [place for place in sys.path if place != str(files)]
+    try:
+        _run(files, sys.argv.index(preload))
+    finally:
+        sys.path.insert(0, str(files))
+
+
+def _run(files: Path, place: int) -> None:
+    """`place` is that of the preload among the arguments. The gateway's own follow it."""
     lent = os.environ.pop("CLUSTER_GATEWAY_LENT", "")
     loaded_with = _what_imports_may_read()
     # The nanny would prefer these variables to what Dask's settings say.
     for name, _, value in (pair.partition("=") for pair in lent.split()):
         if os.environ.get(name) == value:
             del os.environ[name]
-    arguments = with_scheduler(sys.argv[place + 1 :], os.environ, files)
+    arguments = sys.argv[place + 1 :]
+    if arguments[0].endswith(PLACEHOLDER):
+        member = arguments[arguments.index("--name") + 1]
+        arguments = with_scheduler(arguments, os.environ, files, member)
     sys.argv[place - 1 :] = arguments
     if can_fork():
         keep_standbys(lambda: _what_imports_may_read() == loaded_with)
-    cli.main(arguments, prog_name="dask worker")
+    sys.modules["distributed.cli.dask_worker"].main(arguments, prog_name="dask worker")
 
 
 def _what_imports_may_read() -> dict[str, str]:

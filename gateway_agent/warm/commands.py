@@ -55,6 +55,9 @@ def _honours(environment: Mapping[str, str], read_late: Collection[str]) -> bool
     differing = set(conflicts(environment)).difference(read_late)
     if "PYTHONPATH" in differing and can_add_to_path(environment):
         differing.remove("PYTHONPATH")
+    # The loading runs only programs such as `uname`, which software does not replace.
+    if environment.get("PATH", "").endswith(f"{os.pathsep}{started_with('PATH')}"):
+        differing -= {"PATH"}
     if "HOME" in differing and can_move_home(environment):
         differing.remove("HOME")
     return not differing

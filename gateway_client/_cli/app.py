@@ -27,7 +27,28 @@ name_argument = click.argument("name", metavar="CLUSTER")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    """Loads the modules of subcommands only until it has the one that is asked for."""
+
+    _MODULES = (
+        *("clusters", "identity", "site", "admin", "line", "costs", "notifications", "secrets"),
+        *("software", "external_tools", "joining", "jobs", "job_contents", "schedules"),
+    )
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module in self._MODULES:
+            # Several modules add to a group.
+            if cmd_name in self.commands and not isinstance(self.commands[cmd_name], click.Group):
+                break
+            importlib.import_module(f"{__package__}.{module}")
+        return super().get_command(ctx, cmd_name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        self.get_command(ctx, "")
+        return super().list_commands(ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option(
     "--address",
     metavar="URL",

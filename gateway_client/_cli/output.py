@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -193,6 +194,18 @@ def age(since: datetime) -> str:
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Rich takes long to load, and is needed only for text that must be folded or measured."""
+    table = [headings, *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)) for row in table]
+    fits = not sys.stdout.isatty() or len(lines[0]) <= shutil.get_terminal_size().columns
+    if fits and all(line.isascii() and line.isprintable() for line in lines):
+        click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
+    else:
+        _print_with_rich(headings, table[1:])
+
+
+def _print_with_rich(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -201,7 +214,7 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None
     columns = [Column(first, no_wrap=True), *(Column(name, overflow="fold") for name in others)]
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(cell) for cell in row))
     console = Console()
     # A pipe has no width, and a row should stay one line for grep.
     (console if console.is_terminal else Console(width=10_000)).print(table)

@@ -25,5 +25,6 @@ def load_dask_config_alone() -> None:
     except (ImportError, AttributeError, ValueError):
         pass  # The usual import either works, or says which file of settings is malformed.
     finally:
-        for name in [name for name in sys.modules if name.partition(".")[0] == "dask"]:
-            del sys.modules[name]
+        for name in list(sys.modules):
+            if name.partition(".")[0] == "dask":
+                del sys.modules[name]

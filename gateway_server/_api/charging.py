@@ -33,7 +33,7 @@ def charge_agent(request: web.Request, cluster: Cluster, upstream: int = 0) -> N
 
 def is_wait(request: web.Request) -> bool:
     """Return whether the reply waits for a change, or streams changes as they happen."""
-    if request.path.endswith(("/events/stream", "/scheduler")):
+    if request.path.endswith("/events/stream"):
         return True
     if not request.rel_url.raw_query_string:
         return False

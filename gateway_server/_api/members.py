@@ -35,8 +35,10 @@ async def get_archive(context: Context, request: web.Request, sha256: str) -> we
 
 @routes.add("GET", "/scheduler")
 async def wait_for_scheduler(context: Context, request: web.Request) -> web.Response:
-    """The reply is null if the scheduler has not come yet. The worker then asks again."""
+    """The reply is null if the scheduler has not come yet. With `?wait`, it is held for a while."""
     cluster, _ = await calling_member(context, request)
+    if "wait" not in request.query:
+        return web.json_response(scheduler_variables(cluster))
     connection = connection_of(request)
     # Without the margin, many workers would lock out the very scheduler that they wait for.
     with contextlib.suppress(OverLimit):

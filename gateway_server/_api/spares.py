@@ -27,9 +27,11 @@ async def link(context: Context, request: web.Request, name: str) -> web.StreamR
         if assignment := await context.spares.assignment(name):
             await socket.send_json(assignment)
 
-    async with context.spares.linked(name, ticket_in(request), instance):
+    def charge() -> None:
         connection = connection_of(request)
         connection.charge(connection.allowances.agents, _ACCOUNT, is_long_lived=True)
+
+    async with context.spares.linked(name, ticket_in(request), instance, charge):
         await socket.prepare(request)
         await first_of(assign(), socket.receive())
     await socket.close()

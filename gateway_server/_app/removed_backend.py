@@ -43,7 +43,8 @@ class BackendsWithStandIns(dict[str, ConfiguredBackend]):
         if name == self._joined.name:
             return self._joined
         log.warning("The backend %r has clusters but is not configured. They are left alone.", name)
-        self[name] = replace(next(iter(self.values())), name=name, backend=RemovedBackend())
+        first = next(iter(self.values()))
+        self[name] = replace(first, name=name, backend=RemovedBackend(), pools=())
         return self[name]
 
 

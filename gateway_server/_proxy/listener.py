@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import socket
 import ssl
@@ -18,6 +19,8 @@ from .allowances import Allowances
 from .schedulers import SchedulerRoutes
 
 log = logging.getLogger(__name__)
+
+_ACCEPTED_AT_ONCE = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +67,7 @@ class Listener:
         self._tasks.guard(name, lambda: self._accept(port, http))
 
     async def _accept(self, port: socket.socket, http: Http | None) -> None:
-        while True:
+        for count in itertools.count(1):
             try:
                 connection, _ = await asyncio.get_running_loop().sock_accept(port)
             except OSError as error:
@@ -72,7 +75,10 @@ class Listener:
                 await asyncio.sleep(0.1)  # Most likely the process is out of descriptors.
             else:
                 self._tasks.spawn("serve a connection", self._dispatch(connection, http))
-                await asyncio.sleep(0)  # `sock_accept` does not yield while others are queued.
+                # `sock_accept` does not yield while others are queued. Taking one in each round of
+                # a busy loop would overflow the queue when all agents of a dead replica dial.
+                if count % _ACCEPTED_AT_ONCE == 0:
+                    await asyncio.sleep(0)
 
     async def _dispatch(self, connection: socket.socket, http: Http | None) -> None:
         with connection, contextlib.suppress(OSError):
@@ -167,9 +173,9 @@ async def _readable(connection: socket.socket, count: int) -> None:
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     # Peeked bytes keep a socket readable; the low-water mark stops that from spinning the loop.
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, count)
-    loop.add_reader(connection, ready.set)
+    loop.add_reader(connection.fileno(), ready.set)
     try:
         await ready.wait()
     finally:
-        loop.remove_reader(connection)
+        loop.remove_reader(connection.fileno())
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)

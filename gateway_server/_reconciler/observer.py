@@ -1,7 +1,6 @@
 """Keeps one backend's latest observation of each of its members, asking in batches."""
 
 import asyncio
-import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from .planner import ExplainedExit, LongSilence
 
 # Members in transition are checked this often, for backends that give no hints.
 _TRANSITION_PERIOD = 2
-_LACK_OF_ROOM_PERIOD = 600
 _UNKNOWN = Observation(State.UNKNOWN)
 
 
@@ -30,7 +28,6 @@ class _Watched:
     has_exited: bool = False
     """Whether it was seen to fail, so that its log is read and no later answer counts."""
     unknown_since: float | None = None
-    lacked_room_at: float = -math.inf
 
 
 def _confirms(seen: Observation, entry: _Watched) -> bool:
@@ -44,11 +41,12 @@ class Observer:
         backend: Backend,
         on_change: Callable[[Member], None],
         tasks: Tasks,
-        on_lack_of_room: Callable[[], None] = lambda: None,
+        on_lack_of_room: Callable[[Member], object] = lambda _: None,
     ) -> None:
         self._backend, self._tasks, self._causes = backend, tasks, CauseFinder(backend)
         self._on_change, self._on_lack_of_room = on_change, on_lack_of_room
         self._watched: dict[str, _Watched] = {}
+        self._in_transition: dict[str, None] = {}
         self._requested: dict[str, None] = {}
         self._has_requests = asyncio.Event()
         self._polled_at = dict.fromkeys(Role, time.monotonic())
@@ -67,6 +65,10 @@ class Observer:
 
     def watch(self, member: Member, phase: Phase, *, is_settled: bool = False) -> None:
         """`is_settled` says that the planner has nothing to learn from seeing the member run."""
+        if phase is Phase.RUNNING:
+            self._in_transition.pop(member.name, None)
+        else:
+            self._in_transition[member.name] = None
         if entry := self._watched.get(member.name):
             if member.handle != entry.member.handle:
                 self.request(member.name)
@@ -78,6 +80,7 @@ class Observer:
     def forget(self, name: str) -> None:
         """Drop what is known of a member, and any answer about it that is still on its way."""
         self._watched.pop(name, None)
+        self._in_transition.pop(name, None)
 
     def request(self, name: str) -> None:
         if name in self._watched:
@@ -89,8 +92,10 @@ class Observer:
         now = time.monotonic()
         due = [role for role in Role if now - self._polled_at[role] >= self._periods[role]]
         self._polled_at |= dict.fromkeys(due, now)
-        for name, entry in self._watched.items():
-            if entry.member.role in due or entry.phase is not Phase.RUNNING:
+        for name in self._in_transition:
+            self.request(name)
+        for name, entry in self._watched.items() if due else ():
+            if entry.member.role in due:
                 self.request(name)
 
     async def serve_requests(self) -> None:
@@ -131,7 +136,7 @@ class Observer:
             if entry.has_exited:
                 continue
             if seen.code == "no_capacity":
-                self._note_lack_of_room(entry)
+                self._on_lack_of_room(entry.member)
             if may_have_cause(seen, entry.phase):
                 entry.has_exited = True
                 self._tasks.spawn(f"explain {entry.member.name}", self._explain(entry, seen))
@@ -142,12 +147,6 @@ class Observer:
                 entry.seen, entry.is_early_absence = seen, is_early
                 if is_news:
                     self._on_change(entry.member)
-
-    def _note_lack_of_room(self, entry: _Watched) -> None:
-        """It is not said at every check, since a member may be too large for any room."""
-        if time.monotonic() > entry.lacked_room_at + _LACK_OF_ROOM_PERIOD:
-            entry.lacked_room_at = time.monotonic()
-            self._on_lack_of_room()
 
     def _with_duration(self, entry: _Watched, seen: Observation) -> Observation:
         if seen.state is not State.UNKNOWN:

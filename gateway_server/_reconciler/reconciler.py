@@ -54,7 +54,9 @@ class Reconciler:
         try:
             self._tasks.guard("dispatch jobs", self._dispatcher.run)
             self._tasks.guard("dispatch builds", self._build_dispatcher.run)
-            for name in list(self._backends):
+            # The spares of a backend that has left the config must be dismissed too.
+            of_spares = [spare.backend for spare in self._registry.spares.cached.values()]
+            for name in [*self._backends, *of_spares]:
                 self._access(name)
             with self._registry.clusters.listening(self._wake):
                 for cluster in self._registry.clusters.live(with_runs=True):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from .._engines import Engines, launch_of, shape_of, worker_shapes
 from .._errors import Unavailable
@@ -44,6 +45,7 @@ class Starter:
         slots = self._backend.parallelism
         self._queue = FairQueue(slots, longest_turn=slots)
         self._open_batches: dict[tuple[str, str | None], list[_InBatch]] = {}
+        self._batch_locks = WeakValueDictionary[str, asyncio.Lock]()
         self._last_shape: tuple[object, Shape] | None = None
 
     async def start(
@@ -56,11 +58,15 @@ class Starter:
                 return handle
         # Retries have a line of their own, since their start timeout is running.
         line = f"{cluster.name} again" if member.attempts else cluster.name
-        async with self._queue.slot(cluster.owner, line, is_urgent=member.is_primary):
+        # A context manager would add a third to the memory of each start that waits.
+        await self._queue.acquire(cluster.owner, line, is_urgent=member.is_primary)
+        try:
             if not (latest := await self._if_wanted(cluster.name, [member])):
                 raise PermanentError("It was dismissed while it waited for its turn to start.")
             on_dequeue()
             return await self._start_alone(latest, member)
+        finally:
+            self._queue.release(cluster.owner)
 
     async def _if_wanted(self, name: str, members: Collection[MemberRecord]) -> Cluster | None:
         """Return the latest record, if it still wants all these members started.
@@ -87,7 +93,7 @@ class Starter:
             groups = worker_shapes(self._engines[cluster.engine], cluster, self._api())
             return await call_backend(backend, backend.start_cluster(launch, groups))
 
-        return await self._pools.start(launch, cold)
+        return await self._pools.start(launch, cold, is_retry=member.attempts > 0)
 
     def _launch(self, cluster: Cluster, member: MemberRecord) -> Launch:
         """The workers of a group start in a row, and so can share the shape that was made last."""
@@ -123,7 +129,9 @@ class Starter:
         """The other starts of the same plan join the batch before this task first runs."""
         handles, failure = None, None
         try:
-            async with self._queue.slot(cluster.owner, cluster.name):
+            # Batches side by side would slow each other, until all ran out of time.
+            one_at_a_time = self._batch_locks.setdefault(cluster.owner, asyncio.Lock())
+            async with one_at_a_time, self._queue.slot(cluster.owner, cluster.name):
                 if self._open_batches.get(key) is batch:
                     del self._open_batches[key]
                 handles = await self._start_together(cluster.name, batch)

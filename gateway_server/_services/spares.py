@@ -5,7 +5,7 @@ import base64
 import contextlib
 import hmac
 import itertools
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from gateway_agent.warm.messages import Assignment
 
@@ -26,8 +26,13 @@ class Spares:
         self._numbers, self._tasks = itertools.count(1), Tasks()
 
     @contextlib.asynccontextmanager
-    async def linked(self, name: str, secret: str, instance: str) -> AsyncIterator[None]:
-        """Record the connection. The secret is good only for the process that first shows it."""
+    async def linked(
+        self, name: str, secret: str, instance: str, admit: Callable[[], None] = lambda: None
+    ) -> AsyncIterator[None]:
+        """Record the connection, unless `admit` raises.
+
+        The secret is good only for the process that first shows it.
+        """
         spares, link = (
             self._registry.spares,
             f"{self._registry.replicas.own_name}/{next(self._numbers)}",
@@ -44,6 +49,7 @@ class Spares:
 
         if not await spares.find_live(name, is_its_secret):
             raise Unauthenticated(_UNKNOWN)
+        admit()
         try:
             await spares.update(name, enter)
             yield

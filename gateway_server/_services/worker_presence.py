@@ -16,6 +16,8 @@ from .._model import (
     oldest_first,
 )
 
+_FEW, _NOBODY = 20, Members()
+
 
 class JoinedWorkers:
     """Lists the names of a cluster's workers that have joined. A list is reused while it holds."""
@@ -48,7 +50,7 @@ class Presences:
     """Enters one link's reports into members' records. Each report names all connected workers."""
 
     def __init__(self) -> None:
-        self._entered: tuple[Members, Mapping[str, Presence]] = (Members(), {})
+        self._entered: tuple[Members, Mapping[str, Presence]] = (_NOBODY, {})
 
     def enter(
         self, members: Members, reported: Mapping[str, Presence], expiring: Set[str], now: float
@@ -67,4 +69,5 @@ class Presences:
                 # Its creation has passed by any replica's clock.
                 worker = replace(worker, retire_at=worker.created_at)
             members.put(worker)
-        self._entered = (members.copy(), reported)
+        # For a small cluster, the old records would cost more to keep than all cost to look at.
+        self._entered = (members.copy() if len(members) > _FEW else _NOBODY, reported)

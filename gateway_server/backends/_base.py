@@ -310,11 +310,11 @@ class Backend(LoggingConfigurable):
     def _likeness(self, settings: Settings) -> str:
         """Return what a spare must share with a member of these settings, to be the same as it.
 
-        Raise `PermanentError` with the cause if no spare could be.
+        Raise a `BackendError` with the cause if no spare could be.
         """
         raise NotImplementedError
 
-    async def _start_spare(self, spare: Launch, pool: str) -> None:
+    async def _start_spare(self, spare: Launch, pool: str, role: Role) -> None:
         """Start a spare. Its script takes one argument: a directory for its member's files."""
         raise NotImplementedError
 

@@ -84,11 +84,14 @@ def test_the_commands_in_the_manual_parse():
     for line in lines:
         name, *words = shlex.split(line, comments=True)
         command = programs[name]
-        while command:
+        while True:
             context = click.Context(command)
             _, words, _ = command.make_parser(context).parse_args(words)
             is_group = isinstance(command, click.Group)
-            command = command.commands[words.pop(0)] if is_group and words else None
+            if not (is_group and words):
+                break
+            command = command.get_command(context, words.pop(0))
+            assert command, line
 
 
 def test_the_links_of_the_readme_lead_somewhere():

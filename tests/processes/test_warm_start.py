@@ -183,7 +183,9 @@ def test_a_worker_that_cannot_reach_the_gateway_is_replaced_by_one_that_need_not
     options = {"backend": "cold", "worker_cmd": f"{wrapper} dask worker"}
     with site.client().new_cluster(n_workers=1, **options) as cluster:
         until(lambda: "Worker-2 joined" in cluster.get_logs()["cluster"], 60)
-        assert "parallel_start" in cluster.get_logs()["worker-1"]
+        logs = cluster.get_logs()
+        assert "turn parallel_start off" in logs["cluster"]
+        assert "Traceback" not in logs["worker-1"]
 
 
 @pytest.mark.parametrize(("module", "is_warm"), [("mine", True), ("lz4", False)])
@@ -194,3 +196,18 @@ def test_code_keeps_a_start_warm_unless_dask_has_looked_for_it(site, tmp_path, m
     if is_warm:
         cold = portraits(site.client(), backend="cold", py_files=[file])
         assert [one["same"] for one in warm] == [one["same"] for one in cold]
+
+
+def test_a_head_start_survives_a_wrapper_that_passes_on_only_dasks_variables(site, tmp_path):
+    (wrapper := tmp_path / "container").write_text(
+        '#!/bin/sh\nunset $(env | cut -d= -f1 | grep ^CLUSTER_GATEWAY)\n"$@"\necho "status $?"\n'
+    )
+    wrapper.chmod(0o755)
+    options = {"backend": "cold", "worker_cmd": f"{wrapper} dask worker"}
+    with site.client().new_cluster(n_workers=1, **options) as cluster:
+        cluster.wait_for_workers(1)
+        cluster.get_client().retire_workers(list(cluster.get_client().nthreads()))
+        until(lambda: "status" in cluster.get_logs()["worker-1"])
+        log = cluster.get_logs()["worker-1"]
+        assert "status 0" in log
+        assert "Traceback" not in log

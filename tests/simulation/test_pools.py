@@ -169,3 +169,20 @@ def test_early_workers_make_way_for_a_scheduler_that_waits_and_are_not_blamed():
         scheduler.life = site.world.spawn(site.world.live(scheduler))
 
     simulate(Faults(0), story, configure=pooling(Backend__warm_pools={}))
+
+
+def test_a_member_that_fits_nowhere_does_not_keep_the_pool_empty():
+    async def story(site):
+        await full(site)
+        observe = site.world.observe
+        unfit = Observation(State.PENDING, "No GPU.", "no_capacity")
+        site.world.observe = lambda member: unfit if "-worker-" in member.name else observe(member)
+        site.world.mute.add("alice")
+        name = await site.create(workers=1, options={"environment": {"IMAGE": "other"}})
+        counts = [len(free_spares(site.world)) for _ in range(60) if not await asyncio.sleep(10)]
+        assert 0 in counts
+        assert counts.count(3) > 40
+        await site.stop(name)
+        site.world.observe = observe
+
+    simulate(Faults(0), story, configure=pooling())

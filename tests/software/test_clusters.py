@@ -385,3 +385,13 @@ def test_the_build_of_a_project_is_titled_by_what_it_holds(gateway, tmp_path):
     (tmp_path / name).write_bytes(content)
     gateway.new_cluster(software=[tmp_path / name]).close()
     assert [build.title for build in gateway.list_builds()] == ["titled"]
+
+
+def test_packages_that_dask_does_not_load_keep_a_start_warm(gateway, index):
+    index.add("apart", 1)
+    with (
+        gateway.new_cluster(software=["apart"], n_workers=1) as cluster,
+        cluster.get_client() as client,
+    ):
+        assert on_worker(client, "__import__('apart').__name__") == "apart"
+        assert on_worker(client, "'cluster_gateway_warm' in __import__('sys').modules")

@@ -18,7 +18,7 @@ from ..._text import how_it_exited, storable
 from ..._units import format_duration, format_size
 from ...backends import BackendError, Observation, PermanentError, State
 from .actions import REPEAT_STOP_AFTER
-from .early import is_too_far_ahead
+from .early import is_too_far_ahead, lacks_route, not_before_scheduler
 from .facts import ExplainedExit, LongSilence, Outcome, Step
 from .plan import MemberPlan
 
@@ -142,6 +142,12 @@ def _apply_exit(plan: MemberPlan, seen: Observation) -> None:
         plan.dismiss(reason)
     elif is_clean and member.role is MemberRole.WORKER and not plan.facts.agent_connected:
         _release(plan, "worker_closed", "closed.")  # Most likely its scheduler closed first.
+    elif lacks_route(plan, seen):
+        sentence = (
+            "cannot reach the gateway, and is replaced by one that need not. "
+            "If a firewall is in between, an admin can turn parallel_start off."
+        )
+        _release(plan, "worker_cancelled", sentence, Level.WARNING)
     else:
         cause = seen.cause if isinstance(seen, ExplainedExit) else None
         code = seen.code or f"{member.role}_exited"
@@ -214,10 +220,10 @@ def _enforce_timeouts(plan: MemberPlan, seen: Observation | None) -> None:
         if isinstance(seen, LongSilence) and member.backend != plan.cluster.backend:
             _give_up_with_backend(plan, seen)
     elif member.phase is Phase.NEW:
-        since = _not_before_scheduler(plan, member.asked_at)
+        since = not_before_scheduler(plan, member.asked_at)
         give_up(since, policy.worker_start_timeout, "start_timeout", "start")
     elif member.phase is Phase.STARTING:
-        since = _not_before_scheduler(plan, member.launched_at)
+        since = not_before_scheduler(plan, member.launched_at)
         give_up(since, policy.worker_start_timeout, "start_timeout", "join its scheduler")
     elif member.phase is Phase.RUNNING and member.presence is Presence.AWAY:
         give_up(member.presence_since, policy.worker_start_timeout, "worker_lost", "reconnect")
@@ -227,12 +233,6 @@ def _enforce_timeouts(plan: MemberPlan, seen: Observation | None) -> None:
         and plan.timer.timed_out(member.phase_since, policy.worker_retire_timeout)
     ):
         stop_unretired(plan)
-
-
-def _not_before_scheduler(plan: MemberPlan, moment: float | None) -> float | None:
-    """The time that an early worker has waited for its scheduler is not its own."""
-    ready_at = plan.cluster.running_at
-    return ready_at if moment and ready_at and plan.timer.is_after(ready_at, moment) else moment
 
 
 def _give_up_with_backend(plan: MemberPlan, seen: Observation) -> None:

@@ -3,6 +3,7 @@
 from ..._model import STARTING_PHASES, Group, Level, Phase, Reason, grow
 from ..._text import counted
 from ..._units import format_duration
+from .early import not_before_scheduler
 from .plan import Plan
 
 _LOOK_FOR_ROOM_EVERY = 5
@@ -62,9 +63,9 @@ def _fault(plan: Plan, part: Group) -> str | None:
 def _long_queue(plan: Plan, part: Group) -> str | None:
     limit = plan.policy_for(part.name).overflow_timeout
     for worker in plan.cluster.members.workers(part.name, STARTING_PHASES):
-        if worker.launched_at or worker.asked_at is None:
+        if worker.launched_at or (since := not_before_scheduler(plan, worker.asked_at)) is None:
             continue
-        if plan.timer.timed_out(worker.asked_at, limit):
+        if plan.timer.timed_out(since, limit):
             waited = f"has not started a worker within {format_duration(limit)}."
             return f"{waited} {worker.waiting or ''}".strip()
     return None

@@ -4,20 +4,18 @@ import time
 
 from ..._model import ConfiguredBackend, Spare
 from ..._registry import Registry, Transaction
-from ...backends import Handle, Launch, PermanentError
+from ...backends import Handle, Launch
 from ..backend_calls import call_backend
-from .profiles import likeness
+from .profiles import likeness_if_any
 
 
 async def start_from_spare(
-    configured: ConfiguredBackend, registry: Registry, launch: Launch, term: int
+    configured: ConfiguredBackend, registry: Registry, launch: Launch, term: int, *, is_retry: bool
 ) -> Handle | None:
     """Return None if the member must start cold. No spare can then come to be that member."""
     backend, member = configured.backend, launch.member
-    try:
-        wanted = likeness(backend, launch.shape)
-    except PermanentError:
-        wanted = None
+    # An earlier attempt's cold start may yet arrive, and so a retry claims no new spare.
+    wanted = None if is_retry else likeness_if_any(backend, launch.shape)
     born_after = time.time() - configured.latest.spare_lifetime
 
     def claim(transaction: Transaction) -> Spare | None:

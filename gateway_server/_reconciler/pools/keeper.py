@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 _Item = TypeVar("_Item")
 
 _GONE = State.EXITED, State.ABSENT
-_REPEAT_STOP_AFTER = 30
+_REPEAT_STOP_AFTER, _RETRY_STOP_AFTER, _ABANDON_AFTER = 30, 5, 600
+_TIME_TO_RECONNECT = 60
 
 
 class Keeper:
@@ -34,7 +35,9 @@ class Keeper:
         self._failures: dict[tuple[str, str], tuple[int, float]] = {}
         """By pool and role: how many rounds have had one in a row, and when to try again."""
         self._unready_since: dict[str, float] = {}
-        self._stopped_at: dict[str, float] = {}
+        self._dismissed_since: dict[str, float] = {}
+        self._stop_due_at: dict[str, float] = {}
+        self._stopped: dict[str, None] = {}
 
     @property
     def _backend(self) -> Backend:
@@ -59,7 +62,8 @@ class Keeper:
         ended, dismissed = [], []
         for spare in spares:
             if spare.is_dismissed:
-                if spare.key in self._stopped_at and seen[spare.key].state in _GONE:
+                is_gone = spare.key in self._stopped and seen[spare.key].state in _GONE
+                if is_gone or self._is_past_hope(spare):
                     ended.append(spare)
             elif spare.member is None:
                 if await self._has_failed(spare, seen[spare.key]):
@@ -71,7 +75,7 @@ class Keeper:
         await self._end(ended)
         await self.dismiss(dismissed)
         live = self._registry.spares.cached
-        for notes in (self._unready_since, self._stopped_at):
+        for notes in (self._unready_since, self._dismissed_since, self._stop_due_at, self._stopped):
             for name in notes.keys() - live.keys():
                 del notes[name]
 
@@ -91,19 +95,21 @@ class Keeper:
         async def stop(spare: Spare) -> None:
             try:
                 await call_backend(self._backend, self._backend.stop_worker(spare.reference()))
-                self._stopped_at[spare.key] = time.monotonic()
+                self._stopped[spare.key], wait = None, _REPEAT_STOP_AFTER
             except BackendError as error:
-                log.debug("Could not stop %s: %s", spare.key, error)
+                level = logging.DEBUG if spare.key in self._stop_due_at else logging.WARNING
+                log.log(level, "Could not stop %s: %s", spare.key, error)
+                wait = _RETRY_STOP_AFTER
+            self._stop_due_at[spare.key] = time.monotonic() + wait
 
-        long_ago = time.monotonic() - _REPEAT_STOP_AFTER
-        await self._each(
-            stop,
-            [
-                spare
-                for spare in self._registry.spares.on(self._name)
-                if spare.is_dismissed and self._stopped_at.get(spare.key, -math.inf) < long_ago
-            ],
-        )
+        dismissed = (one for one in self._registry.spares.on(self._name) if one.is_dismissed)
+        now = time.monotonic()
+        await self._each(stop, [s for s in dismissed if self._stop_due_at.get(s.key, now) <= now])
+
+    def _is_past_hope(self, spare: Spare) -> bool:
+        """Should the backend ever relent, the sweeper finds what is left."""
+        served = self._registry.uptime.seconds()
+        return served - self._dismissed_since.setdefault(spare.key, served) > _ABANDON_AFTER
 
     async def start(self, profiles: list[Profile]) -> None:
         """Start one spare for each. All are committed before any is launched."""
@@ -122,7 +128,9 @@ class Keeper:
                 spare, secret, warm_up, ApiAddress(urls, ca, backend.api_proxy or None)
             )
             try:
-                starting = backend._start_spare(Launch(spare.reference(), shape, {}), spare.pool)
+                starting = backend._start_spare(
+                    Launch(spare.reference(), shape, {}), spare.pool, spare.role
+                )
                 await call_backend(backend, starting)
             except BackendError as error:
                 self._note_failure(spare, f"could not be started: {error}")
@@ -174,6 +182,7 @@ class Keeper:
             self._registry.uptime.seconds(),
             self._configured().policy.cluster_start_timeout,
         )
+        limit = min(limit, _TIME_TO_RECONNECT) if spare.instance else limit
         if served - self._unready_since.setdefault(spare.key, served) < limit:
             return False
         waited = f"has not reached the gateway within {format_duration(limit)}."

@@ -8,15 +8,17 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
+from cachetools import TTLCache
+
 from ..._engines import Engines
 from ..._errors import Unavailable
 from ..._model import ConfiguredBackend, Spare
 from ..._monitoring import POOL_STARTS
 from ..._registry import Registry
-from ...backends import BackendError, Handle, Launch, PermanentError, TemporaryError
+from ...backends import BackendError, Handle, Launch, Member, TemporaryError
 from .claims import start_from_spare
 from .keeper import Keeper
-from .profiles import Admit, Profile, Profiles, likeness
+from .profiles import Admit, Profile, Profiles, likeness_if_any
 from .sizing import Room, in_the_way, resize
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,7 @@ _PERIOD = 1
 _REFILL_AFTER, _LONGEST_REFILL_DELAY = 2, 10
 # A cluster claims room a moment before its members claim the spares that are in that room.
 _TIME_TO_CLAIM = 5
-_STAY_AWAY_FOR = 60
+_STAY_AWAY_FOR, _UNHEARD_FOR = 60, 300
 _LONGEST_WAIT_FOR_ROOM = 20
 _LACK_OF_ROOM = "no_capacity", "quota_exceeded"
 
@@ -46,18 +48,24 @@ class Pools:
         self._woken = asyncio.Event()
         self._claimed_at = self._refilled_at = self._gave_way_at = -math.inf
         self._crowded_since: float | None = None
+        self._unhelped = TTLCache[str, bool](10_000, _UNHEARD_FOR, time.monotonic)
         self._is_closed = False
 
     # For the starts of members
 
-    async def start(self, launch: Launch, cold: Callable[[], Awaitable[Handle]]) -> Handle:
+    async def start(
+        self, launch: Launch, cold: Callable[[], Awaitable[Handle]], *, is_retry: bool
+    ) -> Handle:
         """Start the member from a spare or else with `cold`, for which spares make room."""
         if not self._is_in_use:
             return await cold()
         if launch.shape.warm_up:
-            handle = await start_from_spare(self._configured(), self._registry, launch, self._term)
-            outcome = self._kind_of_miss(launch) if handle is None else "hit"
-            POOL_STARTS.labels(self._name, launch.member.role, outcome).inc()
+            handle = await start_from_spare(
+                self._configured(), self._registry, launch, self._term, is_retry=is_retry
+            )
+            if not is_retry:
+                outcome = self._kind_of_miss(launch) if handle is None else "hit"
+                POOL_STARTS.labels(self._name, launch.member.role, outcome).inc()
             if handle is not None:
                 self._claimed_at = time.monotonic()
                 return handle
@@ -65,25 +73,30 @@ class Pools:
         try:
             return await cold()
         except BackendError as error:
-            if error.code not in _LACK_OF_ROOM:
-                raise
-            self.give_way()
-            if time.monotonic() > self._gave_way_at + _LONGEST_WAIT_FOR_ROOM:
-                raise
-            raise TemporaryError(f"{error} Spares are making room.", error.code) from error
+            if error.code in _LACK_OF_ROOM and self.give_way(launch.member):
+                raise TemporaryError(f"{error} Spares are making room.", error.code) from error
+            raise
 
-    def give_way(self) -> None:
-        """Empty the pools for a while, since the backend has no room for a member."""
+    def give_way(self, member: Member) -> bool:
+        """Empty the pools for a while, since the backend has no room for this member.
+
+        Return whether that may yet make room. Once it has not, the member's owner is not heard for
+        some minutes. Otherwise one pod that fits nowhere would keep the pools empty for everybody.
+        """
+        if member.owner in self._unhelped:
+            return False
         if any(spare.is_free for spare in self._unclaimed()):
             self._gave_way_at = time.monotonic()
             self.wake()
+        away_for = time.monotonic() - self._gave_way_at
+        if _LONGEST_WAIT_FOR_ROOM < away_for < _STAY_AWAY_FOR:
+            self._unhelped[member.owner] = True
+        return away_for <= _LONGEST_WAIT_FOR_ROOM
 
     def _kind_of_miss(self, launch: Launch) -> str:
         kept = {one.likeness for pool in self._profiles.by_pool.values() for one in pool}
-        with contextlib.suppress(PermanentError):
-            if likeness(self._configured().backend, launch.shape) in kept:
-                return "empty"
-        return "unlike"
+        is_kept = likeness_if_any(self._configured().backend, launch.shape) in kept
+        return "empty" if is_kept else "unlike"
 
     async def _make_room(self) -> None:
         """Wait until no spare is in the part of the backend's capacity that clusters claim."""

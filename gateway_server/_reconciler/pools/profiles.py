@@ -34,9 +34,16 @@ class Profile:
 
 
 def likeness(backend: Backend, shape: Shape) -> str:
-    """Return what a spare and a member must share. Raises `PermanentError` if none could."""
+    """Return what a spare and a member must share. Raises `BackendError` if none could."""
     parts = backend._likeness(shape.settings), shape.warm_up, shape.resources, AGENT_DIGEST
     return digest_of(repr(parts))
+
+
+def likeness_if_any(backend: Backend, shape: Shape) -> str | None:
+    try:
+        return likeness(backend, shape)
+    except BackendError:
+        return None
 
 
 class Profiles:

@@ -20,7 +20,14 @@ class Room:
     claimed: Amounts
 
     def holds(self, spares: Iterable[Spare | Profile]) -> bool:
-        use = add_up([self.claimed, *map(_amounts, spares)])
+        return self.beside(spares).is_within_limits
+
+    def beside(self, spares: Iterable[Spare | Profile]) -> "Room":
+        return Room(self.limits, add_up([self.claimed, *map(_amounts, spares)]))
+
+    @property
+    def is_within_limits(self) -> bool:
+        use = self.claimed
         return all(
             getattr(use, key) <= most for key, most in self.limits.items() if key != "clusters"
         )
@@ -51,11 +58,14 @@ def resize(
         is_full = kept and len(kept) == size and all(spare.key in ready for spare in kept)
         if is_full and ages[kept[-1].key] >= _AGEING_FROM:
             kept.pop()
-        changes.dismissed += [spare for spare in own if spare not in kept]
+        names = {spare.key for spare in kept}
+        changes.dismissed += [spare for spare in own if spare.key not in names]
         missing += [profile] * (size - len(kept))
     changes.dismissed += [spare for unwanted in by_profile.values() for spare in unwanted]
+    room = room.beside(spares)
     for profile in missing:
-        if room.holds([*spares, *changes.added, profile]):
+        if room.holds([profile]):
+            room = room.beside([profile])
             changes.added.append(profile)
     return changes
 
@@ -63,10 +73,12 @@ def resize(
 def in_the_way(spares: Iterable[Spare], ready: Container[str], room: Room) -> list[Spare]:
     """Return the free spares that must go, for the rest to fit. The least useful go first."""
     free = (spare for spare in spares if spare.is_free)
-    kept = sorted(free, key=lambda one: (one.key not in ready, one.role is Role.WORKER, one.key))
     going = []
-    while kept and not room.holds(kept):
-        going.append(kept.pop())
+    for spare in sorted(free, key=lambda s: (s.key not in ready, s.role is Role.WORKER, s.key)):
+        if room.holds([spare]):
+            room = room.beside([spare])
+        else:
+            going.append(spare)
     return going
 
 

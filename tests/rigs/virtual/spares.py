@@ -25,7 +25,7 @@ class PoolingBackend(FaultyBackend):
     def _likeness(self, settings):
         return str(settings["image"])
 
-    async def _start_spare(self, spare, pool):
+    async def _start_spare(self, spare, pool, role):
         await self._call(f"start {spare.member.name}", lambda world: _start(world, spare))
 
     async def _adopt(self, spare, launch):
