@@ -51,8 +51,9 @@ def test_all_of_dasks_units_are_read_as_dask_reads_them():
 def test_every_flag_for_a_duration_has_the_one_type():
     def options(command):
         yield from command.params
-        for below in getattr(command, "commands", {}).values():
-            yield from options(below)
+        if isinstance(command, click.Group):
+            for name in command.list_commands(None):
+                yield from options(command.commands[name])
 
     words = "time_", "timeout", "interval", "expires"
     flags = [one for one in options(main) if any(word in one.name for word in words)]

@@ -12,7 +12,8 @@ from gateway_server.backends import Launch, Member, PermanentError, Role, Shape
 
 def likeness(cluster="one", webhook=lambda pod: None, subclass=lambda settings: None, **chosen):
     config = KubeClusterConfig(image="dask:1", **chosen)
-    settings = {"pod": pod_template(config, Role.WORKER, {}), "pip_packages": config.pip_packages}
+    settings = {"pod": pod_template(config, Role.WORKER, {}), "python": "python"}
+    settings["pip_packages"] = config.pip_packages
     member = Member(
         f"trial-{cluster}-worker", Role.WORKER, f"trial-{cluster}", cluster, None, settings
     )
