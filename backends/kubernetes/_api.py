@@ -12,7 +12,7 @@ from typing import Any
 import aiohttp
 from kubernetes_asyncio import client, config
 
-from gateway_server.backends import BackendError, PermanentError, TemporaryError
+from gateway_server.backends import BackendError, Member, PermanentError, TemporaryError
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _ATTEMPTS = 5
@@ -90,6 +90,10 @@ class Api:
         async with self.request(method, path, body, query) as reply:
             return json.loads(await reply.read())
 
+    async def create(self, kind: str, member: Member, body: Any, **query: str) -> Any:
+        path = path_for(member, kind)
+        return await self.call("POST", path, body, fieldValidation="Strict", **query)
+
     async def pages(self, path: str, **query: Any) -> AsyncIterator[Any]:
         """Yield a list in pages, since parsing a long one whole would stall the event loop."""
         onward: dict[str, str] = {}
@@ -155,3 +159,7 @@ async def _refusal(reply: aiohttp.ClientResponse) -> ApiError:
         return ApiError(reply.status, status.get("reason", ""), status["message"])
     except (ValueError, KeyError, AttributeError):
         return ApiError(reply.status, "", f"{reply.status} {reply.reason}")
+
+
+def path_for(member: Member, *parts: str) -> str:
+    return "/".join(["namespaces", member.settings["namespace"], *parts])

@@ -1,15 +1,12 @@
 import asyncio
 import contextlib
-import json
 import re
-import secrets
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cachetools import TTLCache
 from traitlets import Dict, Type, Unicode
 
 from gateway_server.backends import (
@@ -23,7 +20,6 @@ from gateway_server.backends import (
     Member,
     Observation,
     PermanentError,
-    Resources,
     Role,
     Settings,
     Shape,
@@ -33,7 +29,8 @@ from gateway_server.models import User
 from gateway_server.traits import Duration
 
 from . import _labels, _spares, _status
-from ._api import Api, ApiError, in_users_words, unless
+from ._admission import Admission
+from ._api import Api, ApiError, in_users_words, path_for, unless
 from ._cluster_config import KubeClusterConfig
 from ._entry_point import for_entry_point, pip_requirements
 from ._events import is_pulling_again
@@ -103,10 +100,10 @@ class KubeBackend(Backend):
         self._objects = Objects(
             context.label, as_text(self.common_labels), as_text(self.common_annotations)
         )
-        self._admitted: TTLCache[str, dict[str, Any]] = TTLCache(256, self.spare_lifetime)
         self._watches: dict[str, PodWatch] = {}
         self._worker_secrets: defaultdict[str, set[str]] = defaultdict(set)
         self._api = Api(self.kubeconfig, self.context)
+        self._admission = Admission(self._api, self._objects, self.spare_lifetime)
         await self._api.open()
 
     async def cleanup(self) -> None:
@@ -123,9 +120,10 @@ class KubeBackend(Backend):
             "pip_packages": config.for_role(role, "pip_packages") + pip_requirements(environment),
             "entry_point_environment": for_entry_point(environment),
         }
+        resources = config.resources(role)
         with in_users_words():
             try:
-                trial = await self._dry_run(config, owner, role, settings)
+                trial = await self._admission.try_member(role, owner.name, resources, settings)
             except ApiError as error:
                 choice = config.for_role(role, "preemptible")
                 has_default_labels = self.preemptible_labels == _PREEMPTIBLE_LABELS
@@ -133,7 +131,7 @@ class KubeBackend(Backend):
                 if not (is_autopilot and has_default_labels and choice in _AUTOPILOT_LABELS):
                     raise
                 settings["pod"] = pod_template(config, role, _AUTOPILOT_LABELS[choice])
-                trial = await self._dry_run(config, owner, role, settings)
+                trial = await self._admission.try_member(role, owner.name, resources, settings)
         return settings | {"admitted": trial}
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:
@@ -144,10 +142,10 @@ class KubeBackend(Backend):
         with in_users_words():
             # The Secret goes first, or the pod would wait out a back-off for its volume.
             with unless("AlreadyExists"):
-                await self._create("secrets", member, secret)
+                await self._api.create("secrets", member, secret)
             pod = await self._create_pod(member, wanted)
             owned = {"metadata": {"ownerReferences": owned_by(pod)}}
-            await self._api.call("PATCH", _path(member, "secrets", secret_name(member)), owned)
+            await self._api.call("PATCH", path_for(member, "secrets", secret_name(member)), owned)
         return _labels.handle_of(pod["metadata"])
 
     async def start_worker(self, worker: Launch) -> Handle:
@@ -159,7 +157,7 @@ class KubeBackend(Backend):
             owners = owned_by(await self._scheduler_pod(member))
             if secret_name(member) not in made:
                 with unless("AlreadyExists"):
-                    await self._create("secrets", member, self._objects.secret(worker, owners))
+                    await self._api.create("secrets", member, self._objects.secret(worker, owners))
                 made.add(secret_name(member))
             pod = await self._create_pod(member, self._objects.pod(worker, owners))
         return _labels.handle_of(pod["metadata"])
@@ -168,13 +166,8 @@ class KubeBackend(Backend):
         return _spares.likeness(settings)
 
     async def _start_spare(self, spare: Launch, pool: str, role: Role) -> None:
-        settings = spare.shape.settings
-        member, sent = self._trial(role, "", spare.shape.resources, settings)
         with in_users_words():
-            _spares.as_spare(sent, self._objects, pool)
-            trial = await self._create("pods", member, sent, dryRun="All")
-        if _spares.admitted(sent, trial, member) != settings["admitted"]:
-            raise PermanentError("An admission webhook changes a spare and a member differently.")
+            await self._admission.try_spare(spare.shape, pool, role)
         pod = _spares.spare_pod(self._objects, spare, pool)
         secret = _spares.as_spare(self._objects.secret(spare, []), self._objects, pool)
         await self._start_with_own_secret(spare.member, pod, secret)
@@ -188,7 +181,7 @@ class KubeBackend(Backend):
             owners = owned_by(await self._scheduler_pod(member)) if has_owner else []
             patch = _spares.adoption(self._objects, spare, member, owners)
             try:
-                pod = await self._api.call("PATCH", _path(spare, "pods", spare.name), patch)
+                pod = await self._api.call("PATCH", path_for(spare, "pods", spare.name), patch)
             except ApiError as error:
                 if not isinstance(error.for_user(), PermanentError):
                     raise
@@ -200,9 +193,9 @@ class KubeBackend(Backend):
     async def stop_worker(self, worker: Member) -> None:
         if worker.is_guest:  # A start that broke off may have left its Secret with no owner.
             with in_users_words(), self._unless_gone(worker), unless("NotFound"):
-                await self._api.call("DELETE", _path(worker, "secrets", secret_name(worker)))
+                await self._api.call("DELETE", path_for(worker, "secrets", secret_name(worker)))
         with in_users_words(), self._unless_gone(worker), unless("NotFound"):
-            await self._api.call("DELETE", _path(worker, "pods", await self._pod_name(worker)))
+            await self._api.call("DELETE", path_for(worker, "pods", await self._pod_name(worker)))
         if watched := self._watch(worker).pods.get(worker.name):
             watched.is_stopping = True
 
@@ -210,7 +203,7 @@ class KubeBackend(Backend):
         selector = f"{self._selector},{_labels.CLUSTER}={scheduler.cluster}"
         # The pod goes last: while it is there, a sweep finds what a crash here would leave.
         with in_users_words(), self._unless_gone(scheduler):
-            await self._api.call("DELETE", _path(scheduler, "secrets"), labelSelector=selector)
+            await self._api.call("DELETE", path_for(scheduler, "secrets"), labelSelector=selector)
         await self.stop_worker(scheduler)
         self._worker_secrets.pop(scheduler.cluster, None)
 
@@ -250,35 +243,6 @@ class KubeBackend(Backend):
             f"In the namespace {namespace!r}, the gateway may not: {missing}." if missing else None
         )
 
-    async def _dry_run(
-        self, config: ClusterConfig, owner: User, role: Role, settings: Settings
-    ) -> dict[str, Any] | None:
-        """Have Kubernetes judge the pod as it later would, admission included."""
-        member, sent = self._trial(role, owner.name, config.resources(role), settings)
-        question = json.dumps([owner.name, role, settings], sort_keys=True)
-        try:
-            pod = await self._create("pods", member, sent, dryRun="All")
-        except ApiError as error:
-            # There may be room by the time that workers are asked for, and spares make room.
-            if error.is_quota and (role is Role.WORKER or await self._has_spares(member)):
-                return self._admitted.get(question)  # A spare needs no more of the quota.
-            raise
-        self._admitted[question] = admitted = _spares.admitted(sent, pod, member)
-        return admitted
-
-    def _trial(
-        self, role: Role, owner: str, resources: Resources, settings: Settings
-    ) -> tuple[Member, dict[str, Any]]:
-        trial = f"trial-{secrets.token_hex(4)}"
-        member = Member(f"{trial}-{role}", role, trial, owner, settings=settings)
-        launch = Launch(member, Shape(resources, {}, "trial.py", settings), {})
-        return member, self._objects.pod(launch, [])
-
-    async def _has_spares(self, member: Member) -> bool:
-        selector = f"{self._selector},{_labels.POOL}"
-        found = await self._api.call("GET", _path(member, "pods"), labelSelector=selector, limit=1)
-        return bool(found["items"])
-
     async def _check(self, member: Member, watch: PodWatch) -> Observation:
         if (error := await watch.error()) and not watch.saw_deleted(member.name):
             return Observation(State.UNKNOWN, str(error))
@@ -308,16 +272,11 @@ class KubeBackend(Backend):
         is_gone = self._watch(member).saw_deleted(member.name)
         return unless("Forbidden") if is_gone else contextlib.nullcontext()
 
-    async def _create(self, kind: str, member: Member, body: Any, **query: str) -> Any:
-        return await self._api.call(
-            "POST", _path(member, kind), body, fieldValidation="Strict", **query
-        )
-
     async def _create_pod(self, member: Member, wanted: Any) -> Any:
         watch, pod = self._watch(member), None
         with unless("AlreadyExists"):
-            pod = await self._create("pods", member, wanted)
-        pod = pod or await self._api.call("GET", _path(member, "pods", member.name))
+            pod = await self._api.create("pods", member, wanted)
+        pod = pod or await self._api.call("GET", path_for(member, "pods", member.name))
         watch.note_created(pod)
         return pod
 
@@ -328,7 +287,7 @@ class KubeBackend(Backend):
         )
         if handle:
             return {"metadata": {"name": name, "uid": handle["uid"]}}
-        return await self._api.call("GET", _path(worker, "pods", name))
+        return await self._api.call("GET", path_for(worker, "pods", name))
 
     async def _pod_name(self, member: Member) -> str:
         """It is the member's own name, unless the pod was a spare."""
@@ -370,7 +329,3 @@ def _chosen_namespace(config: KubeClusterConfig, owner: User) -> str:
     if namespace and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
         raise PermanentError(f"{namespace!r} cannot be the name of a namespace.")
     return namespace
-
-
-def _path(member: Member, *parts: str) -> str:
-    return "/".join(["namespaces", member.settings["namespace"], *parts])
