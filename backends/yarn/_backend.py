@@ -41,6 +41,7 @@ from . import _status, _workers
 from ._application import MASTER_LOG, application, application_name, member_settings
 from ._applications import Applications
 from ._cluster_config import YarnClusterConfig
+from ._heartbeat import heartbeat_files
 from ._keeper import EXIT_LINE
 from ._logs import read_log
 from ._skein import Skein
@@ -80,6 +81,11 @@ class YarnBackend(Backend):
     app_client_cache_max_size = Integer(
         100, min=1, help="Most connections to application masters that are kept open."
     ).tag(config=True)
+    master_heartbeat = Duration(
+        1,
+        help="How often each application master speaks to the ResourceManager, up to 5 "
+        "seconds. A new worker waits for two heartbeats.",
+    ).tag(config=True, positive=True)
     max_log_size = LogLimit().tag(config=True)
     request_timeout = Duration(
         15,
@@ -109,6 +115,7 @@ class YarnBackend(Backend):
         login = {"principal": self.principal or None, "keytab": self.keytab or None}
         log_file = context.state_directory / f"skein-{context.label}.log"
         self._skein = Skein(login, log_file, self.request_timeout, self.app_client_cache_max_size)
+        self._master_files = heartbeat_files(context.state_directory, self.master_heartbeat)
         self._applications = Applications(self._skein, self._tag)
         live_nodes = methodcaller("get_nodes", ["RUNNING", "UNHEALTHY", "DECOMMISSIONING"])
         self._nodes = SharedPoll(lambda: self._skein.driver(live_nodes))
@@ -145,6 +152,7 @@ class YarnBackend(Backend):
 
     async def start_cluster(self, scheduler: Launch, groups: Mapping[str, Shape]) -> Handle:
         spec = application(scheduler, groups, self._tag, self._own_user, self.max_log_size)
+        spec.master.files |= self._master_files
         self._cache_of(scheduler.member)
         try:
             submitted = await self._skein.driver_as_user(

@@ -74,6 +74,10 @@ def test_two_workers_compute_from_a_shipped_environment(
         variables = [os.environ.get(name) for name in ("ROLE", "TEXT", "HADOOP_USER_NAME")]
         return Path(sys.prefix).name, importlib.util.find_spec("gateway_server"), files, variables
 
+    def masters_log():
+        logs = (Path(one, "application.master.log") for one in os.environ["LOG_DIRS"].split(","))
+        return "".join(log.read_text() for log in logs if log.exists())
+
     with (
         gateway.new_cluster(settings=settings, n_workers=2) as cluster,
         cluster.get_client() as client,
@@ -93,6 +97,8 @@ def test_two_workers_compute_from_a_shipped_environment(
         assert "Registered to" in cluster.get_logs()["worker-2"]
         control_key = client.run_on_scheduler(lambda: Path(".skein.pem").read_text())
         assert "PRIVATE KEY" in control_key and control_key != cluster.report.tls_key
+        # Hadoop says so when its own default gives way to the setting for quicker heartbeats.
+        assert "final parameter: yarn.am.liveness" in client.run_on_scheduler(masters_log)
         cluster.scale(1)
         until(lambda: applications()[0]["runningContainers"] == 2)
     until(lambda: gateway.get_cluster(cluster.name).stop_time)
