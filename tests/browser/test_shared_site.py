@@ -121,3 +121,19 @@ def test_a_jobs_page_has_what_its_real_driver_used(site, visit, me):
     expect(page.get_by_role("img", name="Memory: at most")).to_be_visible()
     expect(page.get_by_role("heading", name="Used by the driver")).to_be_visible()
     fits(page)
+
+
+def test_a_backend_shows_how_full_its_warm_pools_are(visit):
+    def with_a_pool(route):
+        reply = route.fetch().json()
+        first, *others = reply["items"]
+        first["warm_pools"] = [{"name": "usual", "ready": 2, "size": 3}]
+        for backend in others:
+            del backend["warm_pools"]  # As the first release answers.
+        route.fulfill(json=reply)
+
+    page = visit(ADMIN)
+    page.route("**/api/v2/backends", with_a_pool)
+    go_to(page, "/backends")
+    expect(page.get_by_text("usual: 2 of 3 spares ready.")).to_be_visible()
+    expect(page.get_by_text("spares ready")).to_have_count(1)

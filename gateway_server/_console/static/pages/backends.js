@@ -11,7 +11,9 @@ const COLUMNS = {
   Kind: (backend) => backend.kind,
   Clusters: (backend) => backend.clusters,
   For: (backend) => backend.allowed_groups.join(", ") || "everybody",
-  State: ({ drain, warm_pools }) => prose(drain ? [badge("draining"), ` ${drain.reason}`] : [badge("open"), ...warm_pools.map(fill)]),
+  // During an upgrade, a replica that has no pools may answer.
+  State: ({ drain, warm_pools = [] }) =>
+    prose(drain ? [badge("draining"), ` ${drain.reason}`] : [badge("open"), ...warm_pools.map(fill)]),
 };
 
 export function BackendsPage() {
