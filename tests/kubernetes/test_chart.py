@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from gateway_backends.kubernetes._rights import NEEDED
+from gateway_backends.kubernetes._rights import NEEDED_WITH_POOLS
 from gateway_server import __version__
 from tests.rigs.certificates import self_signed
 from tests.rigs.kubernetes.access import CHART, Namespace, Release, rig_only, run
@@ -83,7 +83,8 @@ def test_the_api_server_accepts_every_optional_object(namespace, cluster_wide):
 
 def test_it_grants_the_rights_that_the_doctor_asks_about():
     rules = of_kind(render({}), "Role")["rules"]
-    assert {name: tuple(rule["verbs"]) for rule in rules for name in rule["resources"]} == NEEDED
+    granted = {name: set(rule["verbs"]) for rule in rules for name in rule["resources"]}
+    assert granted == {name: set(verbs) for name, verbs in NEEDED_WITH_POOLS.items()}
 
 
 def test_the_values_in_the_docs_render():

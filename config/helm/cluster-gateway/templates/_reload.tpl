@@ -4,7 +4,7 @@ A block of extraConfig counts unless every use of `c` in it names a setting that
 Blocks share their names, so beside one that counts, those that never use `c` count too.
 */}}
 {{- define "gateway.needsNewPod" -}}
-{{- $ofBackends := list "cluster_options" "builtin_options" "concurrent_options" "cluster_config_class" "allowed_groups" "engines" "drained" -}}
+{{- $ofBackends := list "cluster_options" "builtin_options" "concurrent_options" "cluster_config_class" "allowed_groups" "engines" "drained" "warm_pools" "spare_lifetime" -}}
 {{- $ofGateway := list "backend_class" "backends" "authenticator_class" "authenticators" "allow_gateway_user" "token_max_lifetime" "session_lifetime" "public_metrics" "allow_joining" "max_workers_per_cluster" "max_running_jobs" "max_unfinished_jobs" "max_schedules" "max_secrets" -}}
 {{- $reloaded := printf `\bc\.(Quotas|Costs|\w*Authenticator|\w*ClusterConfig|\w*Backend\.(%s)|DaskGateway\.(%s))\b` (join "|" $ofBackends) (join "|" $ofGateway) -}}
 {{- $usesConfig := `\bc\s*[.\[,)]|\bget_config\b|\bload_subconfig\b` -}}
