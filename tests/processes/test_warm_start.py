@@ -210,4 +210,5 @@ def test_a_head_start_survives_a_wrapper_that_passes_on_only_dasks_variables(sit
         until(lambda: "status" in cluster.get_logs()["worker-1"])
         log = cluster.get_logs()["worker-1"]
         assert "status 0" in log
-        assert "Traceback" not in log
+        # Any Dask worker may log that one, as it closes a queue that its own thread still reads.
+        assert log.count("Traceback") == log.count("in watch_stop_q")
