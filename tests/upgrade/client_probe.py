@@ -80,8 +80,9 @@ def _commands(path, command):
         if isinstance(option, click.Option):
             for flag in option.opts + option.secondary_opts:
                 yield f"{path} {flag}", {"is_flag": option.is_flag, "repeats": option.multiple}
-    for name, subcommand in getattr(command, "commands", {}).items():
-        yield from _commands(f"{path} {name}", subcommand)
+    if isinstance(command, click.Group):
+        for name in command.list_commands(None):
+            yield from _commands(f"{path} {name}", command.commands[name])
 
 
 def dump(directory, cluster_name):
