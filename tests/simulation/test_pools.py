@@ -75,6 +75,7 @@ def test_it_finds_a_spare_that_is_never_stopped(monkeypatch):
         await asyncio.sleep(5)
 
     monkeypatch.setattr(Keeper, "stop_dismissed", lambda _: asyncio.sleep(0))
+    monkeypatch.setattr(Keeper, "_is_past_hope", lambda *_: False)  # Or the sweeper would step in.
     with pytest.raises(AssertionError, match="the spares are"):
         simulate(Faults(0), story, configure=pooling())
 

@@ -86,7 +86,8 @@ def test_seeded_faults_with_groups_that_overflow(pytestconfig):
         del c.DaskGateway["backend_class"]
         half = {"backend_class": FaultyBackend, "cluster_max_workers": CAP // 2}
         c.DaskGateway.backends = {"home": half, "far": half}
-        c.Backend.overflow_timeout = 15
+        # Few starts are slow enough to overflow after the longer time.
+        c.Backend.overflow_timeout = [1, 15][seed % 2]
 
     first, codes = pytestconfig.getoption("--first-seed"), set()
 
