@@ -1,10 +1,12 @@
 import asyncio
 import subprocess
 
+import asyncpg
 import pytest
 import sqlalchemy as sa
 
 from gateway_server._errors import StartupError
+from gateway_server._registry.database import postgresql
 from tests.rigs.simulation import basic
 from tests.rigs.waiting import eventually
 
@@ -105,3 +107,20 @@ async def test_a_database_that_is_made_anew_under_it_makes_no_cluster_a_stray(si
     assert (await sim.call("GET", "/api/health")).status == 503
     await sim.some_checks_pass()
     assert len(sim.world.named(name)) == 2
+
+
+async def test_a_replica_that_is_paused_within_a_statement_loses_the_write_lock(sim, monkeypatch):
+    monkeypatch.setattr(postgresql, "_TIMEOUT", 2)
+    url = sim.config.DaskGateway.db_url
+    paused = await asyncpg.connect(url, server_settings=postgresql._SESSION)
+
+    async def creates():
+        return (await sim.call("POST", "/api/v2/clusters", {})).status == 201
+
+    try:
+        await paused.execute(f"BEGIN; SELECT pg_advisory_xact_lock({postgresql._WRITE_LOCK})")
+        await paused.prepare("SELECT 1")  # PostgreSQL then waits for the statement's arguments.
+        await eventually(creates)
+        assert paused.is_closed()
+    finally:
+        paused.terminate()

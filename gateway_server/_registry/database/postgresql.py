@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from ..._errors import StartupError
 from .base import Database, Result, Work, error_code
@@ -23,6 +23,15 @@ _SESSION = {
     "idle_in_transaction_session_timeout": "4s",
     "tcp_user_timeout": "4s",
 }
+# A session whose client stops between the messages of one statement is not idle to PostgreSQL,
+# and so would keep the lock for as long as that gateway is paused.
+_END_STALLED_WRITER = """
+SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND granted AND datname = current_database()
+    AND usename = current_user AND application_name = current_setting('application_name')
+    AND state = 'active' AND wait_event = 'ClientRead'
+    AND state_change < clock_timestamp() - interval '4s'
+"""
 
 
 class Postgresql(Database):
@@ -38,6 +47,7 @@ class Postgresql(Database):
         self._asyncpg = asyncpg
         self._errors = asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError
         self._server, self._hosts = server, list(server.hosts)
+        self._has_timed_out = False
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=self._connect,
@@ -85,10 +95,19 @@ class Postgresql(Database):
                         f"SET LOCAL idle_in_transaction_session_timeout = '{timeout}s'"
                     )
                 if writes:
-                    await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+                    await self._lock(connection)
                 return await connection.run_sync(work)
+        except TimeoutError:
+            self._has_timed_out = True
+            raise
         except self._errors as error:  # SQLAlchemy lets these through at connect and commit.
             raise ConnectionError(str(error)) from error
+
+    async def _lock(self, connection: AsyncConnection) -> None:
+        if self._has_timed_out:
+            self._has_timed_out = False
+            await connection.exec_driver_sql(_END_STALLED_WRITER)
+        await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
 
     async def _connect(self) -> Any:
         """Try each host in turn, beginning with the one that answered last."""
