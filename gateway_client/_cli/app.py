@@ -44,7 +44,7 @@ class _Commands(click.Group):
         return super().get_command(ctx, cmd_name)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        self.get_command(ctx, "")
+        self.get_command(ctx, "")  # No command has that name, so this loads every module.
         return super().list_commands(ctx)
 
 

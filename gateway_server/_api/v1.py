@@ -26,7 +26,7 @@ _listings = WeakValueDictionary[str, asyncio.Lock]()
 
 _LONGEST_WAIT = 20
 _PAGE = 100
-_NO = "false", "0"
+_WORDS_FOR_FALSE = "false", "0"
 
 
 class _Create(BaseModel):
@@ -78,7 +78,8 @@ async def get_cluster(
     context: Context, request: web.Request, user: User, name: str
 ) -> web.Response:
     cluster = await context.clusters.get(user, name)
-    if request.rel_url.raw_query_string and request.query.get("wait", "0").lower() not in _NO:
+    has_query = request.rel_url.raw_query_string  # Parsing an empty one would slow each read.
+    if has_query and request.query.get("wait", "0").lower() not in _WORDS_FOR_FALSE:
         cluster = await context.clusters.get(user, name, Right.USE)  # Its client is connecting.
         if not context.engines[cluster.engine].serves_v1:
             raise Conflict(f"Cluster {cluster.name!r} runs {cluster.engine}, not Dask.")

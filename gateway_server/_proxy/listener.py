@@ -147,7 +147,7 @@ _READ_BUFFER = bytearray(256 * 1024)
 def _share_read_buffer(transport: asyncio.BaseTransport) -> None:
     """asyncio gives each TLS connection 256 KiB, which would be most of an idle cluster's memory.
 
-    It only reads into them and at once passes them on, so all connections can use the same.
+    asyncio empties that buffer straight after each read, so all connections can use one.
     """
     tls: Any = getattr(transport, "_ssl_protocol", None)
     if len(getattr(tls, "_ssl_buffer", b"")) == len(_READ_BUFFER):

@@ -38,7 +38,7 @@ class Starter:
         tasks: Tasks,
         term: int,
     ) -> None:
-        self._name, self._backend = configured.name, configured.backend
+        self._configured, self._backend = configured, configured.backend
         self._engines, self._registry, self._pools = engines, registry, pools
         self._tasks, self._term = tasks, term
         # What a cluster does together is committed together, which costs far less than one by one.
@@ -103,8 +103,7 @@ class Starter:
         return launch_of(cluster, member, self._last_shape[1])
 
     def _api(self) -> ApiAddress:
-        urls = self._registry.replicas.urls(self._name)
-        return ApiAddress(urls, self._registry.identity.ca, self._backend.api_proxy or None)
+        return self._registry.api_address(self._configured)
 
     def _can_join_batch(self, cluster: Cluster, member: MemberRecord) -> bool:
         # The first release would not find a member of a batch.

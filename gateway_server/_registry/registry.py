@@ -10,7 +10,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from .._errors import Unavailable
-from .._model import Drain, Spare
+from .._model import ApiAddress, ConfiguredBackend, Drain, Spare
 from .._tasks import Tasks
 from .._tls import GatewayIdentity
 from . import names, tables, usage
@@ -151,6 +151,11 @@ class Registry:
     def cache_key(self, owner: str) -> str:
         """Return the name of the owner's directory in a node's cache, which gateways may share."""
         return hashlib.sha256(f"{self.gateway_id} {owner}".encode()).hexdigest()[:20]
+
+    def api_address(self, configured: ConfiguredBackend) -> ApiAddress:
+        """Return how the members of that backend reach the gateway."""
+        urls = self.replicas.urls(configured.name)
+        return ApiAddress(urls, self.identity.ca, configured.backend.api_proxy or None)
 
     def ready_spares(self) -> list[Spare]:
         return [one for one in self.spares.cached.values() if one.is_ready(self.replicas.alive)]

@@ -11,7 +11,7 @@ from gateway_agent.warm.messages import Assignment
 
 from .._engines import AGENT_DIGEST, Engines, launch_of, shape_of
 from .._errors import NotFound, Unauthenticated, Unavailable
-from .._model import ApiAddress, Cluster, ConfiguredBackend, Phase, Spare, digest_of
+from .._model import Cluster, ConfiguredBackend, Phase, Spare, digest_of
 from .._registry import Registry
 from .._tasks import Tasks
 
@@ -33,10 +33,8 @@ class Spares:
 
         The secret is good only for the process that first shows it.
         """
-        spares, link = (
-            self._registry.spares,
-            f"{self._registry.replicas.own_name}/{next(self._numbers)}",
-        )
+        spares = self._registry.spares
+        link = f"{self._registry.replicas.own_name}/{next(self._numbers)}"
 
         def is_its_secret(spare: Spare) -> bool:
             is_same = hmac.compare_digest(digest_of(secret), spare.secret_digest)
@@ -57,7 +55,7 @@ class Spares:
             self._tasks.spawn(f"note that {name} has gone", self._release(name, link))
 
     async def assignment(self, name: str) -> Assignment | None:
-        """Wait until the spare is a member to its backend. Return None if it never will be."""
+        """Wait until the backend has adopted the spare. Return None if it never will."""
         spares, clusters = self._registry.spares, self._registry.clusters
 
         def has_left_new(cluster: Cluster) -> bool:
@@ -75,9 +73,7 @@ class Spares:
         spare, member = spares.get_live(name), cluster.members.get(str(claimed.member))
         if spare is None or spare.is_dismissed or member is None or not member.is_starting:
             return None
-        urls = self._registry.replicas.urls(member.backend)
-        proxy = self._backends[member.backend].backend.api_proxy or None
-        api = ApiAddress(urls, self._registry.identity.ca, proxy)
+        api = self._registry.api_address(self._backends[member.backend])
         launch = launch_of(
             cluster, member, shape_of(self._engines[cluster.engine], cluster, member, api)
         )

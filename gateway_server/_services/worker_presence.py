@@ -69,5 +69,5 @@ class Presences:
                 # Its creation has passed by any replica's clock.
                 worker = replace(worker, retire_at=worker.created_at)
             members.put(worker)
-        # For a small cluster, the old records would cost more to keep than all cost to look at.
+        # A small cluster keeps no copy to compare with, since checking all its workers is cheap.
         self._entered = (members.copy() if len(members) > _FEW else _NOBODY, reported)

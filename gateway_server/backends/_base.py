@@ -210,13 +210,12 @@ class Backend(LoggingConfigurable):
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
+        own = vars(cls)
         # A start that was written for the first release counts on the scheduler's address.
-        if _replaces(cls, "start_worker", "start_member") and "starts_workers_from" not in vars(
-            cls
-        ):
+        if _replaces(cls, "start_worker", "start_member") and "starts_workers_from" not in own:
             cls.starts_workers_from = None
         # An adoption would pass over whatever a subclass adds to a start.
-        if _replaces(cls, "start_cluster", "start_worker") and "_keeps_spares" not in vars(cls):
+        if _replaces(cls, "start_cluster", "start_worker") and "_keeps_spares" not in own:
             cls._keeps_spares = False
 
     async def setup(self, context: BackendContext) -> None:

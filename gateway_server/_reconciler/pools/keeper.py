@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from ..._engines import spare_shape
-from ..._model import ApiAddress, ConfiguredBackend, Phase, Spare, digest_of
+from ..._model import ConfiguredBackend, Phase, Spare, digest_of
 from ..._registry import Registry, Transaction
 from ..._units import format_duration
 from ...backends import Backend, BackendError, Launch, Observation, State
@@ -123,9 +123,8 @@ class Keeper:
         async def launch(secret: str) -> None:
             spare, warm_up, backend = spares[secret], new[secret].shape.warm_up, self._backend
             assert warm_up
-            urls, ca = self._registry.replicas.urls(self._name), self._registry.identity.ca
             shape = spare_shape(
-                spare, secret, warm_up, ApiAddress(urls, ca, backend.api_proxy or None)
+                spare, secret, warm_up, self._registry.api_address(self._configured())
             )
             try:
                 starting = backend._start_spare(
