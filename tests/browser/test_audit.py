@@ -3,7 +3,7 @@ from datetime import datetime
 
 from playwright.sync_api import expect
 
-from tests.rigs.console import control, row
+from tests.rigs.console import control, field, row
 from tests.rigs.simulation import ADMIN
 
 ENTRY = "INSERT INTO audit (time, actor, action, message, owner) VALUES (?, ?, 'noted', ?, ?)"
@@ -13,8 +13,8 @@ def test_an_entry_names_owner_and_alias_also_after_the_cluster_is_forgotten(site
     name = site.create(me, "forecast")
     site.stop(ADMIN, name)
     page = visit(ADMIN, "/audit")
-    page.get_by_label("User").fill(me.upper())
-    page.get_by_label("Cluster").fill(" Forecast ")
+    field(page, "User").fill(me.upper())
+    field(page, "Cluster").fill(" Forecast ")
     expect(page.locator("tbody tr")).to_have_count(2)
     stop = row(page, "Stopped by the admin")
     expect(stop.get_by_role("cell")).to_contain_text(["", ADMIN, me, f"forecast {name}", "Stopped"])
@@ -31,8 +31,8 @@ def test_dates_are_the_readers_own(site, visit, me):
     moments = {text: datetime.fromisoformat(f"2026-12-{text}+09:00").timestamp() for text in times}
     site.sql(ENTRY, *((moment, me, text, me) for text, moment in moments.items()))
     page = visit(me, "/audit", timezone_id="Asia/Tokyo")
-    page.get_by_label("From").fill("2026-12-02")
-    page.get_by_label("To", exact=True).fill("2026-12-03")
+    field(page, "From").fill("2026-12-02")
+    field(page, "To", exact=True).fill("2026-12-03")
     expect(page.locator("tbody .prose")).to_have_text(["03T23:59", "02T00:00"])
 
 
@@ -46,5 +46,5 @@ def test_back_keeps_the_filter_the_older_pages_and_the_place(site, visit, me):
     expect(page.get_by_role("heading", name="first")).to_be_in_viewport()
     page.go_back()
     expect(page.locator("tbody tr")).to_have_count(211)
-    expect(page.get_by_label("User")).to_have_value(me)
+    expect(field(page, "User")).to_have_value(me)
     expect(control(page, "first")).to_be_in_viewport()

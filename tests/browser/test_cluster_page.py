@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.rigs.console import alert, control, hold, look_again, press, row, wait_until
+from tests.rigs.console import alert, control, field, hold, look_again, press, row, wait_until
 from tests.rigs.simulation import ADMIN
 from tests.rigs.waiting import until
 
@@ -14,18 +14,18 @@ from tests.rigs.waiting import until
 def test_a_real_clusters_life_by_keyboard(site, visit, me):
     page = visit(me)
     press(page, "New cluster")
-    expect(page.get_by_label("Name (optional)")).to_be_focused()
+    expect(field(page, "Name (optional)")).to_be_focused()
     page.keyboard.type("Etl")
-    page.get_by_label("Backend").press("r")
-    page.get_by_label("Memory").fill("512 mib")
-    page.get_by_label("Environment").fill(" A = b=c \r\n\nB=2")
+    field(page, "Backend").press("r")
+    field(page, "Memory").fill("512 mib")
+    field(page, "Environment").fill(" A = b=c \r\n\nB=2")
     press(page, "Create")
     expect(page.get_by_text("1 of 1 running. Each has 1 core and 512 MiB.")).to_be_visible()
     report = site.cluster(me, "etl")
     assert (report["backend"], report["options"]["environment"]) == ("real", {"A": "b=c", "B": "2"})
 
-    page.get_by_label("Minimum").fill("1")
-    page.get_by_label("Maximum").fill("2")
+    field(page, "Minimum").fill("1")
+    field(page, "Maximum").fill("2")
     press(page, "Adapt")
     expect(page.get_by_role("region", name="Events")).to_contain_text("Adapting between 1 and 2")
     expect(control(page, "Adapt")).to_be_focused()
@@ -47,21 +47,21 @@ def test_a_real_clusters_life_by_keyboard(site, visit, me):
 def test_untouched_fields_follow_the_truth_and_touched_ones_stay(site, visit, me):
     name = site.create(me, workers=1)
     page = visit(me, f"/clusters/{name}")
-    page.get_by_label("Maximum").fill("4")
+    field(page, "Maximum").fill("4")
     site.call(me, "POST", f"/clusters/{name}/adapt", {"minimum": 2, "maximum": 3})
-    expect(page.get_by_label("Minimum")).to_have_value("2")
-    expect(page.get_by_label("Count")).to_have_value("2")
-    expect(page.get_by_label("Maximum")).to_have_value("4")
+    expect(field(page, "Minimum")).to_have_value("2")
+    expect(field(page, "Count")).to_have_value("2")
+    expect(field(page, "Maximum")).to_have_value("4")
 
 
 def test_scale_keeps_a_change_that_the_page_has_not_seen_yet(site, visit, me):
     name = site.create(me, workers=1)
     page = visit(me, f"/clusters/{name}")
-    expect(page.get_by_label("Count")).to_have_value("1")
+    expect(field(page, "Count")).to_have_value("1")
     held = hold(page, "**/members")
     wait_until(page, lambda: held)
     site.call(me, "POST", f"/clusters/{name}/scale", {"count": 3})
-    expect(page.get_by_label("Count")).to_have_value("1")
+    expect(field(page, "Count")).to_have_value("1")
     with page.expect_response("**/scale"):
         press(page, "Scale")
     assert site.cluster(me, name)["groups"][0]["target"] == 3
@@ -69,14 +69,14 @@ def test_scale_keeps_a_change_that_the_page_has_not_seen_yet(site, visit, me):
 
 def test_a_warning_shows_and_an_old_error_goes_with_the_next_success(site, visit, me):
     page = visit(me, f"/clusters/{site.create(me)}")
-    page.get_by_label("Minimum").fill("3")
-    page.get_by_label("Maximum").fill("2")
+    field(page, "Minimum").fill("3")
+    field(page, "Maximum").fill("2")
     press(page, "Adapt")
     expect(alert(page, "“Minimum” (3) must not be more than")).to_be_visible()
-    page.get_by_label("Count").fill("9")
+    field(page, "Count").fill("9")
     press(page, "Scale")
     expect(page.get_by_role("alert")).to_have_text([re.compile(f"quota of {me} is 4 workers")])
-    expect(page.get_by_label("Count")).to_have_value("4")
+    expect(field(page, "Count")).to_have_value("4")
 
 
 def test_a_scheduler_that_fails_says_why(site, visit, me):
@@ -112,7 +112,7 @@ def test_a_reason_of_only_spaces_does_not_pass(site, visit, me):
     name = site.create(me, "etl")
     page = visit(ADMIN, f"/clusters/{name}")
     press(page, "Stop etl")
-    page.get_by_label("Reason").fill("   ")
+    field(page, "Reason").fill("   ")
     press(page, "Stop cluster")
     expect(alert(page, "“Reason” needs more than spaces.")).to_be_visible()
     assert site.cluster(me, name)["reason"] is None
@@ -133,7 +133,7 @@ def test_a_page_opened_by_alias_stays_with_its_cluster(site, visit, me):
 def test_sharing_shows_at_once_to_the_other_and_so_does_its_end(site, visit, me):
     name = site.create(me, "etl")
     owner, guest = visit(me, f"/clusters/{name}"), visit(f"{me}b")
-    owner.get_by_label("Name", exact=True).fill(f"{me}b")
+    field(owner, "Name", exact=True).fill(f"{me}b")
     press(owner, "Share")
     press(guest, "etl")
     expect(owner.get_by_role("alert")).to_have_count(0)
@@ -148,6 +148,6 @@ def test_sharing_shows_at_once_to_the_other_and_so_does_its_end(site, visit, me)
 def test_a_share_with_two_names_or_an_unknown_one_gets_a_hint(site, visit, me):
     page = visit(me, f"/clusters/{site.create(me)}")
     for name, hint in ("a, b", "Share with each in turn"), ("bbo", "Nobody called 'bbo'"):
-        page.get_by_label("Name", exact=True).fill(name)
+        field(page, "Name", exact=True).fill(name)
         page.keyboard.press("Enter")
         expect(alert(page, hint)).to_be_visible()

@@ -5,13 +5,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.rigs.console import alert, control, hold, look_again, press, wait_until
+from tests.rigs.console import alert, control, field, hold, look_again, press, wait_until
 from tests.rigs.simulation import ADMIN
 
 
 def test_a_second_click_while_the_first_is_under_way_makes_no_second_cluster(site, visit, me):
     page = visit(me, "/new")
-    page.get_by_label("Workers").fill("0")
+    field(page, "Workers").fill("0")
     held = hold(page, "**/api/v2/clusters")
     control(page, "Create").click()
     wait_until(page, lambda: held)
@@ -24,7 +24,7 @@ def test_a_second_click_while_the_first_is_under_way_makes_no_second_cluster(sit
 def test_trying_again_after_a_lost_answer_makes_no_second_cluster(site, visit, me):
     page = visit(me, "/new")
     page.route("**/api/v2/clusters", lambda route: (route.fetch(), route.abort()), times=1)
-    page.get_by_label("Workers").fill("0")
+    field(page, "Workers").fill("0")
     press(page, "Create")
     expect(alert(page, "may or may not have been made")).to_be_visible()
     press(page, "Create")
@@ -36,11 +36,11 @@ def test_trying_again_after_a_lost_answer_makes_no_second_cluster(site, visit, m
 def test_a_name_in_use_is_said_in_the_form(site, visit, me):
     site.create(me, "etl", workers=2)
     page = visit(me, "/new")
-    page.get_by_label("Name (optional)").fill(" ETL ")
-    page.get_by_label("Workers").fill("4")
+    field(page, "Name (optional)").fill(" ETL ")
+    field(page, "Workers").fill("4")
     press(page, "Create")
     expect(alert(page, "The name “etl” is in use")).to_be_visible()
-    expect(page.get_by_label("Workers")).to_have_value("4")
+    expect(field(page, "Workers")).to_have_value("4")
     assert [one["groups"][0]["target"] for one in site.clusters(me)] == [2]
 
 
@@ -52,58 +52,58 @@ def test_errors_name_the_labels(visit, me):
         ("Name (optional)", "a/b", "A cluster’s name starts with a letter"),
         ("Environment", "A", "“Environment” takes NAME=value"),
     ):
-        page.get_by_label(label).fill(typed)
+        field(page, label).fill(typed)
         press(page, "Create")
         expect(alert(page, re.compile(message))).to_be_visible()
 
 
 def test_worker_groups_are_made_and_scaled_apart(site, visit, me):
     page = visit(me, "/new")
-    expect(page.get_by_label("Memory")).to_be_visible()
+    expect(field(page, "Memory")).to_be_visible()
     press(page, "Add a worker group")
-    expect(page.get_by_label("Group name").last).to_be_focused()
+    expect(field(page, "Group name").last).to_be_focused()
     page.keyboard.type("big")
-    page.get_by_label("Memory").last.fill("3 GiB")
-    page.get_by_label("Workers").last.fill("5")
+    field(page, "Memory").last.fill("3 GiB")
+    field(page, "Workers").last.fill("5")
     press(page, "Create")
     expect(alert(page, "Using 3 workers instead of 5")).to_be_visible()
     big = page.get_by_role("group", name="Workers in big")
     expect(big).to_contain_text("3 of 3 running. Each has 1 core and 3 GiB.")
-    big.get_by_label("Count").fill("0")
+    field(big, "Count").fill("0")
     page.keyboard.press("Enter")
     wait_until(page, lambda: [g["target"] for g in site.clusters(me)[0]["groups"]] == [1, 0])
 
 
 def test_entries_survive_another_backend_another_page_and_a_reload(visit, me):
     page = visit(me, "/new")
-    page.get_by_label("Memory").fill("7 GiB")
-    page.get_by_label("Backend").select_option("real")
-    expect(page.get_by_label("Memory")).to_have_value("7 GiB")
+    field(page, "Memory").fill("7 GiB")
+    field(page, "Backend").select_option("real")
+    expect(field(page, "Memory")).to_have_value("7 GiB")
     press(page, "Tokens")
     page.go_back()
     page.reload()
-    expect(page.get_by_label("Memory")).to_have_value("7 GiB")
-    expect(page.get_by_label("Backend")).to_have_value("real")
+    expect(field(page, "Memory")).to_have_value("7 GiB")
+    expect(field(page, "Backend")).to_have_value("real")
     assert page.evaluate("sessionStorage.length") == 0
     press(page, "Cancel")
     press(page, "New cluster")
-    expect(page.get_by_label("Memory")).to_have_value("1 GiB")
+    expect(field(page, "Memory")).to_have_value("1 GiB")
 
 
 def test_the_reasons_of_drains_show_whether_one_backend_is_drained_or_all(site, visit, me):
     admin = visit(ADMIN, "/backends")
     press(admin, "Drain main")
-    admin.get_by_label("Reason").fill("New disks.")
+    field(admin, "Reason").fill("New disks.")
     press(admin, "Drain")
     expect(control(admin, "Reopen main")).to_be_focused()
 
     page = visit(me, "/new")
     expect(page.locator("main .notice")).to_contain_text(["New disks."])
     expect(page.get_by_role("option", name="main (draining)")).to_be_disabled()
-    expect(page.get_by_label("Backend")).to_have_value("real")
+    expect(field(page, "Backend")).to_have_value("real")
     site.call(ADMIN, "PUT", "/backends/real/drain", {"reason": "A power cut."})
     look_again(page)
     expect(page.locator("main .notice")).to_contain_text(["New disks.", "A power cut."])
-    expect(page.get_by_label("Memory")).to_be_visible()
+    expect(field(page, "Memory")).to_be_visible()
     press(page, "Create")
     expect(alert(page, "The backend main is being drained. New disks.")).to_be_visible()

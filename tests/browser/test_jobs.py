@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.rigs.console import HOSTILE, downloaded, press, row, wait_until
+from tests.rigs.console import HOSTILE, downloaded, field, press, row, wait_until
 from tests.rigs.simulation import ADMIN
 
 
@@ -13,7 +13,7 @@ def test_a_job_shows_its_attempts_and_gives_its_result(site, visit, me):
     page = visit(me)
     job.wait(60)
     press(page, "Jobs")
-    page.get_by_label("Status").select_option("Done")
+    field(page, "Status").select_option("Done")
     expect(row(page, name)).to_contain_text("done")
     press(page, name)
     expect(row(page, "exited with status 1")).to_be_visible()
@@ -22,7 +22,7 @@ def test_a_job_shows_its_attempts_and_gives_its_result(site, visit, me):
     expect(page.get_by_label("Log", exact=True)).to_have_text(f"1{HOSTILE}")
     assert downloaded(page, "Download result") == ("été.1_a@b+c-d.bin", f"2{HOSTILE}\n".encode())
     page.go_back()
-    expect(page.get_by_label("Status")).to_have_value("done")
+    expect(field(page, "Status")).to_have_value("done")
 
     for control in (name, job.report().cluster, name, f"Delete {name}", "Delete job"):
         press(page, control)
@@ -34,14 +34,14 @@ def test_an_admin_stops_somebody_elses_job(site, visit, me):
     first = theirs.submit_job(["sleep", "600"], id="first", n_workers=0)
     theirs.submit_job(["true"], id="second", n_workers=0, after=first)
     page = visit(ADMIN, "/jobs")
-    page.get_by_label("Everybody’s").check()
-    page.get_by_label("Owner").fill(me[1:])
+    field(page, "Everybody’s").check()
+    field(page, "Owner").fill(me[1:])
     expect(page.locator("tbody a")).to_have_text(["second", "first"])
     press(page, "second")
     expect(page.locator("main .notice.warn")).to_contain_text("first")
     press(page, "first")
     press(page, "Stop first")
-    page.get_by_label("Reason").fill("Too long.")
+    field(page, "Reason").fill("Too long.")
     press(page, "Stop job")
     expect(page.locator("main .notice.warn")).to_have_text("Stopped by the admin ada: Too long.")
 

@@ -5,7 +5,7 @@ import time
 
 from playwright.sync_api import expect
 
-from tests.rigs.console import control, go_to, look_again, press, row
+from tests.rigs.console import control, field, go_to, look_again, press, row
 from tests.rigs.gateway_process import BIN
 from tests.rigs.simulation import ADMIN
 
@@ -28,7 +28,7 @@ def test_a_cluster_that_an_admin_stops_stays_for_a_while_with_the_reason(site, v
     page, admin = visit(me), visit(ADMIN, "/all")
     expect(row(page, "etl")).to_be_visible()
     press(admin, "Stop etl")
-    admin.get_by_label("Reason").fill("Too large.")
+    field(admin, "Reason").fill("Too large.")
     press(admin, "Stop cluster")
     expect(row(page, "etl").locator(".badge")).to_have_text("stopped")
     expect(row(page, "etl")).to_contain_text("Stopped by the admin ada: Too large.")
@@ -43,11 +43,11 @@ def test_show_ended_has_shared_clusters_too_and_outlasts_back(site, visit, me):
     site.call(f"{me}b", "PUT", f"/clusters/{name}/shares", {"user": me})
     site.stop(f"{me}b", name)
     page = visit(me)
-    page.get_by_label("Show ended").check()
+    field(page, "Show ended").check()
     press(page, "theirs")
     expect(page.get_by_role("heading", name="theirs")).to_be_visible()
     page.go_back()
-    expect(page.get_by_label("Show ended")).to_be_checked()
+    expect(field(page, "Show ended")).to_be_checked()
     expect(row(page, "theirs")).to_contain_text("stopped")
 
 
@@ -56,7 +56,7 @@ def test_a_part_of_the_owners_name_finds_their_clusters(site, visit, me):
     site.create(me, "other")
     page = visit(ADMIN, "/all")
     expect(row(page, "other")).to_be_visible()
-    page.get_by_label("Owner").fill(" GARCÍA ")
+    field(page, "Owner").fill(" GARCÍA ")
     expect(page.locator("tbody a[href^='#']")).to_have_text(["wanted"])
 
 

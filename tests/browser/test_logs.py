@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.rigs.console import downloaded, press
+from tests.rigs.console import downloaded, field, press
 
 SELECTED = "getSelection().toString()"
 PLACE = "element => element.scrollTop"
@@ -35,13 +35,13 @@ def test_a_log_is_whole_and_can_be_searched_and_downloaded(printing):
     expect(log.locator("div").last).to_have_text("Red (é)")
     expect(log.locator("div").last).to_be_in_viewport()
 
-    page.get_by_label("Search the output").fill("LINE 170")
+    field(page, "Search the output").fill("LINE 170")
     expect(page.get_by_role("status")).to_have_text("Match 1 of 11")
     expect(log.locator("mark")).to_be_in_viewport()
     page.keyboard.press("Shift+Enter")
     expect(page.get_by_role("status")).to_have_text("Match 11 of 11")
     expect(log.locator("mark")).to_be_in_viewport()
-    page.get_by_label("Search the output").fill("(é")
+    field(page, "Search the output").fill("(é")
     expect(log.locator("mark")).to_have_text("(é")
 
     name, content = downloaded(page, "Download log")

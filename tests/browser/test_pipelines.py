@@ -4,7 +4,7 @@ import itertools
 
 from playwright.sync_api import expect
 
-from tests.rigs.console import HOSTILE, alert, downloaded, go_to, press, row
+from tests.rigs.console import HOSTILE, alert, downloaded, field, go_to, press, row
 from tests.rigs.simulation import ADMIN
 
 PLAIN = {"cluster": False, "options": {"backend": "real"}}
@@ -21,16 +21,16 @@ BOXES = """all => all.map((link) => {
 
 def test_a_secret_is_set_used_and_deleted_but_never_shown(site, visit, me, tmp_path):
     page = visit(me, "/secrets")
-    page.get_by_label("Name").fill(" PASSWORD ")
+    field(page, "Name").fill(" PASSWORD ")
     press(page, "Set secret")
     expect(alert(page, "Give either a value or a file.")).to_be_visible()
-    page.get_by_label("Value").fill(HOSTILE)
+    field(page, "Value").fill(HOSTILE)
     press(page, "Set secret")
     expect(row(page, "PASSWORD")).to_contain_text(me)
-    expect(page.get_by_label("Value")).to_have_value("")
+    expect(field(page, "Value")).to_have_value("")
     (key := tmp_path / "key").write_bytes(b"\xff\r\n\x00")
-    page.get_by_label("Name").fill("KEY")
-    page.get_by_label("Or a file").set_input_files(key)
+    field(page, "Name").fill("KEY")
+    field(page, "Or a file").set_input_files(key)
     press(page, "Set secret")
     expect(row(page, "KEY")).to_be_visible()
 
@@ -41,10 +41,10 @@ def test_a_secret_is_set_used_and_deleted_but_never_shown(site, visit, me, tmp_p
     assert job.result(60) == HOSTILE.encode() + key.read_bytes()
 
     go_to(page, "/new")
-    page.get_by_label("Secrets").fill("PASSWORD, ABSENT")
+    field(page, "Secrets").fill("PASSWORD, ABSENT")
     press(page, "Create")
     expect(alert(page, "ABSENT")).to_be_visible()
-    page.get_by_label("Secrets").fill("PASSWORD")
+    field(page, "Secrets").fill("PASSWORD")
     press(page, "Create")
     expect(page.get_by_text("secrets PASSWORD")).to_be_visible()
     for control in ("Secrets", "Delete PASSWORD", "Delete secret"):
@@ -54,8 +54,8 @@ def test_a_secret_is_set_used_and_deleted_but_never_shown(site, visit, me, tmp_p
 
 def test_only_an_admin_changes_the_secret_of_a_group(site, visit):
     page = visit(ADMIN, "/secrets")
-    page.get_by_label("Name").fill("ml/TOKEN")
-    page.get_by_label("Value").fill("hush")
+    field(page, "Name").fill("ml/TOKEN")
+    field(page, "Value").fill("hush")
     press(page, "Set secret")
     theirs = row(visit("josé", "/secrets"), "ml/TOKEN")
     expect(theirs).to_contain_text(ADMIN)

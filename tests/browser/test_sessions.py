@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.rigs.console import alert, log_in, look_again, press
+from tests.rigs.console import alert, field, log_in, look_again, press
 from tests.rigs.gateway_process import PASSWORD
 from tests.rigs.simulation import basic
 
@@ -12,29 +12,29 @@ pytestmark = pytest.mark.also_direct
 
 def test_logging_in_by_keyboard_leads_to_the_page_that_was_asked_for(site, visit, me):
     page = visit(None, "/tokens")
-    expect(page.get_by_label("User name")).to_be_focused()
+    expect(field(page, "User name")).to_be_focused()
     page.keyboard.type(me)
     page.keyboard.press("Tab")
     page.keyboard.type("wrong\n")
     expect(page.get_by_role("alert")).to_have_text(["The password is wrong."])
-    page.get_by_label("Password").fill(PASSWORD)
+    field(page, "Password").fill(PASSWORD)
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="API tokens")).to_be_focused()
     [cookie] = page.context.cookies()
     assert cookie["secure"] == site.url.startswith("https") and cookie["httpOnly"]
 
-    page.get_by_label("Note").fill("private")
+    field(page, "Note").fill("private")
     press(page, "Log out")
-    expect(page.get_by_label("Password")).to_have_value("")
+    expect(field(page, "Password")).to_have_value("")
     expect(page.get_by_role("alert")).to_have_count(0)
     assert cookie["name"] not in {one["name"] for one in page.context.cookies()}
     log_in(page, me)
-    expect(page.get_by_label("Note")).to_have_value("")
+    expect(field(page, "Note")).to_have_value("")
 
 
 def test_a_tab_notices_that_another_has_logged_in_as_somebody_else(site, visit, me):
     first = visit(me, "/new")
-    first.get_by_label("Name (optional)").fill("mine")
+    field(first, "Name (optional)").fill("mine")
     second = first.context.new_page()
     second.goto(site.url)
     press(second, "Log out")
@@ -44,12 +44,12 @@ def test_a_tab_notices_that_another_has_logged_in_as_somebody_else(site, visit, 
     expect(alert(first, f"This tab showed {me}, but another")).to_be_visible()
     press(first, f"Continue as {me}b")
     expect(first.locator("#account")).to_contain_text(f"{me}b")
-    expect(first.get_by_label("Name (optional)")).to_have_value("")
+    expect(field(first, "Name (optional)")).to_have_value("")
 
 
 def test_a_change_is_refused_even_if_the_user_changes_at_the_last_moment(site, visit, me):
     page = visit(me, "/new")
-    expect(page.get_by_label("Memory")).to_be_visible()
+    expect(field(page, "Memory")).to_be_visible()
 
     # The page's last check passes, and only then does the cookie change.
     def switch(route):
@@ -70,8 +70,8 @@ def test_a_change_is_refused_even_if_the_user_changes_at_the_last_moment(site, v
 
 def test_a_form_that_is_submitted_after_the_sessions_end_keeps_its_entries(site, visit, me):
     page = visit(me, "/new")
-    page.get_by_label("Name (optional)").fill("etl")
-    page.get_by_label("Memory").fill("3 GiB")
+    field(page, "Name (optional)").fill("etl")
+    field(page, "Memory").fill("3 GiB")
 
     def end_session_at_the_check(route):
         if "x-gateway-user" in route.request.headers:
@@ -82,16 +82,16 @@ def test_a_form_that_is_submitted_after_the_sessions_end_keeps_its_entries(site,
     press(page, "Create")
     expect(page.get_by_role("alert")).to_contain_text(["session has ended", "not carried out"])
     page.unroute_all()
-    expect(page.get_by_label("Password")).to_be_focused()
+    expect(field(page, "Password")).to_be_focused()
     page.keyboard.type(f"{PASSWORD}\n")
-    expect(page.get_by_label("Memory")).to_have_value("3 GiB")
+    expect(field(page, "Memory")).to_have_value("3 GiB")
     press(page, "Create")
     expect(page.get_by_role("heading", name="etl")).to_be_visible()
 
 
 def test_the_page_and_its_entries_survive_a_login_through_another_service(site, visit, me):
     page = visit(me, "/new")
-    page.get_by_label("Memory").fill("3 GiB")
+    field(page, "Memory").fill("3 GiB")
     methods = {"password": False, "browser": {"campus": "Campus"}}
     page.route("**/login-methods", lambda route: route.fulfill(json=methods))
 
@@ -103,4 +103,4 @@ def test_the_page_and_its_entries_survive_a_login_through_another_service(site, 
     site.call(me, "DELETE", f"/tokens?owner={me}")
     press(page, "Log in with Campus")
     press(page, "Allow")
-    expect(page.get_by_label("Memory")).to_have_value("3 GiB")
+    expect(field(page, "Memory")).to_have_value("3 GiB")

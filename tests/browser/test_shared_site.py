@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_screens import NOTE_FOCUS, check
-from tests.rigs.console import go_to, look_again, press, row, running_site
+from tests.rigs.console import field, go_to, look_again, press, row, running_site
 from tests.rigs.simulation import ADMIN
 from tests.rigs.waiting import until
 
@@ -38,9 +38,9 @@ def fits(page):
 def test_the_form_shows_the_price_and_the_cost_follows_the_tags(site, visit, me):
     page = visit(me, "/new")
     expect(page.get_by_text("2.50 EUR an hour")).to_be_visible()
-    page.get_by_label("Workers").fill("3")
+    field(page, "Workers").fill("3")
     expect(page.get_by_text("6.50 EUR an hour")).to_be_visible()
-    page.get_by_label("Tags").fill("Project = Big Dig, stage=test")
+    field(page, "Tags").fill("Project = Big Dig, stage=test")
     fits(page)
     press(page, "Create")
     expect(page.get_by_text("project=big dig, stage=test")).to_contain_text("and 6.50 an hour")
@@ -56,7 +56,7 @@ def test_the_form_shows_the_price_and_the_cost_follows_the_tags(site, visit, me)
 def test_a_cluster_waits_in_line_until_an_admin_reloads_a_larger_quota(site, visit, me):
     site.create("holder", workers=3)
     page = visit(me, "/new")
-    page.get_by_label("If a quota is full, wait in line").check()
+    field(page, "If a quota is full, wait in line").check()
     press(page, "Create")
     expect(page.get_by_text("It is number 1 in line.")).to_be_visible()
     admin = visit(ADMIN, "/overview")

@@ -1,18 +1,18 @@
 from playwright.sync_api import expect
 
-from tests.rigs.console import HOSTILE, alert, press, row
+from tests.rigs.console import HOSTILE, alert, field, press, row
 
 
 def test_packages_are_asked_for_and_their_build_is_watched_and_deleted(site, visit, me, index):
     index.add("geo", 1).add("typed", 2)
     page = visit(me, "/new")
-    page.get_by_label("Backend").select_option("real")
-    page.get_by_label("Workers").fill("0")
-    page.get_by_label("Software").select_option("geo")
-    page.get_by_label("More packages").fill(HOSTILE)
+    field(page, "Backend").select_option("real")
+    field(page, "Workers").fill("0")
+    field(page, "Software").select_option("geo")
+    field(page, "More packages").fill(HOSTILE)
     press(page, "Create")
     expect(alert(page, "is not a requirement")).to_be_visible()
-    page.get_by_label("More packages").fill(" Typed >= 2 \n\n")
+    field(page, "More packages").fill(" Typed >= 2 \n\n")
     index.is_open.clear()
     try:
         press(page, "Create")

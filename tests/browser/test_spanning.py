@@ -7,18 +7,18 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.rigs.console import alert, control, downloaded, press, row
+from tests.rigs.console import alert, control, downloaded, field, press, row
 
 
 def test_a_group_gets_a_list_of_backends(site, visit, me):
     page = visit(me, "/new")
-    page.get_by_label("Memory").fill("3 GiB")
+    field(page, "Memory").fill("3 GiB")
     press(page, "Add a worker group")
-    page.get_by_label("Group name").last.fill("burst")
-    page.get_by_label("Workers").last.fill("0")
-    page.get_by_label("Run them on").last.select_option("real")
-    page.get_by_label("When that is full").last.select_option("main")
-    expect(page.get_by_label("Memory")).to_have_count(2)
+    field(page, "Group name").last.fill("burst")
+    field(page, "Workers").last.fill("0")
+    field(page, "Run them on").last.select_option("real")
+    field(page, "When that is full").last.select_option("main")
+    expect(field(page, "Memory")).to_have_count(2)
     press(page, "Create")
     expect(page.get_by_role("group", name="Workers in burst")).to_contain_text(
         "and 1 GiB.On real (0 of 0), then main (0 of 0)."
@@ -34,10 +34,10 @@ def test_a_downloaded_script_joins_a_worker_until_its_ticket_is_revoked(site, vi
     name = site.create(me, options={"backend": "real"})
     page = visit(me, f"/clusters/{name}")
     press(page, "New script for joining")
-    page.get_by_label("Memory").fill("plenty")
+    field(page, "Memory").fill("plenty")
     press(page, "Download")
     expect(alert(page, "“Memory”")).to_be_visible()
-    page.get_by_label("Memory").fill(" 1gib")
+    field(page, "Memory").fill(" 1gib")
     file, script = downloaded(page, "Download")
     ticket = file.removeprefix("join-").removesuffix(".py")
     expect(row(page, "0 of 1")).to_contain_text("open")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gateway_client import Gateway, GatewayAuthError, TokenAuth
-from tests.rigs.console import alert, control, look_again, press, row
+from tests.rigs.console import alert, control, field, look_again, press, row
 from tests.rigs.simulation import ADMIN
 
 
@@ -20,7 +20,7 @@ def test_a_double_click_makes_one_token_however_quick_the_gateway_is(site, visit
     expect(page.get_by_text("Your new token")).to_be_visible()
     control(page, "Make token").click()
     expect(page.locator("form[aria-busy=false]")).to_be_visible()
-    page.get_by_label("Note").fill("meant")
+    field(page, "Note").fill("meant")
     control(page, "Make token").click()
     expect(row(page, "meant")).to_be_visible()
     assert notes(site, me) == ["", "meant"]
@@ -28,11 +28,11 @@ def test_a_double_click_makes_one_token_however_quick_the_gateway_is(site, visit
 
 def test_a_token_is_made_used_and_revoked(site, visit, me):
     page = visit(me, "/tokens")
-    page.get_by_label("Note").fill("laptop")
-    page.get_by_label("Expires in").fill("soon")
+    field(page, "Note").fill("laptop")
+    field(page, "Expires in").fill("soon")
     press(page, "Make token")
     expect(alert(page, "“Expires in” takes")).to_be_visible()
-    page.get_by_label("Expires in").fill("2 days")
+    field(page, "Expires in").fill("2 days")
     press(page, "Make token")
     gateway = Gateway(site.server.url, auth=TokenAuth(page.locator("pre").inner_text()))
     expect(page.get_by_role("alert")).to_have_count(0)
@@ -60,10 +60,10 @@ def test_ones_own_session_is_marked(visit, me):
 
 def test_a_services_secret_shows_until_it_is_revoked_elsewhere(site, visit, me):
     page = visit(ADMIN, "/tokens")
-    page.get_by_label("For a service").fill(me)
+    field(page, "For a service").fill(me)
     press(page, "Make token")
     expect(row(page, f"service:{me}")).to_be_visible()
-    page.get_by_label("Everybody’s").uncheck()
+    field(page, "Everybody’s").uncheck()
     expect(row(page, "This browser’s session")).to_be_visible()
     expect(page.get_by_text("Your new token")).to_be_visible()
     site.call(ADMIN, "DELETE", f"/tokens?owner=service:{me}")
@@ -74,7 +74,7 @@ def test_a_services_secret_shows_until_it_is_revoked_elsewhere(site, visit, me):
 def test_a_token_opens_a_session_and_an_admin_logs_its_user_out_everywhere(site, visit, me):
     secret = site.call(me, "POST", "/tokens", {})["token"]
     page = visit(None, "/tokens")
-    page.get_by_label("API token").fill(f" {secret} ")
+    field(page, "API token").fill(f" {secret} ")
     press(page, "Use the token")
     expect(row(page, "This session was opened with it")).to_be_visible()
     [cookie] = page.context.cookies()
@@ -83,7 +83,7 @@ def test_a_token_opens_a_session_and_an_admin_logs_its_user_out_everywhere(site,
     expect(alert(page, "Log out, and log in another way.")).to_be_visible()
 
     admin = visit(ADMIN, "/tokens")
-    admin.get_by_label("User", exact=True).fill(f" {me} ")
+    field(admin, "User", exact=True).fill(f" {me} ")
     press(admin, "Revoke all")
     expect(admin.get_by_role("dialog")).to_be_visible()
     press(admin, "Revoke")

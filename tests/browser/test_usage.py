@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from tests.rigs.console import downloaded, hold, row, wait_until
+from tests.rigs.console import downloaded, field, hold, row, wait_until
 from tests.rigs.simulation import ADMIN
 
 NOW = datetime(2025, 6, 30, 12, tzinfo=UTC)
@@ -39,27 +39,27 @@ def test_the_last_choice_wins(open_usage):
     page = open_usage("josé")
     expect(core_hours(page, "main")).to_have_text("60")
     slow = hold(page, f"**/usage?*since={NOW - timedelta(89):%F}*")
-    page.get_by_label("Over").select_option("90 days")
+    field(page, "Over").select_option("90 days")
     wait_until(page, lambda: len(slow) == 2)
     expect(row(page, "main")).to_have_count(0)
     with page.expect_event("requestfailed"):
-        page.get_by_label("Over").select_option("a year")
+        field(page, "Over").select_option("a year")
     expect(core_hours(page, "main")).to_have_text("730")
 
 
 def test_a_year_has_bars_by_month_and_any_dates_can_be_chosen(open_usage):
     page = open_usage("josé")
-    page.get_by_label("Over").select_option("a year")
+    field(page, "Over").select_option("a year")
     bars = page.locator(".chart rect")
     expect(bars).to_have_count(12)
     expect(bars.first).to_have_text("main, 2024-07: 62")
     expect(page.locator(".chart > text").last).to_have_text("2025-06")
 
-    page.get_by_label("From").fill("2025-02-27")
-    page.get_by_label("To", exact=True).fill("2025-03-01")
+    field(page, "From").fill("2025-02-27")
+    field(page, "To", exact=True).fill("2025-03-01")
     expect(bars).to_have_text([f"main, 2025-{day}: 2" for day in ("02-27", "02-28", "03-01")])
-    expect(page.get_by_label("Over")).to_have_value("dates")
-    page.get_by_label("From").fill("2025-04-01")
+    expect(field(page, "Over")).to_have_value("dates")
+    field(page, "From").fill("2025-04-01")
     expect(page.locator("main .notice")).to_contain_text("the earlier one first")
 
 

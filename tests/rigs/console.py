@@ -123,9 +123,15 @@ def running_site(directory, more_config, *, behind_proxy):
 
 
 def log_in(page, user, password=PASSWORD):
-    page.get_by_label("User name").fill(user)
-    page.get_by_label("Password").fill(password)
+    field(page, "User name").fill(user)
+    field(page, "Password").fill(password)
     page.keyboard.press("Enter")
+
+
+def field(within, label, *, exact=False):
+    """Charts, meters and buttons have labels too, which may match once their data has come."""
+    controls = within.locator("input, select, textarea")
+    return controls.and_(getattr(within, "page", within).get_by_label(label, exact=exact))
 
 
 def control(page, name):
