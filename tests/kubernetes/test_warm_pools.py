@@ -88,3 +88,12 @@ def test_spares_give_way_in_a_namespace_whose_quota_they_fill(pooled):
     until(lambda: pooled.namespace.get("resourcequota", "small")["status"].get("used"))
     with pooled.client(start_timeout=120).new_cluster(settings=COLD):
         assert pooled.ready_spares() == 0
+
+
+@rig_only
+def test_the_doctor_starts_no_spares_and_leaves_the_gateways_alone(pooled):
+    spares = spares_once_ready(pooled)
+    doctor = "gateway-server", "doctor", "-f", "/etc/gateway/config.py", "--user", "alice"
+    said = pooled.namespace.kubectl("exec", f"deployment/{pooled.name}", "--", *doctor)
+    assert "nothing of it is left" in said
+    assert spares_once_ready(pooled) == spares

@@ -55,7 +55,10 @@ class TrialGateway:
 async def trial_gateway(
     site: Site, backend: str, user: User, *, may_have_clusters: bool
 ) -> AsyncIterator[TrialGateway]:
-    """The agents of real clusters must not meet it, or they would take themselves for disowned."""
+    """The agents of real clusters must not meet it, or they would take themselves for disowned.
+
+    It keeps no warm pools, since their spares would outlive it.
+    """
     is_running = await asyncio.to_thread(_is_served, site.address)
     has_real_address = not (may_have_clusters or is_running)
     login = _OnlyTheDoctor(secret=f"Doctor {secrets.token_hex(16)}")
@@ -75,7 +78,7 @@ async def trial_gateway(
             blob_storage=BlobStorage(),
             address=site.address if has_real_address else Address(site.address.host, 0),
             authenticators={"doctor": login},
-            backends={backend: replace(configured, cluster_settings=settings)},
+            backends={backend: replace(configured, cluster_settings=settings, pools=())},
             engines=with_probe(site.engines, [running_url] if running_url else []),
         )
         async with serving(trial) as server:
