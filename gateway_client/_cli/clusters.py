@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from .._api import Api
+from .._api.api import in_line
 from .._clusters.request import create_cluster, create_request, hourly_price
 from .._clusters.waiting import until_running, until_workers
 from .._cost import money
@@ -101,12 +102,13 @@ async def create(
     fields = await api.option_fields(backend) if assignments else []
     chosen = parse_options(assignments, fields)
     chosen |= {"backend": backend} if backend else {}
-    chosen |= {"engine": engine, "wait_in_line": wait_in_line}
+    chosen |= {"engine": engine}
     chosen |= conf_keywords(engine, parse_pairs("--conf", conf))
     software = SoftwareChoice(await software_source(api, software_items), py_files or None)
     request = create_request(
         None, chosen, workers, await parse_groups(api, groups, backend), software
     )
+    request |= in_line(wait_in_line)
     request |= {field: parse_secrets(given) for field, given in secrets.items() if given}
     request |= {"tags": tags} if tags else {}
     if price:

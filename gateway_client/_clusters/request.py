@@ -59,10 +59,10 @@ async def _with_own_fields(api: Api, request: Mapping[str, Any]) -> dict[str, An
     """Move our keywords out of the options."""
     options = dict(request["options"])
     readers = {"secrets": names_or_mapping, "secret_files": names_or_mapping, "tags": tag_mapping}
-    given = {name: options.pop(name) for name in readers if name in options}
+    given = {name: options.pop(name) for name in (*readers, "wait_in_line") if name in options}
     own, as_options = await apart_from_options(api, given)
+    waiting = in_line(own.pop("wait_in_line", False))
     fields = {name: readers[name](name, value) for name, value in own.items() if value}
-    waiting = in_line(options.pop("wait_in_line", False))
     return {**request, **fields, **waiting, "options": options | as_options}
 
 

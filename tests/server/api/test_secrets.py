@@ -92,12 +92,13 @@ async def test_values_and_counts_have_bounds_and_no_refusal_quotes_a_value(simul
 
 
 async def test_an_admins_option_keeps_a_name_that_is_now_a_keyword(simulation):
-    fields = String("secrets"), String("outputs")
+    fields = String("secrets"), String("outputs"), String("wait_in_line")
     simulation.config.Backend.builtin_options = False
     simulation.config.Backend.cluster_options = Options(*fields, handler=lambda _: {})
     gateway = (await simulation.start()).client()
-    name = await gateway.submit(secrets="vault")
-    assert (await gateway.get_cluster(name)).options["secrets"] == "vault"
+    name = await gateway.submit(secrets="vault", wait_in_line="never")
+    options = (await gateway.get_cluster(name)).options
+    assert (options["secrets"], options["wait_in_line"]) == ("vault", "never")
     job = await gateway.submit_job(["true"], outputs="s3://bucket", id="job")
     cluster = (await simulation.job(job.id, lambda report: report["cluster"]))["cluster"]
     assert (await gateway.get_cluster(cluster)).options["outputs"] == "s3://bucket"
