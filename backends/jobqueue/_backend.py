@@ -34,11 +34,11 @@ from gateway_server.models import User
 from gateway_server.traits import Command, Duration
 
 from .._accounts import Account
-from .._directories import directory_name
 from .._log_limit import LogLimit
 from .._remote.script import SCRIPT_NAME, directory_contents, member_script
 from .._shared_poll import SharedPoll
 from .._ssh import settings as ssh_settings
+from ._array_submitter import ArraySubmitter
 from ._arrays import LARGEST_INDEX, ArrayForm, as_single_jobs
 from ._cluster_config import JobQueueClusterConfig
 from ._commands import accepted, error_text
@@ -55,8 +55,6 @@ _Destination: TypeAlias = tuple[str, ...]
 
 _GRACE = 5
 _JUST_NOW = 1
-# This leaves some of an owner's commands to their stops and checks.
-_STAGED_AT_ONCE = 4
 
 
 class JobQueueBackend(MemberBackend):
@@ -260,14 +258,16 @@ class JobQueueBackend(MemberBackend):
         header = ["#!/bin/bash -l", *(f"{self.directive} {option}" for option in options)]
         return member_script(launch, header, directory)
 
+    def _contents(self, launch: Launch) -> dict[str, bytes]:
+        return directory_contents(launch, self.preview(launch), _GRACE, self.max_log_size)
+
     async def start_member(self, launch: Launch) -> Handle:
-        script = self.preview(launch)
-        contents = directory_contents(launch, script, _GRACE, self.max_log_size)
+        contents = self._contents(launch)
         host = await self._host()
         directory = await self._as_owner.directory(host, launch.member)
         command = self._as_owner.for_sudo(host, self.submit_command)
         if self.reads_script_from_stdin:
-            reply = await directory.submit(contents, command, stdin=script)
+            reply = await directory.submit(contents, command, stdin=self.preview(launch))
         else:
             reply = await directory.submit(contents, [*command, SCRIPT_NAME], stdin="")
         # With no id, the job is still found by its name.
@@ -280,36 +280,11 @@ class JobQueueBackend(MemberBackend):
         return self.job_arrays and is_known and number <= LARGEST_INDEX
 
     async def _start_together(self, workers: Mapping[int, Launch]) -> Mapping[int, Handle] | None:
-        number, first = min(workers.items())
-        form, staging = self._array_form, first.shape.settings["staging"]
-        assert form
-        # The array is named like a worker with no number, and its elements add theirs.
-        stem = replace(first.member, name=first.member.name.removesuffix(str(number)))
-        output = f"{directory_name(stem)}{form.index_in_path}/queue.log"
-        options = form.header(self._options(replace(first, member=stem), output), sorted(workers))
-        if options is None:
-            return None
-        directory = f'{shlex.quote(directory_path(stem, staging))}"${form.index_variable}"'
-        host, slots = await self._host(), asyncio.Semaphore(_STAGED_AT_ONCE)
-
-        async def stage(launch: Launch) -> None:
-            contents = directory_contents(launch, self.preview(launch), _GRACE, self.max_log_size)
-            async with slots:
-                await (await self._as_owner.directory(host, launch.member)).stage(contents)
-
-        # All must be over before an error is raised, or a stop could come before its directory.
-        for failure in await asyncio.gather(*map(stage, workers.values()), return_exceptions=True):
-            if failure:
-                raise failure
-        # It is submitted from beside the workers' directories, since any of those may go first.
-        parent = await self._as_owner.directory(host, first.member, staging)
-        command = self._as_owner.for_sudo(host, self.submit_command)
-        reply = await parent.run(command, self._script(first, options, directory))
-        if reply["status"]:
-            cause = error_text(reply["err"], reply["out"])
-            self.log.info("The queue refused a job array, so its jobs go singly: %s", cause)
-            return None
-        return {number: {"version": 1, "job": None} for number in workers}
+        assert self._array_form
+        submitter = ArraySubmitter(
+            self._array_form, self._as_owner, self._options, self._script, self._contents
+        )
+        return await submitter.submit(workers, self.submit_command, self.log)
 
     async def stop_member(self, member: Member) -> None:
         poll = self._poll(self._destination_of(member))
