@@ -14,6 +14,7 @@ import click
 from . import __version__
 from ._app import Server, job_script, serving, try_default_options
 from ._app.doctor import Finding, Findings, Verdict, examine
+from ._app.free_memory import return_free_memory
 from ._config import Site, load_site
 from ._config.reference import config_template, markdown_reference
 from ._errors import Refusal, StartupError, Unavailable
@@ -29,6 +30,7 @@ from .models import InvalidUserName, User
 
 log = logging.getLogger("gateway_server")
 
+_RETURN_MEMORY_EVERY = 30
 _LONGEST_SHUTDOWN = 120
 
 _file_option = click.option(
@@ -254,14 +256,15 @@ async def _run(site: Site) -> None:
             await server.reloads.reload("on SIGHUP")
 
     async with serving(site) as server:
-        reloading = Tasks()
-        reloading.guard("reload the config", reload_when_told)
+        tasks = Tasks()
+        tasks.guard("reload the config", reload_when_told)
+        tasks.repeat("return free memory", _RETURN_MEMORY_EVERY, return_free_memory)
         if adopted := len(server.registry.clusters.live()):
             log.info("Adopting %s", counted(adopted, "cluster"))
         log.info("The gateway is ready at %s", server.url)
         _print_login_link(server)
         received = await signals.get()
-        await reloading.close()
+        await tasks.close()
         if _stops_clusters(site, received) and await _is_last_replica(server):
             await _stop_clusters(server, signals)
         if left := len(server.registry.clusters.live()):
