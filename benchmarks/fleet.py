@@ -19,6 +19,7 @@ from .tools import REPOSITORY, free_port, judge, show, until
 
 WORKERS = 10
 _CONNECTIONS = 32
+_WORLD = "benchmarks.fleet_world"
 # Long enough to hold every periodic job: pings, checks of the backend and the sweep.
 IDLE_SECONDS = 60
 
@@ -34,17 +35,30 @@ class Figures:
 def fleet(rounds: int) -> None:
     """1,000 and 100 clusters of 10 simulated workers, with real agent connections"""
     few, many = measure(100, rounds), measure(1000, rounds)
-    with simulated(kind=first_release()) as (gateway, served):
-        before = show(
-            f"1000: create all, {FIRST_RELEASE}", [create_all(gateway, served, 1000)], "s"
-        )
-    judge(f"creating, share of {FIRST_RELEASE}'s time", many.creating / before, most=0.333)
+    _beside_first_release(min(rounds, 3))
     judge("MiB", many.memory, most=500)
     judge("percent of a core when idle", many.idle_cpu, most=10)
     judge("seconds from kill -9 to all adopted", many.adopting, most=10)
     judge("creating, times that of 100", many.creating / few.creating, most=12)
     judge("adopting, times that of 100", many.adopting / few.adopting, most=12)
     judge("memory, times that of 100", many.memory / few.memory, most=12)
+
+
+def _beside_first_release(rounds: int) -> None:
+    ours: list[float] = []
+    before: list[float] = []
+    fleets: list[float] = []
+    # In turn, since the machine's speed drifts.
+    for kind, times in [(OURS, ours), (first_release(), before)] * rounds:
+        with simulated(kind=kind) as (gateway, served):
+            [world] = (p for p in psutil.Process().children() if _WORLD in p.cmdline())
+            spent = sum(world.cpu_times()[:2])
+            times.append(create_all(gateway, served, 1000))
+            fleets.append(sum(world.cpu_times()[:2]) - spent)
+    share = show("1000: create all, again", ours, "s")
+    share /= show(f"1000: create all, {FIRST_RELEASE}", before, "s")
+    show("1000: the simulation's own CPU time", fleets, "s")
+    judge(f"creating, share of {FIRST_RELEASE}'s time", share, most=0.333)
 
 
 @contextlib.contextmanager
@@ -65,7 +79,7 @@ def simulated(
         return None
 
     with contextlib.ExitStack() as stack:
-        command = [sys.executable, "-m", "benchmarks.fleet_world", str(port)]
+        command = [sys.executable, "-m", _WORLD, str(port)]
         stack.callback(stack.enter_context(subprocess.Popen(command, cwd=REPOSITORY)).kill)
         until(lambda: served() == 0)
         yield stack.enter_context(running(kind, backend + config, signal.SIGKILL)), served
