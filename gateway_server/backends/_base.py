@@ -128,7 +128,7 @@ class Backend(LoggingConfigurable):
         help="True, or a reason that users read, drains the backend as `gateway drain` does.",
     ).tag(config=True)
     api_url = Unicode(
-        help="The gateway's URL as schedulers reach it, with any prefix. "
+        help="The gateway's URL as members reach it, with any prefix. "
         "By default it follows from `Proxy.address`."
     ).tag(config=True)
     api_proxy = _ProxyUrl(
