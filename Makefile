@@ -233,7 +233,7 @@ constraints: .venv/with-dev-auth
 	$(BIN)/python -m pip install --quiet --no-compile --no-warn-script-location \
 		--prefix .cache/served joblib py-rattler xarray
 	PYTHONPATH="$$(printf '%s:' $(foreach name,spark prefect served,.cache/$(name)/lib/*/site-packages))" \
-		$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip > constraints.txt
+		$(BIN)/python -m pip list --format freeze --exclude cluster-gateway --exclude pip > constraints.txt
 
 .venv/with-%: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed. Try: make PYTHON=python3.11")'

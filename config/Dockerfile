@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f config/Dockerfile -t cluster-gateway:0.1.0 .
+# From the repository's root: docker build -f config/Dockerfile -t cluster-gateway:0.2.0 .
 ARG BASE_IMAGE=python:3.11-slim
 FROM $BASE_IMAGE
 COPY . /source

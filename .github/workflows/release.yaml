@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 becomes a release that has the wheel, the chart and the image as its files.
+# A tag such as v0.2.0 becomes a release that has the wheel, the chart and the image as its files.
 name: release
 on:
   push:
