@@ -81,15 +81,6 @@ def test_a_spare_becomes_one_member_that_is_the_same_as_a_cold_one_and_outlives_
     assert len(re.findall(r'pool_starts_total.*"unlike".* 1.0', pooled.read("/metrics"))) == 2
 
 
-def test_spares_give_way_in_a_namespace_whose_quota_they_fill(pooled):
-    spares_once_ready(pooled)
-    until(lambda: len(pooled.namespace.list("pods")) == 3, 60)
-    pooled.namespace.create("ResourceQuota", "small", spec={"hard": {"pods": "3"}})
-    until(lambda: pooled.namespace.get("resourcequota", "small")["status"].get("used"))
-    with pooled.client(start_timeout=120).new_cluster(settings=COLD):
-        assert pooled.ready_spares() == 0
-
-
 @rig_only
 def test_the_doctor_starts_no_spares_and_leaves_the_gateways_alone(pooled):
     spares = spares_once_ready(pooled)
@@ -97,3 +88,12 @@ def test_the_doctor_starts_no_spares_and_leaves_the_gateways_alone(pooled):
     said = pooled.namespace.kubectl("exec", f"deployment/{pooled.name}", "--", *doctor)
     assert "nothing of it is left" in said
     assert spares_once_ready(pooled) == spares
+
+
+def test_spares_give_way_in_a_namespace_whose_quota_they_fill(pooled):
+    spares_once_ready(pooled)
+    until(lambda: len(pooled.namespace.list("pods")) == 3, 60)
+    pooled.namespace.create("ResourceQuota", "small", spec={"hard": {"pods": "3"}})
+    until(lambda: pooled.namespace.get("resourcequota", "small")["status"].get("used"))
+    with pooled.client(start_timeout=120).new_cluster(settings=COLD):
+        assert pooled.ready_spares() == 0
