@@ -35,7 +35,7 @@ class Figures:
 def fleet(rounds: int) -> None:
     """1,000 and 100 clusters of 10 simulated workers, with real agent connections"""
     few, many = measure(100, rounds), measure(1000, rounds)
-    _beside_first_release(min(rounds, 3))
+    _compare_creating(min(rounds, 3))
     judge("MiB", many.memory, most=500)
     judge("percent of a core when idle", many.idle_cpu, most=10)
     judge("seconds from kill -9 to all adopted", many.adopting, most=10)
@@ -44,21 +44,22 @@ def fleet(rounds: int) -> None:
     judge("memory, times that of 100", many.memory / few.memory, most=12)
 
 
-def _beside_first_release(rounds: int) -> None:
+def _compare_creating(rounds: int) -> None:
+    """Create 1,000 clusters on this release and on the first."""
     ours: list[float] = []
     before: list[float] = []
-    fleets: list[float] = []
+    world_seconds: list[float] = []
     # In turn, since the machine's speed drifts.
     for kind, times in [(OURS, ours), (first_release(), before)] * rounds:
         with simulated(kind=kind) as (gateway, served):
             [world] = (p for p in psutil.Process().children() if _WORLD in p.cmdline())
             spent = sum(world.cpu_times()[:2])
             times.append(create_all(gateway, served, 1000))
-            fleets.append(sum(world.cpu_times()[:2]) - spent)
-    share = show("1000: create all, again", ours, "s")
-    share /= show(f"1000: create all, {FIRST_RELEASE}", before, "s")
-    show("1000: the simulation's own CPU time", fleets, "s")
-    judge(f"creating, share of {FIRST_RELEASE}'s time", share, most=0.333)
+            world_seconds.append(sum(world.cpu_times()[:2]) - spent)
+    our_time = show("1000: create all, again", ours, "s")
+    its_time = show(f"1000: create all, {FIRST_RELEASE}", before, "s")
+    show("1000: the simulation's own CPU time", world_seconds, "s")
+    judge(f"creating, share of {FIRST_RELEASE}'s time", our_time / its_time, most=0.333)
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ class ArraySubmitter:
     options: Callable[[Launch, str], list[str]]
     """It returns the header's options of a single job, given the name of its output file."""
     script: Callable[[Launch, list[str], str], str]
-    """It returns a job's script, given those options and its directory in the shell's words."""
+    """It returns a job's script, given those options and a shell expression for its directory."""
     contents: Callable[[Launch], Mapping[str, bytes]]
     """It returns the files of a member's directory."""
 
@@ -38,7 +38,8 @@ class ArraySubmitter:
             return None
         host = await self.as_owner.host()
         await self._stage(host, workers.values())
-        # It is submitted from beside the workers' directories, since any of those may go first.
+        # The array is submitted from the parent of its workers' directories, since a stop may
+        # remove any of those while other elements still wait.
         parent = await self.as_owner.directory(host, first.member, first.shape.settings["staging"])
         reply = await parent.run(self.as_owner.for_sudo(host, command), script)
         if reply["status"]:

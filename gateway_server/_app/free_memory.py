@@ -1,7 +1,7 @@
 """Returns freed memory to the system.
 
-glibc keeps what is freed between blocks that are still in use. After a burst of starts or uploads,
-the gateway would stay at its peak size.
+glibc keeps what a burst of starts or uploads has freed between blocks that are still in use.
+Python's small objects have an allocator of their own, which this does not reach.
 """
 
 import asyncio

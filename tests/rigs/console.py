@@ -129,7 +129,7 @@ def log_in(page, user, password=PASSWORD):
 
 
 def field(within, label, *, exact=False):
-    """Charts, meters and buttons have labels too, which may match once their data has come."""
+    """The form control with this label, in a page or a locator. Charts have labels too."""
     controls = within.locator("input, select, textarea")
     return controls.and_(getattr(within, "page", within).get_by_label(label, exact=exact))
 
