@@ -267,7 +267,7 @@ class JobQueueBackend(MemberBackend):
         directory = await self._as_owner.directory(host, launch.member)
         command = self._as_owner.for_sudo(host, self.submit_command)
         if self.reads_script_from_stdin:
-            reply = await directory.submit(contents, command, stdin=contents[SCRIPT_NAME].decode())
+            reply = await directory.submit(contents, command, stdin=self.preview(launch))
         else:
             reply = await directory.submit(contents, [*command, SCRIPT_NAME], stdin="")
         # With no id, the job is still found by its name.
