@@ -65,7 +65,7 @@ def portraits_of(cluster):
         for key, value in one["same"].items():
             text = re.sub(r"-(warm|cold)/", "/", repr(_sorted(value)))
             text = re.sub(r"(CLUSTER-GATEWAY-PORT-\w+', )'\d+'", r"\1PORT", text)
-            one["same"][key] = text.replace(cluster.name, "NAME").replace(port, "PORT")
+            one["same"][key] = re.sub(rf"\b{port}\b", "PORT", text.replace(cluster.name, "NAME"))
     return found
 
 

@@ -23,7 +23,8 @@ def nginx(directory, gateways, *, edit=lambda text: text, host="localhost"):
     port = free_port()
     upstream = "".join(f"server 127.0.0.1:{g.port} fail_timeout=2s;\n" for g in gateways)
     site = re.sub(r"( +server 127.*\n)+", upstream, SAMPLE.read_text())
-    site = site.replace("/etc/cluster-gateway", str(directory)).replace("443", f"127.0.0.1:{port}")
+    site = site.replace("listen 443", f"listen 127.0.0.1:{port}")
+    site = site.replace("/etc/cluster-gateway", str(directory))
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     paths = "".join(f"{kind}_temp_path {directory}/{kind};\n" for kind in kinds)
     (directory / "nginx.conf").write_text(
