@@ -237,8 +237,9 @@ async def test_the_next_login_node_takes_over(open_bench, nodes, tmp_path):
     await bench.reaches(member, State.RUNNING)
     second.stop()
     await complains(bench, second.name)
-    seen = await bench.check(member)
-    assert seen.state is State.UNKNOWN and all(one.name in seen.message for one in nodes)
+    # The last listing answers checks until it is a status period old.
+    seen = await bench.reaches(member, State.UNKNOWN)
+    assert all(one.name in seen.message for one in nodes)
     first.start()
     await bench.reaches(member, State.RUNNING)
 
