@@ -233,7 +233,8 @@ def test_browser_login_beside_another_login(launch, provider, browser):
 
     page, callback = log_in("alices-id")
     expect_logged_in(page, "alice")
-    expect(log_in("bobs-id")[0].locator("body")).to_contain_text("bob is not among those who may")
+    refusal = log_in("bobs-id")[0].locator("body")
+    expect(refusal).to_contain_text("bob is not among those who may", timeout=30_000)
     victim = begin()
     victim.wait_for_url(f"{provider.url}/**")
     victim.goto(callback)

@@ -28,11 +28,12 @@ def test_an_entry_names_owner_and_alias_also_after_the_cluster_is_forgotten(site
 
 def test_dates_are_the_readers_own(site, visit, me):
     times = "01T23:59", "02T00:00", "03T23:59", "04T00:00"
-    moments = {text: datetime.fromisoformat(f"2026-12-{text}+09:00").timestamp() for text in times}
+    month = f"{time.gmtime().tm_year - 1}-12"  # The gateway deletes entries after 400 days.
+    moments = {text: datetime.fromisoformat(f"{month}-{text}+09:00").timestamp() for text in times}
     site.sql(ENTRY, *((moment, me, text, me) for text, moment in moments.items()))
     page = visit(me, "/audit", timezone_id="Asia/Tokyo")
-    field(page, "From").fill("2026-12-02")
-    field(page, "To", exact=True).fill("2026-12-03")
+    field(page, "From").fill(f"{month}-02")
+    field(page, "To", exact=True).fill(f"{month}-03")
     expect(page.locator("tbody .prose")).to_have_text(["03T23:59", "02T00:00"])
 
 

@@ -24,6 +24,8 @@ def printing(site, visit, me, tmp_path):
 
     log = page.get_by_label("Log", exact=True)
     expect(log).to_contain_text("line 2000")
+    # The charts come seconds later, above the log, and would push its end out of view.
+    expect(page.get_by_role("heading", name="Used by the driver")).to_be_visible()
     log.scroll_into_view_if_needed()
     return page, log, print_more
 

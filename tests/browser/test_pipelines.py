@@ -41,6 +41,7 @@ def test_a_secret_is_set_used_and_deleted_but_never_shown(site, visit, me, tmp_p
     assert job.result(60) == HOSTILE.encode() + key.read_bytes()
 
     go_to(page, "/new")
+    expect(field(page, "Memory")).to_be_visible()  # Create is refused until the options have come.
     field(page, "Secrets").fill("PASSWORD, ABSENT")
     press(page, "Create")
     expect(alert(page, "ABSENT")).to_be_visible()

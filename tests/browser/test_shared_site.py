@@ -56,6 +56,7 @@ def test_the_form_shows_the_price_and_the_cost_follows_the_tags(site, visit, me)
 def test_a_cluster_waits_in_line_until_an_admin_reloads_a_larger_quota(site, visit, me):
     site.create("holder", workers=3)
     page = visit(me, "/new")
+    expect(field(page, "Memory")).to_be_visible()  # Create is refused until the options have come.
     field(page, "If a quota is full, wait in line").check()
     press(page, "Create")
     expect(page.get_by_text("It is number 1 in line.")).to_be_visible()

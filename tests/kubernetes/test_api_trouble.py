@@ -56,6 +56,7 @@ async def bench(tmp_path, namespace, small_pods):
 
 async def test_checks_cost_no_calls_beyond_one_list_and_one_watch(bench):
     members = [await bench.start(f"c{number}") for number in range(8)]
+    await eventually(lambda: "WATCH" in bench.proxy.calls)
     for _ in range(5):
         assert await bench.states(*members) == [State.PENDING] * 8
     assert (bench.proxy.calls.count("GET"), bench.proxy.calls.count("WATCH")) == (1, 1)
@@ -196,9 +197,9 @@ def test_a_cluster_in_its_users_namespace_rides_out_an_api_server_restart(tmp_pa
             assert client.submit(abs, -1).result() == 1
             outage.unlink()
             cluster.wait_for_workers(2, timeout=120)
-            assert [event.code for event in cluster.events() if "Worker-1" in event.message] == [
-                "worker_joined"
-            ]
+            # On a busy node it may have had to wait before it joined, for its secret.
+            codes = [event.code for event in cluster.events() if "Worker-1" in event.message]
+            assert codes == ["waiting"] * (len(codes) - 1) + ["worker_joined"]
     finally:
         outage.unlink(missing_ok=True)
         until(

@@ -40,5 +40,7 @@ def files_below(top):
     skipped = [
         path for path in top.iterdir() if path.name in NOT_NEEDED or path.name.startswith("config-")
     ]
-    wanted = (path for path in top.iterdir() if path not in skipped and path.exists())
+    # Another process may be compiling a module, into a file that it is about to rename.
+    lasting = (path for path in top.iterdir() if ".pyc." not in path.name)
+    wanted = (path for path in lasting if path not in skipped and path.exists())
     return [file for path in wanted for file in files_below(path) if ".opt-" not in file.name]
