@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._errors import Unavailable
-from .._model import Cluster, FleetView, Phase, Policy
+from .._model import Cluster, FleetView, MemberRecord, Phase, Policy
 from .._monitoring import RECONCILE_LAG
 from .._registry import Registry
 from .._tasks import Tasks, is_cancelled
@@ -205,15 +205,14 @@ class ClusterLoop:
 
     async def _act(self, cluster: Cluster, action: Action) -> None:
         member = cluster.members[action.member]
-
-        def leave_queue() -> None:
-            self._queued.pop(member.name, None)
-            self._agenda.add(member.name)
-            if member.is_primary:
-                self.wake()  # Its timeout runs even while the backend does not answer.
-
         executor = self._access(member.backend).executor
-        self._outcomes[member.name] = await executor.execute(cluster, action, leave_queue)
+        self._outcomes[member.name] = await executor.execute(cluster, action, self._leave_queue)
         self._queued.pop(member.name, None)
         self._busy.discard(member.name)
         self.wake(member.name)
+
+    def _leave_queue(self, member: MemberRecord) -> None:
+        self._queued.pop(member.name, None)
+        self._agenda.add(member.name)
+        if member.is_primary:
+            self.wake()  # Its timeout runs even while the backend does not answer.

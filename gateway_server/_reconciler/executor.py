@@ -1,6 +1,7 @@
 """Carries out the planner's actions on one backend."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 
 from .._errors import Unavailable
@@ -9,6 +10,7 @@ from .._model import (
     Cluster,
     Endpoint,
     Locate,
+    MemberRecord,
 )
 from .._tls import SCHEDULER_NAME, scheduler_context
 from ..backends import (
@@ -32,11 +34,10 @@ class Executor:
         self._stops = FairQueue(backend.parallelism, longest_turn=backend.parallelism)
 
     async def execute(
-        self, cluster: Cluster, action: Action, on_dequeue: Callable[[], None]
+        self, cluster: Cluster, action: Action, on_dequeue: Callable[[MemberRecord], None]
     ) -> Outcome:
         """Return how the action went. `on_dequeue` is called when a start leaves the queue."""
         record = cluster.members[action.member]
-        member = cluster.reference(record)
         try:
             if action.step is Step.START:
                 handle = await self._starter.start(cluster, record, on_dequeue)
@@ -44,7 +45,8 @@ class Executor:
             if action.step is Step.PROBE:
                 await _probe(cluster, self._locate)
                 return Outcome(action.step)
-            lost_log = await self._logs.save_around(lambda: self.stop(member), cluster, record)
+            stop = functools.partial(self.stop, cluster.reference(record))
+            lost_log = await self._logs.save_around(stop, cluster, record)
             return Outcome(action.step, lost_log=lost_log)
         except BackendError as error:
             return Outcome(action.step, error=error)

@@ -23,7 +23,7 @@ _LARGEST_BATCH = 100
 @dataclass(frozen=True, slots=True)
 class _InBatch:
     member: MemberRecord
-    on_dequeue: Callable[[], None]
+    on_dequeue: Callable[[MemberRecord], None]
     handle: asyncio.Future[Handle | None]
     """None if the member is to start on its own after all."""
 
@@ -49,7 +49,7 @@ class Starter:
         self._last_shape: tuple[object, Shape] | None = None
 
     async def start(
-        self, cluster: Cluster, member: MemberRecord, on_dequeue: Callable[[], None]
+        self, cluster: Cluster, member: MemberRecord, on_dequeue: Callable[[MemberRecord], None]
     ) -> Handle:
         """`on_dequeue` is called when the start leaves the queue, perhaps more than once."""
         if self._can_join_batch(cluster, member):
@@ -63,7 +63,7 @@ class Starter:
         try:
             if not (latest := await self._if_wanted(cluster.name, [member])):
                 raise PermanentError("It was dismissed while it waited for its turn to start.")
-            on_dequeue()
+            on_dequeue(member)
             return await self._start_alone(latest, member)
         finally:
             self._queue.release(cluster.owner)
@@ -113,7 +113,7 @@ class Starter:
         return self._backend._can_start_together(cluster.reference(member), member.number)
 
     def _join_batch(
-        self, cluster: Cluster, member: MemberRecord, on_dequeue: Callable[[], None]
+        self, cluster: Cluster, member: MemberRecord, on_dequeue: Callable[[MemberRecord], None]
     ) -> asyncio.Future[Handle | None]:
         batch = self._open_batches.get(key := (cluster.name, member.group))
         if batch is None or len(batch) == _LARGEST_BATCH:
@@ -152,6 +152,6 @@ class Starter:
         if cluster is None or len(waiting) < 2 or any(one.handle.cancelled() for one in waiting):
             return None
         for one in waiting:
-            one.on_dequeue()
+            one.on_dequeue(one.member)
         launches = {one.member.number: self._launch(cluster, one.member) for one in waiting}
         return await call_backend(self._backend, self._backend._start_together(launches))
