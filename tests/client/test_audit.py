@@ -10,8 +10,11 @@ from tests.rigs.simulation import ADMIN, ADMIN_PASSWORD
 
 
 @pytest.fixture
-async def trail(sim):
+async def trail(simulation):
     """An entry at each local midnight from 1 to 3 March."""
+    # The gateway clears out old entries as it starts, and the dates here are fixed.
+    simulation.config.DaskGateway.audit_max_age = "99999 days"
+    sim = await simulation.start()
     for day, (owner, alias) in enumerate([("José", "etl"), ("bob", "etl"), ("bob", None)], 1):
         moment = datetime(2026, 3, day).timestamp()
         entry = AuditEntry(ADMIN, "noted", f"{day}", owner, f"{day:016}", alias, moment)

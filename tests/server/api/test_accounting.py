@@ -158,7 +158,10 @@ async def test_an_entry_keeps_its_clusters_alias_and_says_if_the_cluster_is_gone
     assert await audited(sim, f"cluster={quote('été')}", "bob") == [found[1]]
 
 
-async def test_the_trail_is_filtered_by_time_and_by_a_part_of_a_name(sim):
+async def test_the_trail_is_filtered_by_time_and_by_a_part_of_a_name(simulation):
+    # The gateway clears out old entries as it starts, and the dates here are fixed.
+    simulation.config.DaskGateway.audit_max_age = "99999 days"
+    sim = await simulation.start()
     for number, (actor, owner) in enumerate([("José", None), (None, "josé"), ("bob", "bob")]):
         moment = datetime(2026, 3, 1 + number, tzinfo=UTC).timestamp()
         await sim.registry.audit.add(AuditEntry(actor, "noted", f"{number}", owner, time=moment))
