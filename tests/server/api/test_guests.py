@@ -36,10 +36,15 @@ async def sim(simulation):
         old={"backend_class": FirstRelease},
     )
     c = simulation.config
-    c.Backend.overflow_timeout = 0.3
     c.Quotas.backends = {"onprem": {"workers": 2}, "cloud": {"workers": 5}, "home": {"cores": 30}}
     c.Quotas.user_overrides = {"tight": {"workers": 2}}
     return await simulation.start()
+
+
+async def make_impatient(sim):
+    """On a busy machine, this also moves workers away from a backend that has no trouble."""
+    sim.config.Backend.overflow_timeout = 0.3
+    await sim.restart()
 
 
 async def create(sim, own, workers, user="alice", **body):
@@ -187,6 +192,7 @@ async def test_an_adaptive_group_overflows_and_comes_back(sim):
     ],
 )
 async def test_workers_move_on_from_a_backend_in_trouble_even_at_a_full_quota(sim, trouble, why):
+    await make_impatient(sim)
     sim.world.troubles["onprem"] = trouble
     name = await create(sim, BURST, 2, user="tight")
     await eventually(lambda: len(processes_on(sim, "cloud")) == 2)
@@ -200,6 +206,7 @@ async def test_workers_move_on_from_a_backend_in_trouble_even_at_a_full_quota(si
 
 
 async def test_workers_keep_their_place_in_the_queue_while_no_other_backend_has_room(sim):
+    await make_impatient(sim)
     rival = await create(sim, {"backend": "cloud"}, 5, user="bob")
     sim.world.troubles["onprem"] = "queueing"
     name = await create(sim, BURST, 2)
@@ -228,6 +235,8 @@ async def test_when_all_backends_fail_the_group_says_so(sim):
 async def test_a_backend_that_goes_away_costs_only_its_own_workers(sim):
     name = await create(sim, BURST, 3)
     await settles(sim, name, onprem=2, cloud=1)
+    await make_impatient(sim)
+    await eventually(lambda: sim.registry.clusters.get_live(name).agent_link)
     [survivor] = processes_on(sim, "cloud")
     sim.world.troubles["onprem"] = "down"
     await sim.some_checks_pass()
@@ -303,6 +312,7 @@ async def test_a_drain_with_stop_moves_the_workers_even_at_a_full_quota(sim):
 
 
 async def test_workers_turn_back_from_a_last_backend_that_fails(sim):
+    await make_impatient(sim)
     sim.world.troubles |= {"onprem": "queueing", "cloud": "failing"}
     name = await create(sim, BURST, 1)
     await eventually(lambda: messages(sim, name, "overflow"))
