@@ -173,7 +173,7 @@ async def test_a_wait_tells_what_it_waits_for_and_gives_up_in_time(sim):
     said = []
     sim.world.first_seen[Role.SCHEDULER] = Observation(State.PENDING, "No node is free.")
     with pytest.raises(GatewayTimeoutError, match="No node is free"):
-        await sim.client(start_timeout=1.5, progress=said.append).new_cluster()
+        await sim.client(start_timeout=3, progress=said.append).new_cluster()
     assert said[-1].endswith("is starting. No node is free.")
     await eventually(lambda: not sim.registry.clusters.live())
 

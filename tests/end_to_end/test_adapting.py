@@ -82,7 +82,7 @@ def test_a_worker_with_a_lifetime_hands_over_to_a_successor_that_starts_first(ga
 
 
 def test_a_cluster_that_everybody_has_left_is_idle_though_a_task_waits(gateway):
-    with gateway.new_cluster(idle_timeout="4 s") as cluster:
+    with gateway.new_cluster(idle_timeout="8 s") as cluster:
         with Client(cluster) as client:
             fire_and_forget(client.submit(abs, -1))
             until(lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))

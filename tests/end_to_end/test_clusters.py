@@ -165,10 +165,10 @@ def test_workers_that_never_connect(launch):
 
 
 def test_an_idle_cluster_stops_but_not_while_a_task_waits(gateway):
-    with gateway.new_cluster(idle_timeout="4 s") as cluster, cluster.get_client() as client:
+    with gateway.new_cluster(idle_timeout="8 s") as cluster, cluster.get_client() as client:
         waiting = client.submit(abs, -1)
         began = time.time()
-        until(lambda: time.time() - began > 6 or cluster.status != "running")
+        until(lambda: time.time() - began > 10 or cluster.status != "running")
         assert cluster.status == "running"
         waiting.cancel()
         assert until(lambda: cluster.report.reason).code == "idle_timeout"

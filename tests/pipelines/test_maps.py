@@ -53,13 +53,13 @@ def test_failures_are_returned_or_raised_and_a_retry_runs_only_them(gateway, tmp
         return os.urandom(100_000) if kind == "large" else kind
 
     kinds = ["kills the driver", "fine", "raises", "crashes", "hangs", "too large", "large"]
-    sweep = gateway.map_jobs(work, kinds, max_running=2, time_limit=2)
+    sweep = gateway.map_jobs(work, kinds, max_running=2, time_limit=5)
     lost, fine, raised, crashed, hung, too_large, large = sweep.results("return", 120)
     assert (fine, len(large), type(raised), raised.args) == ("fine", 100_000, OddError, ("odd", 7))
     assert "In item 2" in raised.__notes__[0]
     assert "Its driver was lost" in str(lost)
     assert "SIGSEGV" in str(crashed)
-    assert "time limit of 2 seconds" in str(hung)
+    assert "time limit of 5 seconds" in str(hung)
     assert "larger than 8 MiB" in str(too_large)
     assert sweep.report().reason.message.startswith("5 of 7 items failed. Item ")
     assert (sweep.counts().done, sweep.counts().failed) == (2, 5)

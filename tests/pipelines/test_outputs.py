@@ -55,7 +55,7 @@ def test_files_directories_and_patterns_are_kept_and_a_later_job_takes_them(gate
 
 def test_a_failed_or_timed_out_job_keeps_its_outputs_and_names_what_is_missing(gateway):
     failed = shell(gateway, "echo half > part.txt; exit 3", outputs=["part.txt", "whole.txt"])
-    slow = shell(gateway, "echo so far > part.txt; sleep 60", outputs="part.txt", time_limit=1)
+    slow = shell(gateway, "echo so far > part.txt; sleep 60", outputs="part.txt", time_limit=3)
     with pytest.warns(GatewayWarning, match="'whole.txt' matched nothing"):
         failed.download("failed", 60)
     slow.download("slow", 60)

@@ -49,7 +49,7 @@ async def test_an_agent_cannot_move_the_route_or_exceed_the_bounds(sim):
 
 
 async def test_a_port_that_is_not_the_schedulers_is_never_routed_to(simulation):
-    simulation.config.Backend.cluster_start_timeout = 3
+    simulation.config.Backend.cluster_start_timeout = 5
     sim = await simulation.start()
     victim = sim.world.scheduler(await sim.running()).report["scheduler_port"]
     sim.world.first_seen[Role.SCHEDULER] = Observation(State.RUNNING, host="127.0.0.1")

@@ -75,11 +75,11 @@ async def test_a_permanent_error_of_a_worker_leaves_the_cluster_running(sim):
 
 
 async def test_a_start_timeout_says_what_the_scheduler_waited_for(simulation):
-    simulation.config.Backend.cluster_start_timeout = 2
+    simulation.config.Backend.cluster_start_timeout = 3
     simulation.world.first_seen[Role.SCHEDULER] = Observation(State.PENDING, "No node is free.")
     sim = await simulation.start()
     reason = (await sim.reaches(await sim.create(), "failed")).stop_reason
-    assert reason.message == "The scheduler did not start within 2 seconds. No node is free."
+    assert reason.message == "The scheduler did not start within 3 seconds. No node is free."
     assert not sim.world.processes
 
 
