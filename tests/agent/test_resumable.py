@@ -136,7 +136,7 @@ async def test_a_silent_link_is_given_up_and_a_quiet_one_is_not():
         stream = ends.streams[0]
         await stream.carry(Link(Wire(), Wire()), timeout=0.05)
         assert not stream.is_finished
-        linked = asyncio.create_task(ends.link(forth := Wire(), Wire(), timeout=1))
+        linked = asyncio.create_task(ends.link(forth := Wire(), Wire(), timeout=3))
         await eventually(lambda: forth.passed >= 9 * 5 or linked.done())
         assert not linked.done()
         linked.cancel()

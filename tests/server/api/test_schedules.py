@@ -55,7 +55,13 @@ async def test_a_new_schedule_shows_five_ticks_and_is_safe_to_make_again(sim):
 async def test_each_run_gets_its_tick_and_the_files_as_they_were(sim):
     data = os.urandom(200_000)
     schedule = await create(sim, "@every 1s", timezone="Asia/Kolkata", files={"big": data})
-    first, second = await history(schedule, 2)
+
+    async def ticks_once_one_has_started():
+        # A tick may be skipped, and so enter the history, while the first is still being admitted.
+        ticks = sorted((await schedule.report()).history, key=lambda one: one.tick)
+        return len(ticks) > 1 and any(one.job for one in ticks) and ticks
+
+    first, second, *_ = await eventually(ticks_once_one_has_started)
     assert (first.outcome, second.outcome, second.note) == (
         "started",
         "skipped",
