@@ -42,15 +42,9 @@ async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
         user = request[CALLER].name if CALLER in request else None
         fields = {"route": route, "status": response.status, "seconds": round(seconds, 4)}
         fields |= {"method": method, "user": user}
-        log.log(
-            level,
-            "%s %s by %s: %d",
-            method,
-            route,
-            user or "a stranger",
-            response.status,
-            extra={"fields": fields},
-        )
+        # A driver has its own token and is no user, so a request may succeed without one.
+        by = f" by {user}" if user else ""
+        log.log(level, "%s %s%s: %d", method, route, by, response.status, extra={"fields": fields})
     return response
 
 

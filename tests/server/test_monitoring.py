@@ -78,6 +78,14 @@ async def test_a_request_keeps_its_id_if_that_is_harmless(sim):
         assert (reply.headers["X-Request-Id"] == given) == is_kept
 
 
+async def test_the_log_names_a_requests_user_only_if_it_has_one(sim, caplog):
+    caplog.set_level("INFO", "gateway_server")
+    await sim.submit("a")
+    await (await sim.driver("a")).check_in()
+    assert "POST /api/v2/jobs by alice: 201" in caplog.messages
+    assert "POST /api/v2/drivers/{name}: 200" in caplog.messages
+
+
 def test_json_logs_tie_an_event_to_its_request(launch):
     server = launch("c.DaskGateway.log_json = True; c.UnsafeLocalBackend.warm_start = False")
     name = server.client('o"hara').submit()
