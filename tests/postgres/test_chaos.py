@@ -18,6 +18,7 @@ from gateway_client import Job
 from tests.rigs.postgres import Postgres
 from tests.rigs.recorded_job import add_up, has_whole_log, let_finish, runs_of
 from tests.rigs.replicas import Replicas
+from tests.rigs.trees import paths_below
 from tests.rigs.waiting import until
 
 CONFIG = """
@@ -199,7 +200,7 @@ def test_results_are_right_and_nothing_is_left_over(tmp_path, pytestconfig):
         )
         assert {report.name for report in gateway.list_clusters("all")} == made
         assert replicas.all[0].members() == []
-        assert list(tmp_path.glob("a/state/members/*/**/*.*")) == []
+        assert paths_below(tmp_path / "a/state/members", "*.*") == []
     print(f"\n{dict(kills)} in {time.monotonic() - began:.0f} s")
     print(f"{len(rounds)} rounds of {TASKS} tasks and {len(jobs.plans)} jobs, all right.")
     for what, times in {"a round": rounds, "a takeover": vandal.takeovers}.items():

@@ -10,6 +10,7 @@ import pytest
 
 from tests.rigs.gateway_process import GatewayProcess
 from tests.rigs.portraits import portraits_of
+from tests.rigs.trees import paths_below
 from tests.rigs.waiting import until
 
 CONFIG = """
@@ -134,7 +135,7 @@ def test_fork_servers_hold_no_secret_and_end_with_their_gateway(launch):
     with server.client().new_cluster(n_workers=1, environment={"KEY": "hush-hush"}) as cluster:
         cluster.wait_for_workers(1)
         key = server.client().get_cluster(cluster.name).tls_key
-        [token] = {file.read_bytes() for file in server.directory.rglob("agent.json")}
+        [token] = {file.read_bytes() for file in paths_below(server.directory, "agent.json")}
         registry_key = (server.directory / "state/encryption-key").read_bytes().strip()
         secrets = [registry_key, b"hush-hush", key.split("\n")[1].encode(), token]
         servers = fork_servers(server)

@@ -22,6 +22,7 @@ from tests.rigs.chromium import chromium
 from tests.rigs.gateway_process import BIN, GatewayProcess
 from tests.rigs.heard import heard
 from tests.rigs.spark import EXAMPLES, QUICK_JVM, remainders
+from tests.rigs.trees import paths_below
 from tests.rigs.waiting import until
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.filterwarnings("ignore::FutureWarning")]
@@ -158,7 +159,7 @@ class TestOneCluster:
 
         def kept():
             with contextlib.suppress(FileNotFoundError):  # The worker is rolling them.
-                files = sorted(server.directory.glob("**/executors/*/*/stderr*"))
+                files = paths_below(server.directory, "executors/*/*/stderr*")
                 output = b"".join(file.read_bytes() for file in files)
                 return len(output) if b"\ndone\n" in output else None
 
@@ -178,7 +179,7 @@ class TestOneCluster:
 
     def test_an_ended_applications_files_go_after_an_hour_and_a_running_ones_stay(self, server):
         """The ended one is the job above."""
-        connect, ended = sorted(server.directory.glob("**/executors/app-*"))
+        connect, ended = paths_below(server.directory, "executors/app-*")
 
         def age():
             for path in [connect, *connect.rglob("*"), ended, *ended.rglob("*")]:
@@ -245,7 +246,7 @@ class TestOneCluster:
     def test_connect_wants_its_token_even_on_loopback(self, server, cluster):
         from pyspark.sql.connect.session import SparkSession
 
-        [settings] = server.directory.glob("**/application/spark-defaults.conf")
+        [settings] = paths_below(server.directory, "application/spark-defaults.conf")
         port = settings.read_text().partition("grpc.binding.port=")[2].split()[0]
         socket.create_connection(("127.0.0.1", int(port))).close()
         with pytest.raises(Exception, match=r"UNAUTHENTICATED|No authentication token"):

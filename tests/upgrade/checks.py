@@ -1,6 +1,7 @@
 """What must hold of clusters and jobs, whichever version made them and whichever is asked."""
 
 from tests.rigs.recorded_job import has_whole_log, runs_of
+from tests.rigs.trees import paths_below
 from tests.rigs.versions import TELLING_CONFIG
 from tests.rigs.waiting import until
 
@@ -41,4 +42,4 @@ def stop(user, cluster):
 def check_nothing_is_left(user, server):
     until(lambda: not user.clusters())
     until(lambda: not server.members())
-    until(lambda: not list(server.directory.glob("state/members/*/**/*.*")))
+    until(lambda: not paths_below(server.directory / "state/members", "*.*"))

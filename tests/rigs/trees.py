@@ -1,0 +1,11 @@
+"""Searching directories that running programs are changing."""
+
+import os
+from pathlib import Path
+
+
+def paths_below(top, pattern):
+    """Return those whose ends match. `Path.rglob` fails if a directory goes while it searches."""
+    walk = os.walk(top)
+    paths = (Path(parent, name) for parent, folders, files in walk for name in folders + files)
+    return sorted(path for path in paths if path.match(pattern))
