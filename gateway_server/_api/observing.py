@@ -42,7 +42,7 @@ async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
         user = request[CALLER].name if CALLER in request else None
         fields = {"route": route, "status": response.status, "seconds": round(seconds, 4)}
         fields |= {"method": method, "user": user}
-        # A driver has its own token and is no user, so a request may succeed without one.
+        # Some requests succeed with no user, such as those that a job's driver makes.
         by = f" by {user}" if user else ""
         log.log(level, "%s %s%s: %d", method, route, by, response.status, extra={"fields": fields})
     return response

@@ -36,7 +36,7 @@ class Executor:
     async def execute(
         self, cluster: Cluster, action: Action, on_dequeue: Callable[[MemberRecord], None]
     ) -> Outcome:
-        """Return how the action went. `on_dequeue` is called when a start leaves the queue."""
+        """Return how the action went. `on_dequeue` gets a member whose start leaves the queue."""
         record = cluster.members[action.member]
         try:
             if action.step is Step.START:

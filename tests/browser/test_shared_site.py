@@ -1,7 +1,6 @@
 """The line, true use, cost and reloading, on a site of its own since they change its config."""
 
 import json
-import re
 import time
 
 import pytest
@@ -51,7 +50,7 @@ def test_the_form_shows_the_price_and_the_cost_follows_the_tags(site, visit, me)
     go_to(page, "/usage")
     page.get_by_role("combobox", name="By").select_option("Tag")
     page.get_by_role("combobox", name="Show").select_option("Cost, EUR")
-    expect(row(page, "big dig").get_by_role("cell").last).to_contain_text(re.compile(r"0\.\d"))
+    expect(row(page, "big dig").get_by_role("cell").last).to_contain_text("0.0")
 
 
 def test_a_cluster_waits_in_line_until_an_admin_reloads_a_larger_quota(site, visit, me):

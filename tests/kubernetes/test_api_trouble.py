@@ -197,7 +197,7 @@ def test_a_cluster_in_its_users_namespace_rides_out_an_api_server_restart(tmp_pa
             assert client.submit(abs, -1).result() == 1
             outage.unlink()
             cluster.wait_for_workers(2, timeout=120)
-            # On a busy node it may have had to wait before it joined, for its secret.
+            # On a busy node, a worker may wait for its secret to be mounted before it joins.
             codes = [event.code for event in cluster.events() if "Worker-1" in event.message]
             assert codes == ["waiting"] * (len(codes) - 1) + ["worker_joined"]
     finally:
